@@ -139,11 +139,10 @@ impl Machine {
                     engine.rebuild(gpu, setup, resolver, pieces.clone().unwrap_or_default())
                 }),
             };
-            if let Err(error) = outcome
-                && !(pieces.iter()).any(|pieces| self.shelf.confine(&gpu.context, pieces))
-                && (built || !self.shelf.forgo_conditionals(&setup.plan, &error))
-            {
-                return Err(error);
+            if let Err(error) = outcome {
+                let pieces = pieces.clone().unwrap_or_default();
+                let first = (!built).then_some(&setup.plan);
+                self.shelf.give_way(error, &gpu.context, &pieces, first)?;
             }
         }
         if self.shelf.is_stale() {
@@ -183,11 +182,10 @@ impl Machine {
                 let build = || engine.rebuild(gpu, &setup, &self.inputs.resolver(), pieces.clone());
                 match adding(&mut self.spent.instantiate, build) {
                     Ok(()) => break setup,
-                    Err(_) if self.shelf.confine(&gpu.context, &pieces) => {}
-                    Err(error)
-                        if !engine.is_built()
-                            && self.shelf.forgo_conditionals(&setup.plan, &error) => {}
-                    Err(error) => return Err(error),
+                    Err(error) => {
+                        let first = (!engine.is_built()).then_some(&setup.plan);
+                        self.shelf.give_way(error, &gpu.context, &pieces, first)?;
+                    }
                 }
             }
         };

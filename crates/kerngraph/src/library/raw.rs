@@ -105,12 +105,14 @@ impl Raw {
         let (in_child, in_body) = (unfit(Place::ClonedChild), unfit(Place::ConditionalBody));
         let memory = match (in_child, hoist) {
             (Some(kind), _) => Err(format!("it holds {kind}")),
-            _ if self.allocates() && !self.is_flat() => {
+            _ if !self.allocates() => match self.graph.is_owned() {
+                true => Ok(None),
+                // Its owner may destroy it, so only an executable can be kept.
+                false => Err("the driver could not copy it".into()),
+            },
+            _ if !self.is_flat() => {
                 Err("it allocates, and has nodes that cannot be switched off".into())
             }
-            _ if !self.allocates() && self.graph.is_owned() => Ok(None),
-            // Its owner may destroy it, so only an executable can be kept.
-            _ if !self.allocates() => Err("the driver could not copy it".into()),
             (_, Err(why)) => Err(format!("it allocates, and {why}")),
             (_, Ok(stream)) => self
                 .graph

@@ -179,9 +179,23 @@ impl Shelf {
         errors.into_iter().reduce(Error::and).map_or(Ok(()), Err)
     }
 
-    /// After the driver has refused a plan: keeps the pieces that it does not take in a conditional
-    /// node out of them. Returns whether there were any.
-    pub fn confine(&mut self, context: &driver::Context, pieces: &Pieces) -> bool {
+    /// After the driver has refused a plan, learns what the next must do without, or gives the error
+    /// back. Only an executable's `first` plan gives up conditional nodes.
+    pub fn give_way(
+        &mut self,
+        error: Error,
+        context: &driver::Context,
+        pieces: &Pieces,
+        first: Option<&Plan>,
+    ) -> Result<()> {
+        let learnt = self.confine(context, pieces)
+            || first.is_some_and(|plan| self.forgo_conditionals(plan, &error));
+        if learnt { Ok(()) } else { Err(error) }
+    }
+
+    /// Keeps the pieces that the driver does not take in a conditional node out of them. Returns
+    /// whether there were any.
+    fn confine(&mut self, context: &driver::Context, pieces: &Pieces) -> bool {
         let mut changed = false;
         for Use { origin, piece, .. } in pieces.0.values() {
             let free = |form: &Form| form.seat == Seat::Anywhere;
@@ -198,11 +212,10 @@ impl Shelf {
         changed
     }
 
-    /// After the driver has refused an executable's first plan, for no piece's sake: has the host
-    /// drive what conditional nodes did. Returns whether there were any.
+    /// Has the host drive what conditional nodes did. Returns whether there were any.
     ///
     /// A body takes no kernel that launches kernels, and no cooperative one under MPS.
-    pub fn forgo_conditionals(&mut self, plan: &Plan, error: &Error) -> bool {
+    fn forgo_conditionals(&mut self, plan: &Plan, error: &Error) -> bool {
         let mut nodes = plan.segments.iter().flat_map(|segment| &segment.nodes);
         let helps = matches!(error.kind(), ErrorKind::Driver | ErrorKind::Compile)
             && nodes.any(|node| !node.bodies().is_empty());

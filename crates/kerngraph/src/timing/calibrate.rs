@@ -33,6 +33,8 @@ pub(crate) struct Clock {
     pub resolution: Duration,
     /// How much later a region begins for having a mark that is a kernel of its own.
     pub mark_cost: Duration,
+    /// What an empty kernel reads in a timed chain.
+    gap: Duration,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -61,14 +63,16 @@ fn once<T: Copy>(cell: &OnceLock<T>, measure: impl FnOnce() -> Result<T>) -> Res
 pub(crate) fn clock(device: &Device) -> Result<Clock> {
     once(&device.0.calibration.clock, || {
         let module = device.load(KERNELS)?;
+        let empty = empty(&module)?;
+        let with_prologue = gap(device, &empty)?;
         let mark_cost = match device.is_reference() {
             true => Duration::ZERO,
-            false => gap(device, &empty(&module)?.unmodified())?
-                .saturating_sub(gap(device, &empty(&module)?)?),
+            false => gap(device, &empty.unmodified())?.saturating_sub(with_prologue),
         };
         Ok(Clock {
             resolution: resolution(device, &module)?,
             mark_cost: mark_cost.min(MOST_MARK_COST),
+            gap: with_prologue,
         })
     })
 }
@@ -96,7 +100,7 @@ pub(super) fn launches(device: &Device) -> Result<Launches> {
     once(&device.0.calibration.launches, || {
         let empty = empty(&device.load(KERNELS)?)?;
         Ok(Launches {
-            gap: gap(device, &empty)?,
+            gap: clock(device)?.gap,
             stream: on_stream(device, &empty).ours()?,
         })
     })

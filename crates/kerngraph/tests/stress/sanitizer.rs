@@ -25,8 +25,7 @@ fn it_finds_nothing_in_the_scenarios() {
                 DeviceOptions::cuda(0).driver_cap(11, 4).open()?,
             ];
             for device in devices {
-                // An exported graph is released on another thread, which should not meet the exit.
-                for (_, scenario) in SCENARIOS.into_iter().rev() {
+                for (_, scenario) in SCENARIOS {
                     scenario(&Trial::new(Behind::Gpu), &device)?;
                 }
                 println!("the scenarios have run at {:?}", device.driver_version());
