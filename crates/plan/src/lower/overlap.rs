@@ -74,11 +74,11 @@ fn writes_a_variable(layout: &Layout, node: &Node) -> bool {
     writes
 }
 
-/// Whether two grids leave half of the device free. If not, the waiting blocks of the second are
-/// placed unevenly among those of the first, and starting early loses.
+/// Whether the second grid is one block, or the two leave half of the device free. If not, the
+/// waiting blocks of the second are placed unevenly among those of the first, and starting early loses.
 fn fit_together(layout: &Layout, extents: [(u64, u64); 2]) -> bool {
     let room = u64::from(layout.target.multiprocessors)
         * u64::from(layout.target.threads_per_multiprocessor);
     let threads = extents.map(|(blocks, threads)| blocks.saturating_mul(threads.max(256)));
-    threads[0].saturating_add(threads[1]) <= room / 2
+    extents[1].0 == 1 || threads[0].saturating_add(threads[1]) <= room / 2
 }
