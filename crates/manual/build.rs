@@ -42,8 +42,9 @@ fn main() -> Result<()> {
 
 fn items(before: &str, code: &str) -> String {
     if code.contains("\nfn main(") {
+        let clusters = code.contains("Shape::clusters");
         return format!(
-            "{code}#[test]\n#[ignore = \"needs a GPU\"]\nfn runs() {{ crate::alone(main).unwrap() }}\n"
+            "{code}#[test]\n#[ignore = \"needs a GPU\"]\nfn runs() {{ crate::run(main, {clusters}) }}\n"
         );
     }
     let comment = before.trim_end().lines().last();

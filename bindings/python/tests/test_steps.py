@@ -64,10 +64,23 @@ def test_a_twin_gets_its_launch_and_a_struct(reference):
 def test_a_direct_launch(device, kernels):
     x = device.zeros(1000, "int32")
     device.launch(kernels.add, kg.update(x), 3, 1000, threads=1000)
-    device.launch(kernels.add, kg.update(x), 4, 1000, grid=8, block=128, cluster=2)
-    assert (x.numpy() == 7).all()
-    sizes = [row.cluster_blocks for row in device.residency(kernels.add, 128) if row.clusters]
-    assert sizes[:2] == [1, 2]
+    assert (x.numpy() == 3).all()
+
+
+def test_a_launch_in_clusters(device, kernels):
+    x = device.zeros(1000, "int32")
+
+    def launch():
+        device.launch(kernels.add, kg.update(x), 4, 1000, grid=8, block=128, cluster=2)
+
+    if device.driver_version < (11, 8):
+        with pytest.raises(kg.InputError, match="clusters need CUDA"):
+            launch()
+    else:
+        launch()
+        assert (x.numpy() == 4).all()
+        sizes = [row.cluster_blocks for row in device.residency(kernels.add, 128) if row.clusters]
+        assert sizes[:2] == [1, 2]
 
 
 def test_calls_bind_slots_and_parameters(device):

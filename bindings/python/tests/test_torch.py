@@ -261,7 +261,8 @@ def test_the_decoder_gives_eager_pytorch_s_tokens_and_names_its_kernels(gpu, tor
 
     graph = decode.decoder(model, end, tokens)
     run, profiled = graph.compile(), graph.compile(profile=True)
-    assert "while node" in run.plan() and "host" not in run.plan()
+    on_device = gpu.driver_version >= (12, 4)
+    assert ("while node" in run.plan(), "host" not in run.plan()) == (on_device, on_device)
     for each in (run, run, run, profiled):
         tokens.clear()
         each.run()

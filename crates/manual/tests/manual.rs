@@ -2,6 +2,7 @@
 //!
 //! The C front's tests see to the code in `c.md`.
 
+use std::fmt::Debug;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -20,10 +21,16 @@ mod prelude {
 }
 
 /// Runs one program at a time, since a library's start can break another thread's capture.
-fn alone<T>(program: fn() -> T) -> T {
+/// One that needs clusters must be refused by a driver that has none.
+fn run<E: Debug>(program: fn() -> Result<(), E>, needs_clusters: bool) {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    program()
+    if needs_clusters && kerngraph::Device::cuda(0).unwrap().driver_version() < (11, 8) {
+        let error = format!("{:?}", program().unwrap_err());
+        assert!(error.contains("clusters need CUDA 11.8"), "{error}");
+    } else {
+        program().unwrap();
+    }
 }
 
 fn root() -> &'static Path {

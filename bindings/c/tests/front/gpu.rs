@@ -57,11 +57,17 @@ fn the_examples_build_with_cmake_and_pass() -> Result<()> {
         println!("{name}: {output}");
         anyhow::Ok(())
     };
+    let has_clusters = kerngraph::Device::cuda(0)?.driver_version() >= (11, 8);
     // Two at a time, since processes that start CUDA together hold each other up.
     std::thread::scope(|scope| {
         let others = scope.spawn(|| {
-            let names = ["first", "time_kernel", "host_choice", "cluster_load"];
-            names.into_iter().try_for_each(|name| pass(name, None))
+            let names = ["first", "time_kernel", "host_choice"];
+            names.into_iter().try_for_each(|name| pass(name, None))?;
+            match pass("cluster_load", None) {
+                outcome if has_clusters => outcome,
+                Err(error) if error.to_string().contains("clusters need CUDA 11.8") => Ok(()),
+                outcome => anyhow::bail!("clusters were not refused: {outcome:?}"),
+            }
         });
         pass("nest_solver", None)?;
         pass("tuned_loop", Some(example("decay.cu")))?;

@@ -181,17 +181,24 @@ fn a_file_that_cannot_be_checked_exits_with_2_and_says_why() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_gpu_decides_residency() {
-    let here = folder(&[("exchange.cu", EXCHANGE)]);
-    let launch = |grid: u64| {
-        let line = format!("check exchange.cu --grid {grid} --block 256 --cooperative --json");
-        run_on_gpu(&here, &line).json()["kernels"][0]["launch"].take()
-    };
-    let refused = launch(100_000);
-    assert_eq!(codes(&refused["errors"]), ["cooperative-residency"]);
-    let most = refused["nearest"]["grid"][0].as_u64().unwrap();
-    let fitting = launch(most);
-    assert_eq!(
-        (&fitting["errors"], &fitting["resident_blocks"]),
-        (&json!([]), &json!(most))
-    );
+    let plain = b"__global__ void plain(int* x) { *x = 1; }";
+    let here = folder(&[("exchange.cu", EXCHANGE), ("plain.cu", plain)]);
+    for file in ["plain.cu", "exchange.cu"] {
+        let launch = |grid: u64| {
+            let line = format!("check {file} --grid {grid} --block 256 --cooperative --json");
+            run_on_gpu(&here, &line).json()["kernels"][0]["launch"].take()
+        };
+        let refused = launch(100_000);
+        if file == "exchange.cu" && !crate::driver_has_clusters() {
+            assert_eq!(codes(&refused["errors"]), ["no-clusters"]);
+            continue;
+        }
+        assert_eq!(codes(&refused["errors"]), ["cooperative-residency"]);
+        let most = refused["nearest"]["grid"][0].as_u64().unwrap();
+        let fitting = launch(most);
+        assert_eq!(
+            (&fitting["errors"], &fitting["resident_blocks"]),
+            (&json!([]), &json!(most))
+        );
+    }
 }

@@ -59,8 +59,9 @@ fn the_table_of_architectures_agrees_with_the_gpu() {
     let here = folder(&[]);
     let real = run_on_gpu(&here, "info --json").json()["devices"][0].take();
     let line = format!(
-        "info --json --arch {}",
-        real["compute_capability"].as_str().unwrap()
+        "info --json --arch {} --cuda {}",
+        real["compute_capability"].as_str().unwrap(),
+        real["cuda"].as_str().unwrap()
     );
     assert_eq!(
         run(&here, &line).json()["devices"][0]["limits"],

@@ -65,6 +65,10 @@ fn run_on_gpu(folder: &tempfile::TempDir, line: &str) -> Outcome {
     finish(command().current_dir(folder).args(line.split(' ')))
 }
 
+fn driver_has_clusters() -> bool {
+    kerngraph::Device::cuda(0).unwrap().driver_version() >= (11, 8)
+}
+
 #[test]
 fn completions_know_every_subcommand_and_option() {
     let script = run(&folder(&[]), "completions bash");

@@ -26,7 +26,18 @@ fn with_no_gpu_it_exits_with_2_and_writes_nothing() {
 #[ignore = "needs a GPU"]
 fn latencies_are_in_order_and_those_known_for_hopper() {
     let here = folder(&[]);
-    let report = run_on_gpu(&here, "measure dsmem --json --svg plot.svg").json();
+    let outcome = run_on_gpu(&here, "measure dsmem --json --svg plot.svg");
+    if crate::driver_has_clusters() {
+        check_figures(&outcome.json());
+        let plot = std::fs::read_to_string(here.path().join("plot.svg")).unwrap();
+        assert!(plot.contains("Ring bandwidth"));
+    } else {
+        let error = outcome.json()["error"].to_string();
+        assert!(outcome.code == 2 && error.contains("CUDA 11.8"), "{error}");
+    }
+}
+
+fn check_figures(report: &serde_json::Value) {
     // Another program on the GPU can only lengthen a trial.
     let least = |name: &str| report["latency_cycles"][name]["min"].as_f64().unwrap();
     let latencies = [
@@ -50,6 +61,4 @@ fn latencies_are_in_order_and_those_known_for_hopper() {
     let marks = ["issued", "arrived", "block_finished", "cluster_finished"].map(median);
     assert!(marks[0].is_some() && marks.is_sorted(), "{marks:?}");
     assert!(report["cluster_sizes"].as_array().unwrap().len() >= 7);
-    let plot = std::fs::read_to_string(here.path().join("plot.svg")).unwrap();
-    assert!(plot.contains("Ring bandwidth"));
 }

@@ -61,5 +61,10 @@ pub(crate) fn main() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU"]
 fn the_histogram_agrees_with_the_host() -> Result<()> {
-    main()
+    if Device::cuda(0)?.driver_version() >= (11, 8) {
+        main()
+    } else {
+        ensure!(main().is_err_and(|it| it.to_string().contains("clusters need CUDA 11.8")));
+        Ok(())
+    }
 }

@@ -117,7 +117,10 @@ fn direct_launches_keep_their_order_and_what_they_use() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU"]
 fn idle_multiprocessors_are_those_that_get_no_block() -> Result<()> {
-    let device = Device::cuda(0)?;
+    crate::given_clusters(count_idle_multiprocessors)
+}
+
+fn count_idle_multiprocessors(device: &Device) -> Result<()> {
     let kernel = device.compile(KERNELS)?.kernel("whereabouts")?;
     let stream = device.stream()?;
     for (threads, shared_bytes) in [(32, 0), (1024, 0), (128, 200 << 10)] {

@@ -66,7 +66,10 @@ fn a_probe_subtracts_its_cost_and_tells_issue_from_arrival() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU"]
 fn samples_come_from_every_warp_and_trip_of_a_graph_loop() -> Result<()> {
-    let device = Device::cuda(0)?;
+    crate::given_clusters(probe_stragglers)
+}
+
+fn probe_stragglers(device: &Device) -> Result<()> {
     let kernel = device.compile(KERNELS)?.kernel("stragglers")?;
     let probe = device.probe(&["pause"], 7 * 8 + 3)?;
     let mut g = Graph::new("probed");
@@ -74,7 +77,7 @@ fn samples_come_from_every_warp_and_trip_of_a_graph_loop() -> Result<()> {
         // SAFETY: the kernel touches only the probe.
         unsafe { g.launch(&kernel, Shape::blocks(4, 64), &probe) };
     });
-    let mut probed = g.compile(&device)?;
+    let mut probed = g.compile(device)?;
     probed.run()?;
     let samples = probe.take()?;
     println!("{samples}");

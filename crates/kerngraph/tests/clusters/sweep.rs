@@ -218,20 +218,30 @@ fn we_accept_exactly_what_the_driver_accepts() -> Result<()> {
         out,
     };
 
+    let has_clusters = bench.device.driver_version() >= (11, 8);
     let seed = std::env::var(SEED).map_or(Ok(90), |text| text.parse())?;
     let (mut random, mut tally) = (Rng::with_seed(seed), BTreeMap::<_, usize>::new());
     for entry in kerngraph_ptx::Module::parse(&ptx)?.entries() {
         let (kernel, function) = (ours.kernel(&entry.name)?, theirs.function(&entry.name)?);
         let function = function.expect("the PTX has it");
-        println!("{}: {:?}", entry.name, function.attributes()?);
+        let attributes = function.attributes()?;
+        println!("{}: {attributes:?}", entry.name);
+        // A cap hides a cubin's demand for clusters, but a driver without them loads no such cubin.
+        let unfit = !has_clusters
+            && (entry.required_cluster.is_some() || attributes.cluster_size_must_be_set);
+        let from_cubin = !unfit && !["exact_block", "implicit_clusters"].contains(&&*entry.name);
         for index in 0..CASES_PER_KERNEL {
             let case = Case::draw(&mut random, entry, &function)?;
-            let expected = bench.by_driver(entry, &function, &case)?;
+            let clustered = case.cluster.is_some_and(|sides| sides != [0; 3]);
+            let expected = match unfit || clustered && !has_clusters {
+                true => Err("a driver this old has no clusters".into()),
+                false => bench.by_driver(entry, &function, &case)?,
+            };
             let mut outcomes = vec![("directly", bench.directly(&kernel, &case)?)];
             if index % 4 == 0 {
                 outcomes.push(("in a graph", bench.in_graph(&kernel, &case)?));
             }
-            if index % 4 == 1 && !["exact_block", "implicit_clusters"].contains(&&*entry.name) {
+            if index % 4 == 1 && from_cubin {
                 // The driver tells nobody a cubin's required block, so there it may be the one to refuse.
                 let outcome = bench.directly(&machine_code.kernel(&entry.name)?, &case)?;
                 let refused = || entry.required_block.map(|_| Err("by the driver".into()));
@@ -259,7 +269,8 @@ fn we_accept_exactly_what_the_driver_accepts() -> Result<()> {
     }
     println!("{tally:?}");
     assert!(tally.keys().all(|(verdict, _)| *verdict != "disagreed"));
-    assert!(tally[&("accepted", "directly")] >= 2000 && tally[&("refused", "directly")] >= 2000);
+    let least = if has_clusters { 2000 } else { 1500 };
+    assert!(tally[&("accepted", "directly")] >= least && tally[&("refused", "directly")] >= 2000);
     Ok(())
 }
 

@@ -13,7 +13,7 @@ mod oracle;
 mod regressions;
 mod watch;
 
-use kerngraph::{DeviceOptions, Optimization};
+use kerngraph::{Device, DeviceOptions, Optimization};
 
 use crate::check::{Campaign, OPTIMIZATIONS, RETUNED, Seen, Setup};
 use crate::watch::Watch;
@@ -228,7 +228,11 @@ fn every_kind_of_step_on_every_driver() {
         },
         forms: KINDS,
     };
-    assert_reached(&campaign.run(), KINDS);
+    // `KERNGRAPH_DRIVER_CAP` lowers all eight.
+    let has_while_nodes = Device::cuda(0).unwrap().driver_version() >= (12, 4);
+    let kinds = KINDS.iter().copied();
+    let kinds = kinds.filter(|kind| has_while_nodes || !kind.contains("while node"));
+    assert_reached(&campaign.run(), &Vec::from_iter(kinds));
 }
 
 fn on_a_capped_gpu(major: u32, minor: u32) -> Seen {

@@ -83,8 +83,11 @@ impl Child {
 
     /// Runs it under a tool. The tools do not look inside conditional nodes, so it gets none.
     pub fn under(mut self, tool: &'static str) -> Self {
+        const CAP: &str = "KERNGRAPH_DRIVER_CAP";
         self.sanitizer = Some(tool);
-        self.variables.push(("KERNGRAPH_DRIVER_CAP", "12.3".into()));
+        if !env::var(CAP).is_ok_and(|cap| ("11".."12.3").contains(&&*cap)) {
+            self.variables.push((CAP, "12.3".into()));
+        }
         self
     }
 

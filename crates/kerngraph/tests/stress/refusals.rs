@@ -36,8 +36,15 @@ fn ways_around(behind: Behind) -> Result<()> {
     let (x, mut g) = (device.zeros::<u32>(1)?, Graph::new("loop"));
     adder.count(&mut g, 3, |g, _| adder.add(g, &x, 2));
     refuse("cuGraphInstantiateWithFlags");
-    let reason = "the driver refused the conditional nodes";
-    check(behind, g.compile(&device)?, reason, &x)?;
+    if device.driver_version() >= (12, 4) {
+        let reason = "the driver refused the conditional nodes";
+        check(behind, g.compile(&device)?, reason, &x)?;
+    } else {
+        // The plan has none to give up.
+        let error = g.compile(&device).unwrap_err();
+        assert!(error.to_string().contains("(801)"), "{error}");
+        check(behind, g.compile(&device)?, "need CUDA 12.4", &x)?;
+    }
 
     let (mut inner, mut outer) = (Graph::new("inner"), Graph::new("outer"));
     adder.add(&mut inner, &x, 6);

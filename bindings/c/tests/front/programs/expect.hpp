@@ -32,3 +32,8 @@ bool says(const T& printed, const std::string& words) {
   text << printed;
   return text.str().find(words) != std::string::npos;
 }
+
+inline bool has_cuda(const kg::Device& device, uint32_t major_version, uint32_t minor_version) {
+  auto info = device.info();
+  return std::pair(info.driver_major, info.driver_minor) >= std::pair(major_version, minor_version);
+}

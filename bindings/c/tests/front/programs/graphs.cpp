@@ -229,8 +229,12 @@ static void profiles_and_benchmarks() {
 }
 
 static void clusters_and_probes() {
-  auto sizes = device.residency(add, 128, 0);
-  EXPECT(sizes.size() >= 8 && sizes[3].cluster_blocks == 4 && sizes[3].clusters > 0);
+  if (has_cuda(device, 11, 8)) {
+    auto sizes = device.residency(add, 128, 0);
+    EXPECT(sizes.size() >= 8 && sizes[3].cluster_blocks == 4 && sizes[3].clusters > 0);
+  } else {
+    EXPECT(says(thrown_by([] { device.residency(add, 128, 0); }).what(), "need CUDA 11.8"));
+  }
   auto x = device.zeros<int>(1);
   auto uneven = kg::Shape::blocks(3, 1).in_clusters({2, 1, 1});
   EXPECT(says(thrown_by([&] { device.launch(nullptr, add, uneven, kg::update(x), 0, 0); }).what(),

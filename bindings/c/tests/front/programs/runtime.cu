@@ -170,6 +170,9 @@ static void native_graphs_go_in_and_out() {
   EXPECT(x.download() == Ints{55});
 
   auto once = both.compile(device);
+  if (!has_cuda(device, 11, 6)) {
+    return EXPECT(says(thrown_by([&] { once.export_(); }).what(), "`ten` needs the host"));
+  }
   cudaGraphExec_t native;
   CUDA(cudaGraphInstantiateWithFlags(&native, once.export_().raw(), 0));
   CUDA(cudaGraphLaunch(native, nullptr));

@@ -141,9 +141,10 @@ impl Bench {
         println!(
             "{name}: the same bits; of {all} launches {guarded} guarded, {overlapped} overlapped; {expected:?}"
         );
+        let has_overlap = self.device.driver_version() >= (12, 3);
         let as_expected = match expected {
-            Treatment::Overlapped => guarded > 0 && overlapped > 0,
-            Treatment::Guarded => guarded > 0 && overlapped == 0,
+            Treatment::Overlapped if has_overlap => guarded > 0 && overlapped > 0,
+            Treatment::Overlapped | Treatment::Guarded => guarded > 0 && overlapped == 0,
             Treatment::LeftAlone(why) => guarded == 0 && plan.contains(why),
         };
         if !as_expected {

@@ -113,8 +113,12 @@ fn check(option: &str, jobs: &[(&str, Treatment)]) -> Result<()> {
         } else {
             expected
         };
-        let first = bench.check(name, &reports.job, expected)?;
-        ensure!(first == standard, "{name} differs from its own launch");
+        let first = bench.check(name, &reports.job, expected);
+        if name == "clusters" && bench.device.driver_version() < (11, 8) {
+            ensure!(first.is_err_and(|it| it.to_string().contains("clusters need CUDA 11.8")));
+        } else {
+            ensure!(first? == standard, "{name} differs from its own launch");
+        }
     }
     Ok(())
 }
