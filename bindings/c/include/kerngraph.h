@@ -108,6 +108,9 @@ extern "C" {
 // What a library step allocates is allocated once.
 #define KG_OPTIMIZE_HOIST_ALLOCATIONS 256
 
+// Thousands of steps become several CUDA graphs, which are built on more than one thread.
+#define KG_OPTIMIZE_BUILD_IN_PARTS 512
+
 // Those of later versions too.
 #define KG_OPTIMIZE_ALL 281474976710655
 

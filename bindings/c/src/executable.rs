@@ -32,10 +32,12 @@ pub const KG_OPTIMIZE_OVERLAP: u64 = 0x40;
 pub const KG_OPTIMIZE_EARLY_START: u64 = 0x80;
 /// What a library step allocates is allocated once.
 pub const KG_OPTIMIZE_HOIST_ALLOCATIONS: u64 = 0x100;
+/// Thousands of steps become several CUDA graphs, which are built on more than one thread.
+pub const KG_OPTIMIZE_BUILD_IN_PARTS: u64 = 0x200;
 /// Those of later versions too.
 pub const KG_OPTIMIZE_ALL: u64 = 0xffff_ffff_ffff;
 
-const OPTIMIZATIONS: [(u64, Optimization); 9] = [
+const OPTIMIZATIONS: [(u64, Optimization); 10] = [
     (
         KG_OPTIMIZE_SHARE_TEMPORARIES,
         Optimization::ShareTemporaries,
@@ -51,6 +53,7 @@ const OPTIMIZATIONS: [(u64, Optimization); 9] = [
         KG_OPTIMIZE_HOIST_ALLOCATIONS,
         Optimization::HoistAllocations,
     ),
+    (KG_OPTIMIZE_BUILD_IN_PARTS, Optimization::BuildInParts),
 ];
 
 /// Times every step, region and run, down to the nodes of library steps.

@@ -65,6 +65,7 @@ fn optimization(name: &str) -> PyResult<kg::Optimization> {
         "overlap" => Overlap,
         "early_start" => EarlyStart,
         "hoist_allocations" => HoistAllocations,
+        "build_in_parts" => BuildInParts,
         other => return Err(unfit(other)),
     })
 }

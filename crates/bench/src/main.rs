@@ -28,6 +28,8 @@ const OPTIMIZATIONS: &[(&str, Optimization)] = &[
     ("parallel", Optimization::Parallel),
     ("overlap", Optimization::Overlap),
     ("early-start", Optimization::EarlyStart),
+    ("hoist-allocations", Optimization::HoistAllocations),
+    ("build-in-parts", Optimization::BuildInParts),
 ];
 
 /// Times kerngraph against the same work written in plain CUDA C++.

@@ -100,7 +100,10 @@ impl Printer<'_> {
     pub fn action(&self, action: &Action) -> String {
         let label = |origin: &OriginId| self.layout.label(*origin);
         match action {
-            Action::Launch(segment) => format!("launch segment {segment}"),
+            &Action::Launch(segment) => match self.plan.segments[segment].cuts.len() {
+                0 => format!("launch segment {segment}"),
+                cuts => format!("launch segment {segment}, in {} parts", cuts + 1),
+            },
             Action::Wait(Some(segment)) => format!("wait for segment {segment}"),
             Action::Wait(None) => "wait for all that is queued".into(),
             Action::Host(origin, step) => format!("on the host: {}", self.step(*origin, step)),
@@ -238,7 +241,8 @@ impl Printer<'_> {
                 )
             }
             Helper::Finish { .. } => format!("write the results of {label}"),
-            Helper::Signal => "signal the host".into(),
+            Helper::Signal { flush: true } => "signal the host".into(),
+            Helper::Signal { flush: false } => "signal the host, which has nothing to read".into(),
             Helper::Mark(mark) => {
                 format!("{} timing {label}", if mark.end { "stop" } else { "start" })
             }

@@ -81,6 +81,7 @@ pub struct Passes {
     pub overlap: bool,
     pub early_start: bool,
     pub hoist_allocations: bool,
+    pub build_in_parts: bool,
     /// No optimisation: every step and region is timed.
     pub profile: bool,
     /// No optimisation: each node is a segment that is waited for, and the host drives every region.
@@ -98,6 +99,7 @@ impl Passes {
             overlap: on,
             early_start: on,
             hoist_allocations: on,
+            build_in_parts: on,
             profile: false,
             stepwise: false,
         }

@@ -35,6 +35,7 @@ OPTIMIZATIONS = (
     "overlap",
     "early_start",
     "hoist_allocations",
+    "build_in_parts",
 )
 
 

@@ -49,6 +49,8 @@ pub enum Optimization {
     EarlyStart,
     /// What a library step allocates is allocated once, so that a loop around it stays on the device.
     HoistAllocations,
+    /// Thousands of steps become several CUDA graphs, which are built on more than one thread.
+    BuildInParts,
 }
 
 impl Options {
@@ -118,6 +120,7 @@ impl Options {
             Optimization::Overlap => &mut self.passes.overlap,
             Optimization::EarlyStart => &mut self.passes.early_start,
             Optimization::HoistAllocations => &mut self.passes.hoist_allocations,
+            Optimization::BuildInParts => &mut self.passes.build_in_parts,
         } = on;
         self
     }

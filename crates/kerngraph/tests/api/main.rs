@@ -14,6 +14,7 @@ mod launches;
 mod modules;
 mod overlaps;
 mod parameters;
+mod parts;
 mod printed;
 mod stopping;
 mod streams;

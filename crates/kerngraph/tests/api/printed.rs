@@ -38,6 +38,32 @@ fn a_plan_gives_the_reason_for_each_choice() -> Result<()> {
 }
 
 #[test]
+fn a_signal_flushes_whatever_the_host_could_read() -> Result<()> {
+    let rig = rig(13, 0)?;
+    let (x, pinned) = (rig.word(0)?, rig.device.pinned::<u32>(1)?);
+    let flushes = |steps: &dyn Fn(&mut Graph)| -> Result<bool> {
+        let mut g = Graph::new("signals");
+        rig.add(&mut g, &x, 1);
+        steps(&mut g);
+        g.host("last", (), |()| {});
+        let plan = g.compile(&rig.device)?.plan().to_string();
+        assert!(plan.contains("signal the host"), "{plan}");
+        Ok(!plan.contains("nothing to read"))
+    };
+    assert!(!flushes(&|_| {})?);
+    assert!(!flushes(&|g| _ = g.copy(&x, &pinned))?);
+    assert!(flushes(&|g| _ = g.copy(&pinned, &x))?);
+    assert!(flushes(&|g| _ = g.last().token(Token::new()))?);
+    assert!(flushes(&|g| _ = g.emit("x", &x, |_| {}))?);
+    assert!(flushes(&|g| _ = g.host("x", read(&x), |_| {}))?);
+    assert!(flushes(&|g| {
+        let slot = g.slot::<u32>("slot", 1);
+        g.copy(&slot, &x);
+    })?);
+    Ok(())
+}
+
+#[test]
 fn mistakes_read_like_a_compilers() -> Result<()> {
     let rig = rig(13, 0)?;
     let (x, mut g) = (rig.word(0)?.named("x"), Graph::new("relax"));

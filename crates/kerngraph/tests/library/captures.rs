@@ -11,6 +11,7 @@ on_gpu!(
     a_parameter_captures_again_unless_its_value_is_recent,
     old_values_leave_the_cache,
     a_binding_captures_again,
+    a_step_in_a_later_part_is_captured_again_and_exported,
     a_new_capture_may_have_other_nodes,
     rotating_buffers_and_the_trip_index_reach_the_closure,
     the_callers_stream_is_captured,
@@ -80,6 +81,26 @@ fn a_binding_captures_again(rig: &'static Rig) -> Result<()> {
         executable.run()?;
     }
     assert_eq!([a.download()?, b.download()?], [[64.0], [24.0]]);
+    Ok(())
+}
+
+fn a_step_in_a_later_part_is_captured_again_and_exported(rig: &'static Rig) -> Result<()> {
+    let (mut g, x) = (Graph::new("long"), rig.number(0.0)?);
+    let amount = g.param("amount", 0.5);
+    for _ in 0..3 {
+        (0..999).for_each(|_| rig.add(&mut g, &x, 1.0));
+        capture(&mut g, plain(), (update(&x), amount), |stream, (x, by)| {
+            rig.queue_add(stream, x, by)
+        });
+    }
+    let mut executable = rig.run(&g)?;
+    assert_says(executable.plan(), &["in 3 parts"]);
+    assert_eq!(x.download()?, [2998.5]);
+    executable.set(amount, 1001.0)?;
+    executable.run()?;
+    assert_eq!(x.download()?, [8998.5]);
+    Native::around(executable.export()?.raw())?.run()?;
+    assert_eq!(x.download()?, [14998.5]);
     Ok(())
 }
 

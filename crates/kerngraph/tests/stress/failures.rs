@@ -11,7 +11,7 @@ use kerngraph::{Device, DeviceOptions};
 
 use crate::process::share;
 use crate::rig::graph_memory;
-use crate::scenarios::{SCENARIOS, Scenario, Trial};
+use crate::scenarios::{SCENARIOS, Scenario, Trial, long_chain};
 use crate::shim::{Behind, Failure, book, with_shim};
 
 /// Out of memory; any other failure; and an illegal address, after which every call fails.
@@ -153,4 +153,38 @@ fn each_call_of_a_mock_fails_in_turn() {
 #[ignore = "needs a GPU"]
 fn each_call_of_the_driver_fails_in_turn() {
     with_shim("failures", Behind::Gpu, || sweep(Behind::Gpu, 151));
+}
+
+/// The parts of a long graph are made on two threads, and either may meet the failure.
+fn fail_each_part(behind: Behind) -> Result<()> {
+    let device = Device::cuda(0)?;
+    for (call, code, lasts) in [
+        ("cuGraphCreate", 2, false),
+        ("cuGraphInstantiateWithFlags", 2, false),
+        ("cuGraphInstantiateWithFlags", 700, true),
+        ("cuGraphLaunch", 999, false),
+    ] {
+        for after in 0..3 {
+            let failure = Failure {
+                call,
+                after,
+                code,
+                lasts,
+            };
+            let outcome = inject(behind, long_chain, &device, failure)?;
+            ensure!(outcome == [true, true], "{failure:?}: {outcome:?}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn each_part_of_a_long_graph_fails_in_turn_on_a_mock() {
+    with_shim("parts", Behind::Mock, || fail_each_part(Behind::Mock));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn each_part_of_a_long_graph_fails_in_turn_on_a_gpu() {
+    with_shim("parts", Behind::Gpu, || fail_each_part(Behind::Gpu));
 }

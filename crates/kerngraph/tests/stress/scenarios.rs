@@ -272,3 +272,15 @@ fn export_and_import(t: &Trial, device: &Device) -> Result<()> {
     t.twice(|| executable.run())?;
     t.expect(&x, 6)
 }
+
+/// It has three parts, and too many calls to fail each.
+pub fn long_chain(t: &Trial, device: &Device) -> Result<()> {
+    let device = &t.open_another(device)?;
+    let adder = t.twice(|| Adder::load(device))?;
+    let (x, mut g) = (t.twice(|| device.zeros::<u32>(8))?, Graph::new("long"));
+    g.fill(&x, 0);
+    (0..3000).for_each(|_| adder.add(&mut g, &x, 1));
+    let mut executable = t.twice(|| g.compile(device))?;
+    t.twice(|| executable.run())?;
+    t.expect(&x, 3000)
+}

@@ -1,6 +1,7 @@
 //! The second phase: from a layout to a plan. It is repeated when loops are tuned again.
 
 mod choose;
+mod cut;
 mod guard;
 mod hazards;
 mod loops;
@@ -34,6 +35,9 @@ pub fn lower(layout: &Layout, history: &[Vec<u64>], forms: &Forms) -> Plan {
         }
         if layout.has_timers() {
             stamp::note_early(&segment.nodes, &mut timers);
+        } else if layout.passes.build_in_parts {
+            // A cut would count in the time of the step beside it.
+            segment.cuts = cut::cuts(&segment.nodes);
         }
     }
     let plan = Plan {

@@ -7,7 +7,8 @@
 
 use super::order::order_list;
 use crate::plan::{Action, Driver, Helper, Node, Op, Region, RegionKind, Segment};
-use crate::program::Layout;
+use crate::program::{Layout, RootKind};
+use crate::target::Space;
 
 struct Splitter<'a> {
     layout: &'a Layout,
@@ -38,6 +39,7 @@ impl Splitter<'_> {
             self.segments.push(Segment {
                 nodes,
                 signals: false,
+                cuts: Vec::new(),
             });
         }
         script.actions.len()
@@ -55,19 +57,31 @@ impl Splitter<'_> {
             Some(&Action::Launch(segment)) => (Some(segment), place),
             Some(_) => (None, script.actions.len()),
         };
-        segment.inspect(|&segment| self.signal(segment));
+        if let Some(segment) = segment {
+            let flush = pending.iter().filter(|action| queues(action)).any(|action| {
+                !matches!(action, &Action::Launch(at) if self.writes_only_device_memory(at))
+            });
+            let Segment { nodes, signals, .. } = &mut self.segments[segment];
+            let origin = nodes[nodes.len() - 1].origin;
+            nodes.push(Node::new(origin, Op::helper(Helper::Signal { flush })));
+            *signals = true;
+        }
         script.finished = finished;
         script.actions.push(Action::Wait(segment));
     }
 
-    fn signal(&mut self, segment: usize) {
-        let Segment { nodes, signals } = &mut self.segments[segment];
-        if !std::mem::replace(signals, true) {
-            nodes.push(Node::new(
-                nodes[nodes.len() - 1].origin,
-                Op::helper(Helper::Signal),
-            ));
-        }
+    /// A slot may be bound to pinned memory, and a token may stand for any. Libraries and our own
+    /// helpers write more than they declare.
+    fn writes_only_device_memory(&self, segment: usize) -> bool {
+        let on_device = |root| match self.layout.root(root).kind {
+            RootKind::Token | RootKind::Slot { .. } => false,
+            _ => self.layout.space(root) != Space::Pinned,
+        };
+        self.segments[segment].nodes.iter().all(|node| {
+            let mut only = matches!(node.op, Op::Step(_) | Op::Native(_));
+            node.each_access(&mut |span, mode| only &= !mode.writes() || on_device(span.root));
+            only
+        })
     }
 
     /// Gives each node a segment of its own, and waits for it.

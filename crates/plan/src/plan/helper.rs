@@ -38,8 +38,11 @@ pub enum Helper {
         count_into: Option<Span>,
         hit_limit_into: Option<Span>,
     },
-    /// Adds one to the mailbox's ticket, after everything else in its segment.
-    Signal,
+    /// Adds one to the mailbox's ticket, after everything else in its segment. With `flush`,
+    /// what earlier kernels wrote reaches the host before the ticket does.
+    Signal {
+        flush: bool,
+    },
     /// Does nothing but what its guard and its stamp do.
     Mark(Mark),
     /// Adds a sample for each of these that was not skipped, after everything else in its list. They
@@ -119,7 +122,7 @@ impl Helper {
             end.test.iter().for_each(|test| visit(&test.at, Mode::Read));
         }
         match self {
-            Self::Nothing | Self::Signal | Self::Collect(_) | Self::Trip { .. } => {}
+            Self::Nothing | Self::Signal { .. } | Self::Collect(_) | Self::Trip { .. } => {}
             Self::Mark(Mark { timer, .. }) | Self::Tally(timer, _) => {
                 visit(&timer::token(*timer), Mode::Update)
             }

@@ -1,7 +1,8 @@
 //! A plan: all that an executor does, as data.
 //!
-//! It is a tree. The leaves are [segments](Segment), each one CUDA graph, which go to one stream in
-//! order. The inner nodes are what the host does between them. Most plans are one segment.
+//! It is a tree. The leaves are [segments](Segment), which go to one stream in order. The
+//! inner nodes are what the host does between them. Most plans are one segment, and a segment is one
+//! CUDA graph unless it is very long.
 
 mod helper;
 
@@ -101,6 +102,20 @@ pub struct Segment {
     pub nodes: Vec<Node>,
     /// It ends in [`Helper::Signal`], so that the host can wait for it alone.
     pub signals: bool,
+    /// The nodes at which it is cut into graphs that are launched one after another.
+    pub cuts: Vec<usize>,
+}
+
+impl Segment {
+    /// The nodes between its cuts.
+    pub fn parts(&self) -> impl Iterator<Item = Range<usize>> {
+        let cuts = self.cuts.iter().copied();
+        let ends = cuts.clone().chain([self.nodes.len()]);
+        std::iter::once(0)
+            .chain(cuts)
+            .zip(ends)
+            .map(|(start, end)| start..end)
+    }
 }
 
 #[derive(Debug)]
@@ -308,7 +323,7 @@ impl Op {
 
     /// Whether it comes after everything else in its list, whatever it touches.
     pub fn ends_its_list(&self) -> bool {
-        matches!(self, Self::Helper(helper) if matches!(**helper, Helper::Signal | Helper::Collect(_)) || matches!(helper.sink(), Sink::Handle))
+        matches!(self, Self::Helper(helper) if matches!(**helper, Helper::Signal { .. } | Helper::Collect(_)) || matches!(helper.sink(), Sink::Handle))
     }
 }
 

@@ -82,10 +82,11 @@ extern "C" __global__ void kg_finish(Guard test, u32 test_last, u64 limit, const
   if (hit_limit_into) *hit_limit_into = wanted && count >= limit;
 }
 
-// The fence makes what earlier kernels wrote to host memory arrive before the ticket does.
-extern "C" __global__ void kg_signal(u64* count, volatile u64* ticket) {
+// The fence makes what earlier kernels wrote to host memory arrive before the ticket does. It takes
+// as long as a small kernel.
+extern "C" __global__ void kg_signal(u64* count, volatile u64* ticket, u32 flush) {
   u64 next = ++*count;
-  __threadfence_system();
+  if (flush) __threadfence_system();
   *ticket = next;
 }
 

@@ -327,10 +327,11 @@ impl<'a> Encoder<'a> {
                 self.arguments.push(count_into).push(hit_limit_into);
                 Builtin::Finish
             }
-            Helper::Signal => {
+            &Helper::Signal { flush } => {
                 self.arguments
                     .push(resolver.fixed(CONTROL, control::TICKET))
-                    .push(resolver.fixed(MAILBOX, mailbox::TICKET));
+                    .push(resolver.fixed(MAILBOX, mailbox::TICKET))
+                    .push(u32::from(flush));
                 Builtin::Signal
             }
         };

@@ -1,6 +1,7 @@
 //! Builds the CUDA graphs of a plan, and updates the nodes that depend on a changed input.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use kerngraph_driver::{self as driver, Conditional, Dependency, GraphExec, GraphRef};
@@ -8,6 +9,7 @@ use kerngraph_plan::plan::{Library, Node, Op, RegionKind};
 use smallvec::SmallVec;
 
 use super::encode::{Encoded, Encoder};
+use super::instantiate;
 use crate::device::Gpu;
 use crate::error::{Ours, Result};
 use crate::exec::machine::Setup;
@@ -25,6 +27,7 @@ type Path = SmallVec<[u32; 4]>;
 #[derive(Debug)]
 struct Patch {
     path: Path,
+    part: usize,
     native: driver::Node,
     handle: u64,
 }
@@ -32,7 +35,7 @@ struct Patch {
 /// The native nodes of one copy of a library step.
 #[derive(Debug)]
 struct Graft {
-    segment: usize,
+    part: usize,
     step: Arc<Step<Span>>,
     piece: Arc<Piece>,
     nodes: Vec<(usize, driver::Node)>,
@@ -40,8 +43,10 @@ struct Graft {
 
 #[derive(Debug, Default)]
 pub(super) struct Graphs {
-    /// By segment.
-    pub executables: Vec<GraphExec>,
+    /// The parts of all segments, in order.
+    executables: Vec<GraphExec>,
+    /// By segment: which of them are its own.
+    parts: Vec<Range<usize>>,
     /// By segment: the lanes of its library steps, sorted.
     pub lanes: Vec<Vec<Arc<Lane>>>,
     pub pieces: Pieces,
@@ -63,12 +68,27 @@ impl Graphs {
             ..Self::default()
         };
         let mut encoder = Encoder::new(gpu, &setup.clockwork, resolver);
-        for segment in &setup.plan.segments {
+        let segments = &setup.plan.segments;
+        let parts = segments.iter().flat_map(|segment| {
+            let nodes = &segment.nodes;
+            segment.parts().map(move |part| (nodes, part))
+        });
+        let filled = parts.map(|(nodes, part)| {
             let graph = driver::Graph::new(&gpu.context).ours()?;
-            graphs.add_segment(&mut encoder, &graph, &segment.nodes)?;
-            graphs.executables.push(graph.instantiate().ours()?);
-        }
+            graphs.add_part(&mut encoder, &graph, nodes, part)?;
+            Ok(graph)
+        });
+        graphs.executables = if segments.iter().any(|segment| !segment.cuts.is_empty()) {
+            instantiate::side_by_side(filled)?
+        } else {
+            let instantiate = |graph: Result<driver::Graph>| graph?.instantiate().ours();
+            filled.map(instantiate).collect::<Result<_>>()?
+        };
         Ok(graphs)
+    }
+
+    pub fn parts_of(&self, segment: usize) -> &[GraphExec] {
+        &self.executables[self.parts[segment].clone()]
     }
 
     /// Adds the nodes of a plan of at most one segment to another graph too.
@@ -84,41 +104,56 @@ impl Graphs {
             ..Self::default()
         };
         let mut encoder = Encoder::new(gpu, &setup.clockwork, resolver);
-        setup
-            .plan
-            .segments
-            .iter()
-            .try_for_each(|segment| copy.add_segment(&mut encoder, graph, &segment.nodes))
+        setup.plan.segments.iter().try_for_each(|segment| {
+            copy.add_part(&mut encoder, graph, &segment.nodes, 0..segment.nodes.len())
+        })
     }
 
-    fn add_segment(
+    /// Adds the next part, which begins a segment if it has the first of its nodes.
+    fn add_part(
         &mut self,
         encoder: &mut Encoder<'_>,
         graph: &driver::Graph,
         nodes: &[Node],
+        part: Range<usize>,
     ) -> Result<()> {
-        let mut path = Path::from_slice(&[self.lanes.len() as u32]);
-        self.lanes.push(Vec::new());
-        self.add_list(encoder, graph.root(), nodes, &mut path, 0)
+        if part.start == 0 {
+            let first = self.parts.last().map_or(0, |parts| parts.end);
+            self.parts.push(first..first);
+            self.lanes.push(Vec::new());
+        }
+        let segment = self.parts.len() - 1;
+        self.parts[segment].end += 1;
+        let (mut path, first) = (Path::from_slice(&[segment as u32]), part.start as u32);
+        self.add_list(encoder, graph.root(), (first, &nodes[part]), &mut path, 0)
     }
 
-    /// `outer` is the handle of the region whose body the nodes are.
+    /// The part that is being added.
+    fn part(&self) -> usize {
+        self.parts.last().map_or(0, |parts| parts.end - 1)
+    }
+
+    /// Adds the nodes of a list from its `first` on. The stream stands for their edges from earlier
+    /// ones. `outer` is the handle of the region whose body they are.
     fn add_list(
         &mut self,
         encoder: &mut Encoder<'_>,
         graph: GraphRef<'_>,
-        nodes: &[Node],
+        (first, nodes): (u32, &[Node]),
         path: &mut Path,
         outer: u64,
     ) -> Result<()> {
         // Each node's last native node, and whether a programmatic edge can leave that.
         let mut added: Vec<(driver::Node, bool)> = Vec::with_capacity(nodes.len());
-        for (at, node) in (0..).zip(nodes) {
-            let edge = |&edge: &u32| Dependency {
-                node: added[edge as usize].0,
-                programmatic: node.overlap.follows && added[edge as usize].1,
+        for (at, node) in (first..).zip(nodes) {
+            let edge = |edge: &u32| {
+                let (native, leads) = added[edge.checked_sub(first)? as usize];
+                Some(Dependency {
+                    node: native,
+                    programmatic: node.overlap.follows && leads,
+                })
             };
-            let edges: SmallVec<[_; 4]> = node.after.iter().map(edge).collect();
+            let edges: SmallVec<[_; 4]> = node.after.iter().filter_map(edge).collect();
             path.push(at);
             let native = match &node.op {
                 Op::Library(library) => self.graft(graph, library, &edges, path[0] as usize),
@@ -153,7 +188,7 @@ impl Graphs {
             .last()
             .is_some_and(|&(item, node)| node == last && piece.can_lead(item));
         self.grafts.push(Graft {
-            segment,
+            part: self.part(),
             step,
             piece,
             nodes,
@@ -177,7 +212,7 @@ impl Graphs {
                 return Err("a library step has other nodes than before".into());
             }
             // SAFETY: as when the nodes were added.
-            unsafe { piece.replace(&self.executables[graft.segment], &graft.nodes) }
+            unsafe { piece.replace(&self.executables[graft.part], &graft.nodes) }
                 .map_err(|error| error.to_string())?;
             graft.piece = piece.clone();
         }
@@ -228,6 +263,7 @@ impl Graphs {
             });
             self.patches.push(Patch {
                 path: path.clone(),
+                part: self.part(),
                 native,
                 handle,
             });
@@ -248,7 +284,7 @@ impl Graphs {
             .ours()?;
         for ((index, nodes), body) in (0..).zip(&region.bodies).zip(bodies) {
             path.push(index);
-            self.add_list(encoder, body, nodes, path, handle)?;
+            self.add_list(encoder, body, (0, nodes), path, handle)?;
             path.pop();
         }
         Ok(conditional)
@@ -274,12 +310,13 @@ impl Graphs {
         let (plan, mut encoder) = (&setup.plan, Encoder::new(gpu, &setup.clockwork, resolver));
         for Patch {
             path,
+            part,
             native,
             handle,
         } in stale.into_iter().map(|index| &self.patches[index])
         {
             let (graph, outermost) = (
-                &self.executables[path[0] as usize],
+                &self.executables[*part],
                 &plan.segments[path[0] as usize].nodes[path[1] as usize],
             );
             let node = path[2..].chunks(2).fold(outermost, |region, step| {

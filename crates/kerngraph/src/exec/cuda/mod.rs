@@ -3,6 +3,7 @@
 pub mod builtins;
 mod encode;
 mod graph;
+mod instantiate;
 
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -148,9 +149,13 @@ impl Queue for Launcher<'_> {
             tickets,
         } = &mut *self.engine;
         let graphs = graphs.as_ref().expect("the graphs are built before a run");
-        // SAFETY: the run's claim keeps its memory alive and all other work off it, and the executable,
-        // which holds the modules, waits for its runs before it goes.
-        let launch = || unsafe { graphs.executables[segment].launch(self.stream) }.ours();
+        let launch = || {
+            graphs.parts_of(segment).iter().try_for_each(|part| {
+                // SAFETY: the run's claim keeps its memory alive and all other work off it, and the
+                // executable, which holds the modules, waits for its runs before it goes.
+                unsafe { part.launch(self.stream) }.ours()
+            })
+        };
         Lane::in_turn(&graphs.lanes[segment], self.stream, launch)?;
         if let Some(ticket) = &mut tickets[segment] {
             *issued += 1;

@@ -73,7 +73,7 @@ impl Interpreter<'_> {
     /// Runs a helper, and returns what it gives a conditional handle.
     pub(super) fn helper(&self, helper: &Helper) -> Result<Option<u32>> {
         let value = match helper {
-            Helper::Trip { .. } | Helper::Nothing | Helper::Signal | Helper::Mark(_) => 0,
+            Helper::Trip { .. } | Helper::Nothing | Helper::Signal { .. } | Helper::Mark(_) => 0,
             Helper::Collect(intervals) => {
                 self.collect(intervals);
                 0
