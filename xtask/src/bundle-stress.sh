@@ -32,9 +32,9 @@ S=KERNGRAPH_STRESS
 parts() {
     echo "endurance stress endurance ${S}_RUNS=1000000"
     echo "threads-and-compilers stress threads,compiled ${S}_SECONDS=60 ${S}_BUILDS=3 ${S}_SANITIZE=1"
-    echo "faults-and-sanitizer stress faults,sanitizer"
+    echo "faults-and-sanitizer stress faults,sanitizer,refusals,each_part"
     for part in $(seq 0 16); do
-        echo "failures-$part stress failures ${S}_FIRST=$part ${S}_STRIDE=17"
+        echo "failures-$part stress each_call ${S}_FIRST=$part ${S}_STRIDE=17"
         echo "drops-$part stress drops ${S}_FIRST=$part ${S}_STRIDE=17"
         [ "$part" -gt 0 ] || for seed in $(seq 1000000 2500 1017500); do
             echo "random-$seed random every_kind KERNGRAPH_RANDOM_SEED=$seed KERNGRAPH_RANDOM_COUNT=2500"

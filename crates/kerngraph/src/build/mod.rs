@@ -7,6 +7,7 @@ pub mod condition;
 pub mod graph;
 pub mod host;
 pub mod param;
+pub mod regions;
 pub mod repeat;
 pub mod shape;
 pub mod view;

@@ -1,5 +1,6 @@
 //! The first phase: all that must be known before memory can be allocated.
 
+mod call;
 mod defined;
 mod host;
 mod inline;
