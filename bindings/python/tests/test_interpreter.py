@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -18,6 +19,23 @@ def endless(device, step=None):
         if step:
             g.host(step)
     return g.compile()
+
+
+def has_device_loops(gpu):
+    return gpu.driver_version >= (12, 4)
+
+
+def start(gpu, run, stream=None):
+    """Launches an endless run, and returns what waits for it."""
+    if has_device_loops(gpu):
+        launched = run.launch(stream=stream)
+        assert not launched.poll()
+        return lambda: launched.wait(20)
+    # The host drives the loop, so the launch does not return.
+    launching = ThreadPoolExecutor(1).submit(run.launch, stream=stream)
+    time.sleep(0.1)
+    assert not launching.done()
+    return lambda: launching.result(20)
 
 
 def keep_cancelling(run, until):
@@ -113,12 +131,11 @@ def test_a_failure_that_nobody_waited_for_is_raised_at_the_close(device):
 @pytest.mark.gpu
 def test_freeing_memory_under_an_endless_run_does_not_hold_the_gil(gpu):
     buffer, run, ended = gpu.zeros(1 << 26, "int8"), endless(gpu), threading.Event()
-    launched = run.launch(stream=(stream := gpu.stream()))
-    assert not launched.poll()
+    wait = start(gpu, run, stream := gpu.stream())
     threading.Thread(target=keep_cancelling, args=(run, ended)).start()
     del buffer
     with pytest.raises(kg.CancelledError):
-        launched.wait(20)
+        wait()
     ended.set()
     stream.synchronize()
 
@@ -126,13 +143,16 @@ def test_freeing_memory_under_an_endless_run_does_not_hold_the_gil(gpu):
 @pytest.mark.gpu
 def test_a_second_ctrl_c_stops_the_run_that_is_in_the_way(gpu):
     first, second = endless(gpu), endless(gpu)
-    ahead = first.launch()
-    for delay in (0.05, 0.25):
+    # A loop that the host drives is in nobody's way, so there the first Ctrl-C is enough.
+    wait, in_the_way = start(gpu, first), has_device_loops(gpu)
+    for delay in (0.05, 0.25) if in_the_way else (0.05,):
         threading.Timer(delay, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         second.run()
-    with pytest.raises(kg.CancelledError):
-        ahead.wait()
+    if not in_the_way:
+        first.cancel()
+    with pytest.raises(kg.CancelledError, match="was cancelled"):
+        wait()
 
 
 def test_a_forked_child_and_then_the_interpreter_exit_under_endless_runs(script):

@@ -199,16 +199,17 @@ fn every_kind_of_step_on_every_driver() {
         (12, 8),
         (13, 0),
     ];
+    /// The first two need conditional nodes.
     const KINDS: &[&str] = &[
+        "then a while node",
+        "a host node",
         ": library(",
         ": imported(",
         "it allocates, and",
-        "a host node",
         "eager",
         "reads the clock",
         "a round, guarded",
         "one launch ahead",
-        "then a while node",
         "a host step decides it",
         RETUNED,
     ];
@@ -229,10 +230,8 @@ fn every_kind_of_step_on_every_driver() {
         forms: KINDS,
     };
     // `KERNGRAPH_DRIVER_CAP` lowers all eight.
-    let has_while_nodes = Device::cuda(0).unwrap().driver_version() >= (12, 4);
-    let kinds = KINDS.iter().copied();
-    let kinds = kinds.filter(|kind| has_while_nodes || !kind.contains("while node"));
-    assert_reached(&campaign.run(), &Vec::from_iter(kinds));
+    let is_old = Device::cuda(0).unwrap().driver_version() < (12, 4);
+    assert_reached(&campaign.run(), &KINDS[if is_old { 2 } else { 0 }..]);
 }
 
 fn on_a_capped_gpu(major: u32, minor: u32) -> Seen {
