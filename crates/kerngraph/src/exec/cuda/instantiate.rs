@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 
 use crate::error::{Ours, Result};
 
-/// More threads than these, and the caller's, only queue at the driver's locks.
-const HELPERS: usize = 1;
+/// Beside the caller's thread. Twice as many lose to the driver's locks.
+const HELPERS: usize = 3;
 
 /// The iterator runs on the calling thread, since it calls the user's closures.
 pub(super) fn side_by_side(graphs: impl Iterator<Item = Result<Graph>>) -> Result<Vec<GraphExec>> {
