@@ -70,14 +70,22 @@ impl Graph {
     /// Hoists the allocations of a graph that has only kernels, copies, fills and memory nodes, and
     /// waits for that on `stream` (11.6). None of its work runs.
     ///
-    /// After an error the graph still does what it did, and can be instantiated.
-    pub fn hoist(&self, survey: &Survey, stream: &Stream) -> Result<GraphMemory> {
+    /// After the inner error the graph still does what it did, and can be instantiated. After the
+    /// outer one it can only be dropped.
+    pub fn hoist(&self, survey: &Survey, stream: &Stream) -> Result<Result<GraphMemory>> {
         self.hoist_in(survey, stream, ROUNDS)
     }
 
-    fn hoist_in(&self, survey: &Survey, stream: &Stream, rounds: usize) -> Result<GraphMemory> {
+    fn hoist_in(
+        &self,
+        survey: &Survey,
+        stream: &Stream,
+        rounds: usize,
+    ) -> Result<Result<GraphMemory>> {
         let driver = self.context.driver();
-        driver.require("hoisting allocations", Version::new(11, 6))?;
+        if let Err(too_old) = driver.require("hoisting allocations", Version::new(11, 6)) {
+            return Ok(Err(too_old));
+        }
         let _entered = self.context.enter()?;
         let mut kept = survey.unbalanced().0;
         let (unfreed, used) = (kept.len(), survey.allocations().collect::<Vec<_>>());
@@ -112,11 +120,17 @@ impl Graph {
             }
             self.run_without_work(survey, stream)
         })();
-        if outcome.is_err() {
-            self.add_frees(&mut tips, &kept[unfreed..])?;
+        match outcome {
+            Ok(waited) => {
+                // SAFETY: the launch has made them, and the caller keeps the result while they are in use.
+                let memory = unsafe { GraphMemory::new(&self.context, kept) };
+                waited.map(|()| Ok(memory))
+            }
+            Err(error) => {
+                self.add_frees(&mut tips, &kept[unfreed..])?;
+                Ok(Err(error))
+            }
         }
-        // SAFETY: the launch has made them, and the caller keeps the result while they are in use.
-        outcome.map(|()| unsafe { GraphMemory::new(&self.context, kept) })
     }
 
     /// Allocates all of `used` that is not `live`, and frees it again in a row.
@@ -188,7 +202,8 @@ impl Graph {
         Ok((node, params.dptr..params.dptr + bytes))
     }
 
-    fn run_without_work(&self, survey: &Survey, stream: &Stream) -> Result<()> {
+    /// The inner result is that of the wait: by then the allocations have been made.
+    fn run_without_work(&self, survey: &Survey, stream: &Stream) -> Result<Result<()>> {
         let (driver, instance) = (self.context.driver(), Instance::new(self, 0)?);
         for item in &survey.items {
             if !matches!(
@@ -208,7 +223,8 @@ impl Graph {
         stream.synchronize()?;
         // SAFETY: the handles are live, and only memory nodes are left to run.
         unsafe { call!(driver, cuGraphLaunch(instance.raw, stream.raw)) }?;
-        stream.synchronize()
+        // SAFETY: the stream is live.
+        Ok(unsafe { call!(driver, cuStreamSynchronize(stream.raw)) })
     }
 }
 
@@ -362,6 +378,7 @@ mod tests {
             assert!(
                 graph
                     .hoist_in(&graph.survey().unwrap(), &stream, 0)
+                    .unwrap()
                     .is_err()
             );
             let executable = graph.instantiate().unwrap();

@@ -117,6 +117,7 @@ impl Raw {
             (_, Ok(stream)) => self
                 .graph
                 .hoist(&self.survey, stream)
+                .ours()?
                 .map(Some)
                 .map_err(|error| match error {
                     driver::Error::Unsupported { needs, .. } => {

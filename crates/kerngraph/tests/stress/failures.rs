@@ -11,7 +11,7 @@ use kerngraph::{Device, DeviceOptions};
 
 use crate::process::share;
 use crate::rig::graph_memory;
-use crate::scenarios::{SCENARIOS, Scenario, Trial, long_chain};
+use crate::scenarios::{SCENARIOS, Scenario, Trial, library_steps, long_chain};
 use crate::shim::{Behind, Failure, book, with_shim};
 
 /// Out of memory; any other failure; and an illegal address, after which every call fails.
@@ -187,4 +187,27 @@ fn each_part_of_a_long_graph_fails_in_turn_on_a_mock() {
 #[ignore = "needs a GPU"]
 fn each_part_of_a_long_graph_fails_in_turn_on_a_gpu() {
     with_shim("parts", Behind::Gpu, || fail_each_part(Behind::Gpu));
+}
+
+/// Once its launch is made, hoisting has memory to give back if it fails.
+#[test]
+#[ignore = "needs a GPU"]
+fn no_failed_wait_leaks_hoisted_memory() {
+    with_shim("hoisting", Behind::Gpu, || {
+        let (device, call) = (Device::cuda(0)?, "cuStreamSynchronize");
+        for _ in 0..2 {
+            book().arm(None);
+            library_steps(&Trial::new(Behind::Gpu), &device)?;
+        }
+        let waits = book().calls[call];
+        (0..waits).try_for_each(|after| {
+            let failure = Failure {
+                call,
+                after,
+                code: 999,
+                lasts: false,
+            };
+            inject(Behind::Gpu, library_steps, &device, failure).map(drop)
+        })
+    });
 }

@@ -226,7 +226,7 @@ fn timers(t: &Trial, device: &Device) -> Result<()> {
     t.expect(&x, 3)
 }
 
-fn library_steps(t: &Trial, device: &Device) -> Result<()> {
+pub fn library_steps(t: &Trial, device: &Device) -> Result<()> {
     let (adder, plain) = (t.twice(|| Adder::load(device))?, CaptureOptions::default);
     let mut g = Graph::new("library");
     let (slot, staged) = (g.slot::<u32>("slot", 8), g.temp::<u32>("staged", 8));
