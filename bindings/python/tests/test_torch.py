@@ -268,10 +268,14 @@ def test_the_decoder_gives_eager_pytorch_s_tokens_and_names_its_kernels(gpu, tor
         each.run()
         assert tokens == expected
     steps = profiled.profile().steps
-    norms = [step for step in steps if "layer_norm" in step.time.label]
-    assert len(norms) == 2 * decode.LAYERS + 1, [step.time.label for step in steps]
-    assert all(step.time.count == len(expected) for step in norms)
-    assert norms[0].file == decode.__file__
+    if gpu.driver_version >= (12, 3):
+        nodes = [step for step in steps if "layer_norm" in step.time.label]
+        assert len(nodes) == 2 * decode.LAYERS + 1, [step.time.label for step in steps]
+    else:
+        # The driver tells no names.
+        nodes = [step for step in steps if step.time.label == "kernel"]
+    assert all(step.time.count == len(expected) for step in nodes)
+    assert nodes[0].file == decode.__file__
 
 
 @gpu_only
