@@ -1,6 +1,6 @@
 //! A graph as it was written, with what has been measured of each part.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use kerngraph_plan::Layout;
@@ -95,7 +95,15 @@ impl Outline {
         let mut records = machine.book.read()?;
         let mut by_timer = Vec::with_capacity(timers.len());
         for timer in timers {
-            by_timer.push(builder.record(timer, &mut records));
+            by_timer.push(builder.record(timer, records.remove(timer).unwrap_or_default()));
+        }
+        // A library step that is captured again may have other nodes. The earlier ones have run too.
+        for (timer, record) in records {
+            let step = builder.item(timer.origin);
+            let is_node = matches!(timer.subject, Subject::Part(..));
+            if is_node && record.count > 0 && builder.items[step].kind == Kind::Library {
+                builder.record(&timer, record);
+            }
         }
         Ok(Self {
             items: builder.items,
@@ -190,9 +198,9 @@ impl Builder<'_> {
         }
     }
 
-    /// Moves a timer's record to its item, and returns that.
-    fn record(&mut self, timer: &Timer, records: &mut BTreeMap<Timer, Record>) -> usize {
-        let (mut item, record) = (self.item(timer.origin), records.remove(timer));
+    /// Gives a timer's record to its item, and returns that.
+    fn record(&mut self, timer: &Timer, record: Record) -> usize {
+        let mut item = self.item(timer.origin);
         if let Subject::Part(_, name) = &timer.subject {
             self.items[item].kind = Kind::Library;
             item = self.add(Kind::Step, name, Some(timer.origin), item);
@@ -202,7 +210,7 @@ impl Builder<'_> {
             trips
         } else {
             time
-        }) = record.unwrap_or_default();
+        }) = record;
         item
     }
 }

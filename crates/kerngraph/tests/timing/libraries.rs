@@ -11,6 +11,7 @@ use crate::work::{context, profiled, with_raw};
 
 on_gpu_alone!(
     captured_and_imported_nodes_have_their_names,
+    nodes_of_an_earlier_capture_keep_their_times,
     a_profile_sees_inside_cublas
 );
 
@@ -90,6 +91,30 @@ fn captured_and_imported_nodes_have_their_names(rig: &Rig) -> Result<()> {
     steps.sort();
     expected.sort();
     assert_eq!((steps, x.download()?), (expected.into(), vec![0x0404_0404]));
+    Ok(())
+}
+
+fn nodes_of_an_earlier_capture_keep_their_times(rig: &Rig) -> Result<()> {
+    let (x, mut g) = (rig.device.zeros::<u32>(2)?, Graph::new("changes"));
+    let (copies, at) = (g.param("copies", 0_u32), x.address());
+    // SAFETY: the step touches only `x`.
+    unsafe {
+        g.capture("step", (update(&x), copies), move |stream, (_, copies)| {
+            with_raw(stream, |stream| {
+                (0..copies).try_for_each(|_| stream.copy(at + 4, at, 4))?;
+                stream.memset8(at, 1, 4)
+            })
+        });
+    }
+    let mut executable = profiled(rig, &g, 3)?;
+    executable.set(copies, 1)?;
+    (0..2).try_for_each(|_| executable.run())?;
+    let profile = executable.profile()?;
+    let counted = |step: &StepProfile| format!("{} {}", step.path(), step.time().count());
+    let mut steps = Vec::from_iter(profile.steps().iter().map(counted));
+    steps.sort();
+    assert_eq!(steps, ["step / copy 2", "step / fill 2", "step / fill 3"]);
+    assert_eq!(profile.trace().matches("\"fill\"").count(), 5);
     Ok(())
 }
 
