@@ -70,7 +70,7 @@ pub fn burst(calls: u32, mut call: impl FnMut() -> Result<()>) -> Result<f64> {
     Ok(median(times.collect::<Result<_>>()?))
 }
 
-fn median(mut samples: Vec<f64>) -> f64 {
+pub fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     (samples[(samples.len() - 1) / 2] + samples[samples.len() / 2]) / 2.0
 }

@@ -4,7 +4,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use kerngraph::{
@@ -13,7 +12,7 @@ use kerngraph::{
 
 use super::Outcome;
 use crate::baseline::Baseline;
-use crate::measure::{Times, alternate, alternate_warm, burst, time};
+use crate::measure::{Times, alternate, burst};
 use crate::setup::{Bench, Ours, THREADS};
 
 /// The runs in a row that make one sample.
@@ -58,7 +57,7 @@ impl Work {
         unsafe { g.launch(&self.bump, shape, (update(&self.x), by.into())) };
     }
 
-    fn chain(&self, length: u32) -> Graph {
+    pub fn chain(&self, length: u32) -> Graph {
         let mut g = Graph::new("chain");
         (0..length).for_each(|_| self.add(&mut g, 1));
         g
@@ -79,14 +78,14 @@ impl Work {
         ours.compile(&g)
     }
 
-    fn check(&mut self, added: u32) -> Result<()> {
+    pub fn check(&mut self, added: u32) -> Result<()> {
         self.tally.check(added, &self.x.download()?)
     }
 }
 
 /// A baseline of the family `Bumps`.
 pub(super) struct Theirs<'a> {
-    baseline: Baseline<'a>,
+    pub baseline: Baseline<'a>,
     len: usize,
     tally: Tally,
 }
@@ -104,7 +103,7 @@ impl<'a> Theirs<'a> {
         })
     }
 
-    fn check(&mut self, added: u32) -> Result<()> {
+    pub fn check(&mut self, added: u32) -> Result<()> {
         self.tally.check(added, &self.baseline.read(0, self.len)?)
     }
 }
@@ -257,30 +256,6 @@ pub fn set(bench: &Bench, length: u32) -> Result<Outcome> {
     )?;
     bench.ours.show(&chain);
     Ok(Outcome::Times(times))
-}
-
-/// Times the making of a chain. Running it for the check, and freeing it, are not timed.
-pub fn build(bench: &Bench, length: u32, samples: usize) -> Result<Outcome> {
-    let mut work = Work::new(&bench.ours)?;
-    let mut theirs = Theirs::new(bench, "Build", [0; 2])?;
-    let mut measure = |length: u32, samples| {
-        let baseline = || {
-            let (time, ()) = time(|| theirs.baseline.run(length))?;
-            theirs.check(length).map(|()| time)
-        };
-        let ours = || {
-            let (time, (mut chain, _graph)) = time(|| {
-                let graph = work.chain(length);
-                Ok((bench.ours.compile(&graph)?, graph))
-            })?;
-            chain.run()?;
-            work.check(length).map(|()| time)
-        };
-        alternate_warm(samples, Duration::ZERO, baseline, ours)
-    };
-    // A sample of the full length takes too long to spend on warming up.
-    measure(1000, 1)?;
-    Ok(Outcome::Times(measure(length, samples)?.per(length)))
 }
 
 #[cfg(test)]

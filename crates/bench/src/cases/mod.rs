@@ -5,6 +5,7 @@
 //! [`CASES`]. A baseline that needs a library gets a file of its own, which its case compiles with
 //! [`Library::compile`](crate::baseline::Library::compile).
 
+mod build;
 mod bumps;
 mod cg;
 mod libraries;
@@ -59,8 +60,8 @@ pub static CASES: &[Case] = cases! {
     "cg-1138_bus", "µs/iteration", 1.4,  2.0, |b| cg::file(b, "1138_bus");
     "cg-1024",     "µs/iteration", 1.1,  1.3, |b| cg::grid(b, 1024, 500);
     "cg-4096",     "µs/iteration", 0.99, 1.0, |b| cg::grid(b, 4096, 100);
-    "build-10k",   "µs/kernel",    0.7,  1.5, |b| bumps::build(b, 10_000, 5);
-    "build-100k",  "µs/kernel",    0.7,  1.5, |b| bumps::build(b, 100_000, 3);
+    "build-10k",   "µs/kernel",    0.7,  1.5, |b| build::chain(b, 0);
+    "build-100k",  "µs/kernel",    0.7,  1.5, |b| build::chain(b, 1);
     "loop-11.4",   "µs/trip",      3.5,  8.0, |b| bumps::old_driver_loop(b, 1000);
     "host-step",   "µs/step",      3.0,  8.0, |b| bumps::host_steps(b, 100);
     "set",         "µs/run",       0.95, 1.3, |b| bumps::set(b, 1000);
