@@ -155,7 +155,7 @@ fn each_call_of_the_driver_fails_in_turn() {
     with_shim("failures", Behind::Gpu, || sweep(Behind::Gpu, 151));
 }
 
-/// The parts of a long graph are made on several threads, and any may meet the failure.
+/// The parts of a long graph are made on two threads, and either may meet the failure.
 fn fail_each_part(behind: Behind) -> Result<()> {
     let device = Device::cuda(0)?;
     for (call, code, lasts) in [

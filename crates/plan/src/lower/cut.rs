@@ -1,7 +1,7 @@
 //! The cut pass: divides a long segment into parts, each a CUDA graph of its own.
 //!
 //! The driver instantiates graphs of a thousand nodes quicker, node for node, than one that outgrows
-//! the host's caches, and it can work on a few at once. The stream runs the parts in order.
+//! the host's caches, and it can work on two at once. The stream runs the parts in order.
 //!
 //! It keeps this true: a cut lies only where the edges already put everything before it ahead of
 //! everything after it. So no two nodes that could run side by side are kept apart.

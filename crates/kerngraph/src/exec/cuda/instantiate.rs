@@ -1,4 +1,6 @@
-//! Instantiates the graphs of a long plan on several threads, while the rest are being filled.
+//! Instantiates the graphs of a long plan on a second thread, while the rest are being filled.
+//!
+//! More threads gain little, and each leaves the driver slower at building the process's later graphs.
 
 use std::sync::mpsc;
 use std::{iter, panic, thread};
@@ -7,9 +9,6 @@ use kerngraph_driver::{Graph, GraphExec};
 use parking_lot::Mutex;
 
 use crate::error::{Ours, Result};
-
-/// Beside the caller's thread. Twice as many lose to the driver's locks.
-const HELPERS: usize = 3;
 
 /// The iterator runs on the calling thread, since it calls the user's closures.
 pub(super) fn side_by_side(graphs: impl Iterator<Item = Result<Graph>>) -> Result<Vec<GraphExec>> {
@@ -20,17 +19,14 @@ pub(super) fn side_by_side(graphs: impl Iterator<Item = Result<Graph>>) -> Resul
         Vec::from_iter(filled.map(|(at, graph)| (at, graph.instantiate().ours())))
     };
     thread::scope(|scope| {
-        // A helper that cannot be started leaves its share to this thread.
-        let start = |_| {
-            let named = thread::Builder::new().name("kerngraph-build".into());
-            named.spawn_scoped(scope, work).ok()
-        };
-        let helpers = Vec::from_iter((0..HELPERS).filter_map(start));
+        // If it cannot be started, its share is left to this thread.
+        let helper = thread::Builder::new().name("kerngraph-build".into());
+        let helper = helper.spawn_scoped(scope, work);
         graphs
             .enumerate()
             .try_for_each(move |(at, graph)| graph.map(|graph| drop(sender.send((at, graph)))))?;
         let mut made = work();
-        for helper in helpers {
+        if let Ok(helper) = helper {
             made.extend(helper.join().unwrap_or_else(|it| panic::resume_unwind(it)));
         }
         made.sort_by_key(|(at, _)| *at);
