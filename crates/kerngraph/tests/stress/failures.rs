@@ -7,10 +7,10 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use kerngraph::{Device, DeviceOptions};
+use kerngraph::{CaptureOptions, Device, DeviceOptions, Graph, read};
 
 use crate::process::share;
-use crate::rig::graph_memory;
+use crate::rig::{graph_memory, relay};
 use crate::scenarios::{SCENARIOS, Scenario, Trial, library_steps, long_chain};
 use crate::shim::{Behind, Failure, book, with_shim};
 
@@ -66,11 +66,17 @@ fn sweep(behind: Behind, stride: usize) -> Result<()> {
     let devices = [
         Device::cuda(0)?,
         DeviceOptions::cuda(0).driver_cap(11, 4).open()?,
+        DeviceOptions::cuda(0).driver_cap(12, 2).open()?,
     ];
     let mut cases = Vec::new();
     for (name, scenario) in SCENARIOS {
-        let differs_by_driver = ["control flow", "library steps"].contains(&name);
-        for device in &devices[..1 + usize::from(differs_by_driver)] {
+        // At 12.2 the host drives a loop that has a library's nodes in its segments.
+        let drivers = match name {
+            "library steps" => 3,
+            "control flow" => 2,
+            _ => 1,
+        };
+        for device in &devices[..drivers] {
             // The first time also makes the streams that lanes keep for good.
             for _ in 0..2 {
                 sleep(SETTLING);
@@ -189,25 +195,62 @@ fn each_part_of_a_long_graph_fails_in_turn_on_a_gpu() {
     with_shim("parts", Behind::Gpu, || fail_each_part(Behind::Gpu));
 }
 
+/// Fails each call of one name that library steps make. The sweep's short form passes over most.
+fn fail_library_steps(call: &'static str, device: DeviceOptions) -> Result<()> {
+    let device = device.open()?;
+    for _ in 0..2 {
+        book().arm(None);
+        library_steps(&Trial::new(Behind::Gpu), &device)?;
+    }
+    let count = book().calls[call];
+    (0..count).try_for_each(|after| {
+        let failure = Failure {
+            call,
+            after,
+            code: 999,
+            lasts: false,
+        };
+        inject(Behind::Gpu, library_steps, &device, failure).map(drop)
+    })
+}
+
 /// Once its launch is made, hoisting has memory to give back if it fails.
 #[test]
 #[ignore = "needs a GPU"]
 fn no_failed_wait_leaks_hoisted_memory() {
     with_shim("hoisting", Behind::Gpu, || {
-        let (device, call) = (Device::cuda(0)?, "cuStreamSynchronize");
-        for _ in 0..2 {
-            book().arm(None);
-            library_steps(&Trial::new(Behind::Gpu), &device)?;
-        }
-        let waits = book().calls[call];
-        (0..waits).try_for_each(|after| {
-            let failure = Failure {
-                call,
-                after,
-                code: 999,
-                lasts: false,
-            };
-            inject(Behind::Gpu, library_steps, &device, failure).map(drop)
-        })
+        fail_library_steps("cuStreamSynchronize", DeviceOptions::cuda(0))
+    });
+}
+
+/// A lane's event is recorded after the launch, which signals the host all the same.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_failure_just_after_a_launch_leaves_later_runs_right() {
+    with_shim("tickets", Behind::Gpu, || {
+        fail_library_steps("cuEventRecord", DeviceOptions::cuda(0).driver_cap(12, 2))
+    });
+}
+
+#[test]
+fn after_such_a_failure_a_host_step_still_waits_on_a_mock() {
+    with_shim("tickets", Behind::Mock, || {
+        let device = DeviceOptions::cuda(0).driver_cap(12, 2).open()?;
+        let (x, y) = (device.zeros::<u32>(1)?, device.zeros::<u32>(1)?);
+        let mut g = Graph::new("library, then host");
+        relay(&mut g, &device, CaptureOptions::default(), [&x, &y]);
+        g.host("look", read(&x), |_| {
+            ensure!(!book().in_flight, "it did not wait");
+            Ok(())
+        });
+        let mut executable = g.compile(&device)?;
+        book().arm(Some(Failure {
+            call: "cuEventRecord",
+            after: 0,
+            code: 999,
+            lasts: false,
+        }));
+        ensure!(executable.run().is_err() && book().has_failed);
+        Ok((0..2).try_for_each(|_| executable.run())?)
     });
 }

@@ -1,14 +1,16 @@
-//! A driver with handles and memory, whose kernels and graphs do nothing.
+//! A driver with handles and memory. Its graphs do nothing but signal the host, and that only once
+//! they are waited for.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ffi::CStr;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use crate::shim::{Arguments, HANDLES};
+use crate::shim::{Arguments, HANDLES, is_wait};
 
 static NEXT: AtomicU64 = AtomicU64::new(2);
 static MEMORY: Mutex<BTreeMap<u64, Vec<u8>>> = Mutex::new(BTreeMap::new());
@@ -17,6 +19,12 @@ thread_local!(static CONTEXTS: RefCell<Vec<u64>> = RefCell::default());
 /// By the handle that holds each: its own, or a graph's.
 static HELD: Mutex<BTreeMap<u64, Arc<UserObject>>> = Mutex::new(BTreeMap::new());
 
+/// By a graph or an executable that signals behind an ordinary edge: the address of the ticket.
+static TICKETS: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
+/// The tickets of the launches since the last wait.
+static QUEUED: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+
+const SIGNAL: u64 = 1;
 const CONDITIONAL: u32 = 13;
 
 type Destroy = extern "C" fn(u64);
@@ -33,6 +41,16 @@ fn allocate(bytes: u64) -> u64 {
     let address = (memory.as_mut_ptr() as u64).next_multiple_of(256);
     MEMORY.lock().insert(address, memory);
     address
+}
+
+fn finish_launches() {
+    let mut all = MEMORY.lock();
+    for ticket in QUEUED.lock().drain(..) {
+        let (_, memory) = all.range_mut(..=ticket).next_back().unwrap();
+        let at = (ticket - memory.as_ptr() as u64) as usize;
+        let word = memory[at..].first_chunk_mut().unwrap();
+        *word = (u64::from_ne_bytes(*word) + 1).to_ne_bytes();
+    }
 }
 
 /// # Safety
@@ -78,6 +96,29 @@ pub unsafe fn call(name: &str, a: &Arguments) -> u32 {
                 }
                 word(0, fresh());
             }
+            "cuModuleGetFunction" => {
+                let name = CStr::from_ptr(a[2] as _).to_bytes();
+                word(0, SIGNAL * u64::from(name.starts_with(b"kg_signal")));
+            }
+            "cuGraphAddKernelNode" => {
+                // The oldest form of the parameters begins as this one does.
+                let params = a[4] as *const cudarc::driver::sys::CUDA_KERNEL_NODE_PARAMS;
+                if (*params).func as u64 == SIGNAL {
+                    let ticket = *(*params).kernelParams.add(1);
+                    TICKETS
+                        .lock()
+                        .insert(a[1], ticket.cast::<u64>().read_unaligned());
+                }
+                word(0, fresh());
+            }
+            "cuGraphInstantiateWithFlags" => {
+                let (mut tickets, executable) = (TICKETS.lock(), fresh());
+                let ticket = tickets.get(&a[1]).copied();
+                tickets.extend(ticket.map(|ticket| (executable, ticket)));
+                word(0, executable);
+            }
+            "cuGraphLaunch" => QUEUED.lock().extend(TICKETS.lock().get(&a[0])),
+            _ if is_wait(name) => finish_launches(),
             "cuUserObjectCreate" => {
                 let (object, destroy) = (fresh(), std::mem::transmute::<u64, Destroy>(a[2]));
                 HELD.lock()
@@ -95,7 +136,10 @@ pub unsafe fn call(name: &str, a: &Arguments) -> u32 {
                 held.extend(object.map(|object| (copy, object)));
                 word(0, copy);
             }
-            "cuGraphDestroy" | "cuUserObjectRelease" => drop(HELD.lock().remove(&a[0])),
+            "cuGraphDestroy" | "cuGraphExecDestroy" | "cuUserObjectRelease" => {
+                TICKETS.lock().remove(&a[0]);
+                drop(HELD.lock().remove(&a[0]));
+            }
             _ if name.starts_with("cuGraphAdd") && name.ends_with("Node") => word(0, fresh()),
             _ => {
                 let made = HANDLES.iter().filter(|&&(make, ..)| make == name);

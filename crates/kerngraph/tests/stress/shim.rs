@@ -59,7 +59,8 @@ pub struct Book {
     pub strays: Vec<&'static str>,
     /// Frees and unloads that came after a launch, with no wait between.
     pub hasty: Vec<&'static str>,
-    in_flight: bool,
+    /// There has been no wait since the last launch.
+    pub in_flight: bool,
     /// By the call that ends each.
     live: HashMap<(&'static str, u64), usize>,
     /// Contexts pushed, and captures begun.
@@ -128,7 +129,7 @@ impl Book {
     }
 }
 
-fn is_wait(name: &str) -> bool {
+pub fn is_wait(name: &str) -> bool {
     name.ends_with("Synchronize") || name.ends_with("Query")
 }
 

@@ -149,19 +149,20 @@ impl Queue for Launcher<'_> {
             tickets,
         } = &mut *self.engine;
         let graphs = graphs.as_ref().expect("the graphs are built before a run");
-        let launch = || {
-            graphs.parts_of(segment).iter().try_for_each(|part| {
+        Lane::in_turn(&graphs.lanes[segment], self.stream, || {
+            for part in graphs.parts_of(segment) {
                 // SAFETY: the run's claim keeps its memory alive and all other work off it, and the
                 // executable, which holds the modules, waits for its runs before it goes.
-                unsafe { part.launch(self.stream) }.ours()
-            })
-        };
-        Lane::in_turn(&graphs.lanes[segment], self.stream, launch)?;
-        if let Some(ticket) = &mut tickets[segment] {
-            *issued += 1;
-            *ticket = *issued;
-        }
-        Ok(())
+                unsafe { part.launch(self.stream) }.ours()?;
+            }
+            // The device counts this launch whatever fails next. If the host fell behind, each
+            // later wait would end one launch early.
+            if let Some(ticket) = &mut tickets[segment] {
+                *issued += 1;
+                *ticket = *issued;
+            }
+            Ok(())
+        })
     }
 
     /// Polling a word that the segment's last kernel writes is quicker than any wait of the driver's.
