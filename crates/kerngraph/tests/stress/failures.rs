@@ -62,6 +62,22 @@ fn inject(
     Ok([reached, trial.has_seen_error.get()])
 }
 
+/// How often a scenario makes each call when nothing fails.
+fn calls_of(
+    behind: Behind,
+    scenario: Scenario,
+    device: &Device,
+) -> Result<BTreeMap<&'static str, usize>> {
+    // The first time also makes the streams that lanes keep for good.
+    for _ in 0..2 {
+        sleep(SETTLING);
+        book().arm(None);
+        scenario(&Trial::new(behind), device)?;
+    }
+    sleep(SETTLING);
+    Ok(book().calls.clone())
+}
+
 fn sweep(behind: Behind, stride: usize) -> Result<()> {
     let devices = [
         Device::cuda(0)?,
@@ -77,15 +93,7 @@ fn sweep(behind: Behind, stride: usize) -> Result<()> {
             _ => 1,
         };
         for device in &devices[..drivers] {
-            // The first time also makes the streams that lanes keep for good.
-            for _ in 0..2 {
-                sleep(SETTLING);
-                book().arm(None);
-                scenario(&Trial::new(behind), device)?;
-            }
-            sleep(SETTLING);
-            let calls = book().calls.clone();
-            for (call, count) in calls {
+            for (call, count) in calls_of(behind, scenario, device)? {
                 // How often a wait polls differs from run to run, and processes must agree on the cases.
                 let count = if call.ends_with("Query") {
                     count.min(1) * 4
@@ -198,11 +206,7 @@ fn each_part_of_a_long_graph_fails_in_turn_on_a_gpu() {
 /// Fails each call of one name that library steps make. The sweep's short form passes over most.
 fn fail_library_steps(call: &'static str, device: DeviceOptions) -> Result<()> {
     let device = device.open()?;
-    for _ in 0..2 {
-        book().arm(None);
-        library_steps(&Trial::new(Behind::Gpu), &device)?;
-    }
-    let count = book().calls[call];
+    let count = calls_of(Behind::Gpu, library_steps, &device)?[call];
     (0..count).try_for_each(|after| {
         let failure = Failure {
             call,

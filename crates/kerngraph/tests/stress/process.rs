@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use anyhow::Result;
+use kerngraph_driver::Version;
 use parking_lot::{Condvar, Mutex};
 
 const CHILD: &str = "KERNGRAPH_STRESS_CHILD";
@@ -85,9 +86,10 @@ impl Child {
     pub fn under(mut self, tool: &'static str) -> Self {
         const CAP: &str = "KERNGRAPH_DRIVER_CAP";
         self.sanitizer = Some(tool);
-        if !env::var(CAP).is_ok_and(|cap| ("11".."12.3").contains(&&*cap)) {
-            self.variables.push((CAP, "12.3".into()));
-        }
+        let most = Version::new(12, 3);
+        let given = env::var(CAP).ok().and_then(|cap| cap.parse().ok());
+        let cap = most.min(given.unwrap_or(most));
+        self.variables.push((CAP, cap.to_string().into()));
         self
     }
 
