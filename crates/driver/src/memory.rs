@@ -152,8 +152,12 @@ impl Drop for PinnedMemory {
 pub enum MemoryKind {
     /// Device or managed memory.
     Device,
+    /// The memory of the GPU of this number, which this one's kernels cannot reach.
+    OtherGpu(usize),
     /// Host memory that the driver has allocated or registered.
     Pinned,
+    /// Such memory, for which the device has another address than the host, or none.
+    Disjoint,
     /// Anything that the driver does not know.
     Pageable,
 }
@@ -161,18 +165,28 @@ pub enum MemoryKind {
 impl Context {
     /// What lies at an address.
     pub fn memory_kind(&self, address: u64) -> Result<MemoryKind> {
-        let (mut attribute, mut kind) = (sys::CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 0_u32);
-        let mut place = (&raw mut kind).cast();
-        // SAFETY: one attribute is asked for, and its place has that attribute's type.
-        unsafe {
-            call_in!(
-                self,
-                cuPointerGetAttributes(1, &mut attribute, &mut place, address)
-            )
-        }?;
+        let (mut kind, mut ordinal, mut on_device, mut on_host) = (0_u32, 0_u32, 0_u64, 0_u64);
+        let mut attributes = [
+            sys::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+            sys::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+            sys::CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+            sys::CU_POINTER_ATTRIBUTE_HOST_POINTER,
+        ];
+        let mut places = [
+            (&raw mut kind).cast(),
+            (&raw mut ordinal).cast(),
+            (&raw mut on_device).cast(),
+            (&raw mut on_host).cast(),
+        ];
+        let (attributes, places) = (attributes.as_mut_ptr(), places.as_mut_ptr());
+        // SAFETY: four attributes are asked for, and each place has the size of its attribute's type.
+        unsafe { call_in!(self, cuPointerGetAttributes(4, attributes, places, address)) }?;
+        let ordinal = ordinal as usize;
         Ok(match kind {
             0 => MemoryKind::Pageable,
-            sys::CU_MEMORYTYPE_HOST => MemoryKind::Pinned,
+            sys::CU_MEMORYTYPE_HOST if on_device == on_host => MemoryKind::Pinned,
+            sys::CU_MEMORYTYPE_HOST => MemoryKind::Disjoint,
+            _ if on_device == 0 && ordinal != self.ordinal() => MemoryKind::OtherGpu(ordinal),
             _ => MemoryKind::Device,
         })
     }

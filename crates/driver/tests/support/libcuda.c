@@ -77,6 +77,21 @@ static int allocate(unsigned long long *address, size_t bytes) {
   return !depth ? 201 : bytes == 0 ? 1 : bytes > MEMORY ? 2 : 0;
 }
 
+// An address of 0x1000 to 0x6fff is, by its page: this GPU's, another's, a peer's, pinned, and the
+// host's and the device's address for memory that has two.
+static int pointer(unsigned n, int *which, void **values, unsigned long long address) {
+  unsigned long long page = address >> 12, on_host = page == 4 || page == 5 ? address : 0;
+  unsigned long long on_device = page == 2 ? 0 : page == 5 ? address + 0x1000 : address;
+  if (page == 6) on_host = address - 0x1000;
+  for (unsigned i = 0; i < n; i++) {
+    if (which[i] == 2) *(unsigned *)values[i] = page > 6 ? 0 : on_host ? 1 : 2;
+    if (which[i] == 3) *(unsigned long long *)values[i] = on_device;
+    if (which[i] == 4) *(unsigned long long *)values[i] = on_host;
+    if (which[i] == 9) *(int *)values[i] = page == 2 || page == 3;
+  }
+  return 0;
+}
+
 static int load(void **module, const void *image, unsigned n, int *options, void **values) {
   if (TRACE) fprintf(stderr, "mock loads\n%s\n", (const char *)image);
   if (TAKES_CUBINS && *(const char *)image == 0x7f) return 0;
@@ -107,6 +122,7 @@ static const struct { const char *name; void *function; } entries[] = {
     {"cuModuleLoadDataEx", load}, {"cuCtxSynchronize", synchronize}, {"cuLogsDumpToMemory", dump},
     {"cuFuncGetAttribute", function_attribute}, {"cuMemHostAlloc", allocate_pinned},
     {"cuGraphInstantiateWithFlags", instantiate}, {"cuGraphExecKernelNodeSetParams", update},
+    {"cuPointerGetAttributes", pointer},
 };
 
 int cuDriverGetVersion(int *version) { *version = VERSION; return VERSION_CODE; }

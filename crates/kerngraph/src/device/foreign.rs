@@ -23,7 +23,8 @@ impl Device {
     /// ranges of one buffer.
     ///
     /// # Errors
-    /// The pointer is null or misaligned, or the driver does not know that memory.
+    /// The pointer is null or misaligned, or the driver does not know that memory. Or it is another
+    /// GPU's with no peer access, or pinned memory for which host and device have different addresses.
     ///
     /// # Safety
     /// This GPU's kernels can use the elements at this address until `owner` is dropped. You order
@@ -68,6 +69,16 @@ impl Device {
             (MemoryKind::Pageable, _) => {
                 return Err(refuse(
                     "that is neither device nor pinned memory; `upload` it",
+                ));
+            }
+            (MemoryKind::OtherGpu(ordinal), _) => {
+                return Err(refuse(&format!(
+                    "they are on GPU {ordinal}, which this one cannot reach; copy them, or enable peer access"
+                )));
+            }
+            (MemoryKind::Disjoint, _) => {
+                return Err(refuse(
+                    "the GPU does not have the host's address for that memory; copy them to a `pinned` buffer",
                 ));
             }
             _ => {

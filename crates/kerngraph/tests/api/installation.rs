@@ -78,6 +78,27 @@ fn a_missing_device_says_where_to_look() {
 }
 
 #[test]
+fn memory_that_kernels_or_the_host_cannot_reach_is_not_borrowed() {
+    with_mock(&[], &[], || {
+        let device = Device::cuda(0)?;
+        // SAFETY: the mock's addresses are never used.
+        let borrow = |page: usize| unsafe { device.borrow_buffer((page << 12) as *mut u8, 8, ()) };
+        for page in [1, 3, 4] {
+            assert_eq!(borrow(page)?.address(), (page << 12) as u64);
+        }
+        for (page, parts) in [
+            (2, ["on GPU 1", "peer access"]),
+            (5, ["the host's address", "`pinned`"]),
+            (6, ["the host's address", "`pinned`"]),
+            (7, ["neither device nor pinned", "`upload`"]),
+        ] {
+            refused(borrow(page), ErrorKind::InvalidInput, &parts);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn without_nvrtc_ptx_still_loads() {
     with_mock(&[], &[("KERNGRAPH_NVRTC", "/nowhere/nvrtc.so")], || {
         let (device, parts) = (Device::cuda(0)?, ["pip install", "/nowhere/nvrtc.so"]);

@@ -10,6 +10,7 @@ use crate::rig::Rig;
 
 on_both!(
     steps_on_overlapping_borrows_keep_their_order,
+    a_part_of_pinned_memory_can_be_borrowed,
     a_copy_between_overlapping_borrows_is_refused,
     a_slot_cannot_be_bound_to_a_borrow_of_memory_that_the_graph_writes,
     a_host_step_cannot_reach_its_runs_memory_through_a_borrow,
@@ -34,6 +35,16 @@ fn steps_on_overlapping_borrows_keep_their_order(rig: &Rig) -> Result<()> {
     rig.append(&mut g, &x.at(2), 7);
     g.compile(&rig.device)?.run()?;
     assert_eq!(x.download()?, [0, 0, 1_234_567, 0, 0]);
+    Ok(())
+}
+
+fn a_part_of_pinned_memory_can_be_borrowed(rig: &Rig) -> Result<()> {
+    let (x, mut g) = (rig.device.pinned::<u32>(4)?, Graph::new("pinned"));
+    let part = borrow::<u32>(rig, &x, 1..3)?;
+    rig.append(&mut g, &part.at(0), 7);
+    g.host("follow", update(&part), |part| part[1] = part[0] + 1);
+    g.compile(&rig.device)?.run()?;
+    assert_eq!(x.download()?, [0, 7, 8, 0]);
     Ok(())
 }
 
