@@ -176,9 +176,15 @@ fn advice(code: sys::CUresult) -> &'static str {
             "; libcuda does not match the kernel's driver: restart the machine after an update, \
              and check LD_LIBRARY_PATH for another libcuda"
         }
+        // The GPU's scheduler reports its own faults with this code too.
+        sys::CUDA_ERROR_LAUNCH_FAILED => {
+            "; a kernel has faulted, or the GPU itself, and this process cannot use the GPU again: \
+             run it under compute-sanitizer to find the kernel, and if none is found, look for an \
+             Xid line in `dmesg`"
+        }
         sys::CUDA_ERROR_ILLEGAL_ADDRESS
         | sys::CUDA_ERROR_ASSERT
-        | sys::CUDA_ERROR_HARDWARE_STACK_ERROR..=sys::CUDA_ERROR_LAUNCH_FAILED => {
+        | sys::CUDA_ERROR_HARDWARE_STACK_ERROR..=sys::CUDA_ERROR_INVALID_PC => {
             "; a kernel has faulted, and this process cannot use the GPU again: run it under \
              compute-sanitizer to find the kernel"
         }

@@ -150,6 +150,16 @@ fn a_failed_call_carries_the_drivers_reason_if_it_keeps_a_log() {
 }
 
 #[test]
+fn a_failed_launch_is_not_blamed_on_a_kernel_alone() {
+    for (code, may_be_the_gpu) in [("FAULT_CODE=718", false), ("FAULT_CODE=719", true)] {
+        let mock = Mock::build(&[code]);
+        let error = mock.context(None).synchronize().unwrap_err();
+        assert_says(&error, &["a kernel has faulted", "compute-sanitizer"]);
+        assert_eq!(error.to_string().contains("`dmesg`"), may_be_the_gpu);
+    }
+}
+
+#[test]
 fn a_cap_keeps_later_entry_points_from_being_asked_for() {
     let mock = Mock::build(&[]);
     let context = mock.context(Some(Version::MINIMUM));

@@ -24,6 +24,9 @@
 #ifndef UPDATE_CODE
 #define UPDATE_CODE 0
 #endif
+#ifndef FAULT_CODE
+#define FAULT_CODE 700
+#endif
 #ifndef MEMORY
 #define MEMORY 1000
 #endif
@@ -103,9 +106,9 @@ static int synchronize(void) {
   unsigned long thread = pthread_self();
   snprintf(messages, sizeof messages,
            "[10:00:00.000][%lu][CUDA][E] the mock's reason\n"
-           "[10:00:00.000][%lu][CUDA][E] Returning 700 (CUDA_ERROR_MOCK) from cuCtxSynchronize\n",
-           thread, thread);
-  return 700;
+           "[10:00:00.000][%lu][CUDA][E] Returning %d (CUDA_ERROR_MOCK) from cuCtxSynchronize\n",
+           thread, thread, FAULT_CODE);
+  return FAULT_CODE;
 }
 
 static int dump(unsigned *iterator, char *buffer, size_t *size, unsigned flags) {
