@@ -12,6 +12,14 @@ import pytest
 import kerngraph as kg
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_interrupts():
+    """A shell starts a background job with SIGINT ignored, which its children inherit."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
 def endless(device, step=None):
     x, g = device.zeros(1, "int32"), kg.Graph(device)
     with g.while_(x == 0):
