@@ -6,6 +6,7 @@ mod drops;
 mod endurance;
 mod failures;
 mod faults;
+mod habits;
 mod misuse;
 mod mock;
 mod process;
