@@ -1,10 +1,10 @@
 #!/bin/sh
 # The long form of kerngraph's stress tests, as parts of which three run at a time.
 #
-#   stress LOGS [SECONDS]
+#   stress LOGS [SECONDS [PATTERN]]
 #
 # Each part writes a log to the folder LOGS. Parts that have not ended after SECONDS are stopped, and
-# are counted as neither passed nor failed.
+# are counted as neither passed nor failed. PATTERN chooses the parts whose names begin with a match.
 set -u
 
 if [ "${1:-}" = --part ]; then
@@ -22,7 +22,7 @@ if [ "${1:-}" = --part ]; then
     exit
 fi
 
-LOGS=${1:?usage: stress LOGS [SECONDS]}
+LOGS=${1:?usage: stress LOGS [SECONDS [PATTERN]]}
 END=$(($(date +%s) + ${2:-3600}))
 export LOGS END
 mkdir -p "$LOGS" || exit
@@ -40,8 +40,12 @@ parts() {
             echo "random-$seed random every_kind KERNGRAPH_RANDOM_SEED=$seed KERNGRAPH_RANDOM_COUNT=2500"
         done
     done
+    for habit in $(seq 0 5); do
+        echo "habit-$habit stress habits ${S}_HABIT=$habit ${S}_SECONDS=30"
+    done
 }
 
-parts | xargs -L 1 -P 3 sh "$0" --part | tee "$LOGS/summary"
+chosen=$(parts | grep -E "^(${3:-.})") || { echo "no part's name begins with ${3:-}" >&2; exit 2; }
+echo "$chosen" | xargs -L 1 -P 3 sh "$0" --part | tee "$LOGS/summary"
 cut -d ' ' -f 1 "$LOGS/summary" | sort | uniq -c
 ! grep -q '^FAILED' "$LOGS/summary"

@@ -19,8 +19,9 @@ const MIB: u64 = 1 << 20;
 const SIZE_LIMIT: u64 = 40 * MIB;
 /// Marks a folder as ours to replace.
 const MARKER: &str = ".kerngraph-bundle";
-const SCRIPTS: [(&str, &str); 2] = [
+const SCRIPTS: [(&str, &str); 3] = [
     ("test", include_str!("bundle-test.sh")),
+    ("caps", include_str!("bundle-caps.sh")),
     ("stress", include_str!("bundle-stress.sh")),
 ];
 
@@ -164,19 +165,22 @@ mod tests {
         assert!(ensure_replaceable(dir.path()).is_ok());
     }
 
-    /// Runs the bundle's script over shell scripts that stand in for test binaries.
-    fn run_suite(binaries: &[&str]) -> (bool, String) {
+    /// Runs a script of the bundle's over shell scripts that stand in for test binaries. The first is
+    /// the stress tests'.
+    fn run_script(script: &str, args: &[&str], binaries: &[&str]) -> (bool, String) {
         let dir = tempfile::tempdir().unwrap();
         write_scripts(dir.path()).unwrap();
         fs::create_dir(dir.path().join("tests")).unwrap();
         for (index, body) in binaries.iter().enumerate() {
-            let path = dir.path().join(format!("tests/{index}"));
+            let name = format!("tests/kerngraph-test-stress{}", "+".repeat(index));
+            let path = dir.path().join(name);
             fs::write(&path, format!("#!/bin/sh\n{body}\n")).unwrap();
             fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
         }
         let output = Command::new("sh")
-            .arg(dir.path().join("test"))
-            .arg("filter")
+            .arg(dir.path().join(script))
+            .args(args)
+            .current_dir(&dir)
             .env("KERNGRAPH_TEST_TIMEOUT", "2")
             .output()
             .unwrap();
@@ -190,6 +194,7 @@ mod tests {
             echo 'test result: ok. 12 passed; 0 failed; 0 ignored'"#;
         let fails = "echo the reason; echo 'test result: FAILED. 1 passed; 2 failed;'; exit 101";
         let dies_at_exit = "echo 'test result: ok. 1 passed; 0 failed;'; kill -KILL $$";
+        let run_suite = |binaries: &[&str]| run_script("test", &["filter"], binaries);
 
         let (ok, text) = run_suite(&[passes, passes]);
         assert!(ok && text.ends_with("\n24 passed, 0 failed\n"), "{text}");
@@ -198,5 +203,36 @@ mod tests {
         assert!(!ok && text.ends_with("\n14 passed, 5 failed\n"), "{text}");
         assert!(text.contains("the reason"), "{text}");
         assert!(text.contains("timed out"), "{text}");
+    }
+
+    #[test]
+    fn each_cap_counts_the_tests_that_share_the_gpu_and_those_that_do_not() {
+        let fails_at = |cap| {
+            format!(
+                r#"case "$KERNGRAPH_DRIVER_CAP $2" in
+                    "{cap} --skip=gpu_alone") echo 'test result: no. 9 passed; 1 failed;' ;;
+                    *" --skip=gpu_alone") echo 'test result: ok. 10 passed; 0 failed;' ;;
+                    *" gpu_alone") echo 'test result: ok. 2 passed; 0 failed;' ;;
+                esac"#
+            )
+        };
+        assert!(run_script("caps", &["the logs"], &[&fails_at("none")]).0);
+        let counts = "11.4: 12 passed, 0 failed\n12.2: 11 passed, 1 failed\n\
+            12.4: 12 passed, 0 failed\n12.8: 12 passed, 0 failed\n";
+        let outcome = run_script("caps", &["the logs"], &[&fails_at("12.2")]);
+        assert_eq!(outcome, (false, counts.into()));
+    }
+
+    #[test]
+    fn parts_of_the_long_form_can_be_chosen() {
+        let binary = r#"[ "$KERNGRAPH_STRESS_HABIT" != 4 ] && echo 'test result: ok. 1 passed;'"#;
+        let (ok, text) = run_script("stress", &["logs", "60", "habit-[04]"], &[binary]);
+        let mut parts = Vec::from_iter(text.lines().filter(|line| line.contains("habit")));
+        parts.sort_unstable();
+        assert_eq!(
+            (ok, parts),
+            (false, vec!["FAILED habit-4", "passed habit-0"])
+        );
+        assert!(!run_script("stress", &["logs", "60", "no such part"], &[binary]).0);
     }
 }
