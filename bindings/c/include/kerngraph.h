@@ -648,6 +648,8 @@ kg_status kg_buffer_size_at(kg_site at, kg_buffer *buffer, kg_formula **out);
 kg_status kg_buffer_memory_at(kg_site at, kg_buffer *buffer, void **elements, size_t *count);
 
 // Replaces `count` elements from `first` on, after the runs that use them, and waits for that.
+//
+// In every transfer, an array that overlaps the elements themselves is refused.
 kg_status kg_buffer_upload_at(kg_site at,
                               kg_buffer *buffer,
                               size_t first,

@@ -90,15 +90,27 @@ impl kg_buffer {
         Ok(self.memory()?.1.len() / layout(self.ty)?.0 as usize)
     }
 
-    /// The offset and the length in bytes of some elements.
-    fn locate(&self, first: usize, count: usize) -> Result<(usize, usize)> {
+    /// The offset and the length in bytes of some elements, for a transfer to or from the array `name`.
+    fn locate(
+        &self,
+        first: usize,
+        count: usize,
+        (array, name): (*const c_void, &str),
+    ) -> Result<(usize, usize)> {
         let len = self.len()?;
         if first > len || count > len - first {
             return Err(invalid(format!(
                 "{count} elements from {first} on are out of bounds for a buffer of {len}: take fewer"
             )));
         }
-        Ok((bytes_of(self.ty, first)?, bytes_of(self.ty, count)?))
+        let (offset, bytes) = (bytes_of(self.ty, first)?, bytes_of(self.ty, count)?);
+        let own = self.memory()?.1.address() as usize + offset;
+        if array.addr().abs_diff(own) < bytes {
+            return Err(invalid(format!(
+                "`{name}` overlaps the {count} elements of the buffer itself: pass an array of your own"
+            )));
+        }
+        Ok((offset, bytes))
     }
 }
 
@@ -235,6 +247,8 @@ pub extern "C" fn kg_buffer_memory_at(
 }
 
 /// Replaces `count` elements from `first` on, after the runs that use them, and waits for that.
+///
+/// In every transfer, an array that overlaps the elements themselves is refused.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kg_buffer_upload_at(
     at: kg_site,
@@ -245,8 +259,8 @@ pub unsafe extern "C" fn kg_buffer_upload_at(
 ) -> kg_status {
     guard(at, || {
         let buffer = get(buffer, "buffer")?;
-        let (offset, bytes) = buffer.locate(first, count)?;
-        // SAFETY: the caller vouches for the array.
+        let (offset, bytes) = buffer.locate(first, count, (from, "from"))?;
+        // SAFETY: the caller vouches for the array, which the transfer does not write.
         let from = unsafe { items(from.cast(), bytes, "from") }?;
         Ok(buffer.memory()?.1.upload_at(offset, from)?)
     })
@@ -263,8 +277,8 @@ pub unsafe extern "C" fn kg_buffer_download_at(
 ) -> kg_status {
     guard(at, || {
         let buffer = get(buffer, "buffer")?;
-        let (offset, bytes) = buffer.locate(first, count)?;
-        // SAFETY: the caller vouches for the array.
+        let (offset, bytes) = buffer.locate(first, count, (to, "to"))?;
+        // SAFETY: the caller vouches for the array, which the transfer does not read.
         let to = unsafe { room(to.cast(), bytes, "to") }?;
         Ok(buffer.memory()?.1.download_into(offset, to)?)
     })
@@ -287,13 +301,10 @@ pub unsafe extern "C" fn kg_buffer_queue_upload_at(
                 "{count} elements cannot replace {len}: pass all of them"
             )));
         }
-        // SAFETY: the caller vouches for the stream and the array.
-        let (stream, from) = unsafe {
-            (
-                borrowed(device, stream),
-                items(from.cast(), memory.len(), "from")?,
-            )
-        };
+        let (_, bytes) = buffer.locate(0, count, (from, "from"))?;
+        // SAFETY: the caller vouches for the stream and the array, which the transfer does not write.
+        let (stream, from) =
+            unsafe { (borrowed(device, stream), items(from.cast(), bytes, "from")?) };
         Ok(memory.queue_upload(&stream, from)?)
     })
 }

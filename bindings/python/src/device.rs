@@ -235,8 +235,8 @@ impl Buffer {
     }
 
     fn upload(&self, py: Python<'_>, start: usize, address: usize, nbytes: usize) -> PyResult<()> {
-        // SAFETY: the range is that of a NumPy array which the caller holds. Even an empty one has an
-        // address.
+        // SAFETY: the range is that of a NumPy array which the caller holds, and is apart from the
+        // bytes that are replaced. Even an empty one has an address.
         let source = unsafe { std::slice::from_raw_parts(pointer(address), nbytes) };
         blocking(py, || self.0.upload_at(start, source))
     }

@@ -59,6 +59,14 @@ def test_a_layout_that_cannot_be_used_is_refused(reference, wrap, array, reason)
         kg.Graph(reference).fill(wrap(array), 0)
 
 
+@pytest.mark.parametrize("to, source", [(0, 0), (1, 0), (0, 1), (3, 0)])
+def test_a_buffer_takes_its_own_elements_as_numpy_would(reference, to, source):
+    array, expected = np.arange(6), np.arange(6)
+    expected[to : to + 3] = expected[source : source + 3]
+    reference.view(array)[to : to + 3].upload(array[source : source + 3])
+    assert array.tolist() == expected.tolist()
+
+
 def test_read_only_memory_is_not_written_through_a_slot(reference):
     inner, frozen = kg.Graph(reference), np.frombuffer(np.arange(2.0).tobytes())
     source, to = inner.slot("source", 2, float), inner.slot("to", 2, float)

@@ -242,6 +242,10 @@ class Buffer(View):
         except ValueError:
             raise InputError(f"values of shape {array.shape} do not fit {self!r}") from None
         self._follow_frameworks()
+        if abs(array.ctypes.data - self.address) < array.nbytes:
+            # These are its own elements. An empty upload waits for the runs that write them.
+            self._memory.buffer.upload(0, 1, 0)
+            array = array.copy()
         self._memory.buffer.upload(self._offset, array.ctypes.data, array.nbytes)
 
     @property

@@ -29,7 +29,8 @@ impl Device {
     /// # Safety
     /// This GPU's kernels can use the elements at this address until `owner` is dropped. You order
     /// other libraries' work on them with kerngraph's, for instance by
-    /// [launching](crate::Executable::launch) on the same stream.
+    /// [launching](crate::Executable::launch) on the same stream. No reference to them is live while a
+    /// run or a transfer uses them.
     pub unsafe fn borrow_buffer<T: Element>(
         &self,
         elements: *mut T,

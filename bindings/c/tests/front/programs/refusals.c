@@ -53,6 +53,22 @@ static void bad_values(void) {
   FAILS(kg_module_load(device, "nonsense", 8, &module), KG_COMPILE, ".version");
 }
 
+static void transfers_within_a_buffer(void) {
+  kg_buffer *pinned;
+  void *start;
+  size_t count;
+  OK(kg_buffer_pinned(device, NULL, KG_U32, 4, &pinned));
+  OK(kg_buffer_memory(pinned, &start, &count));
+  uint32_t *own = start;
+  REFUSED(kg_buffer_upload(pinned, 1, own, 2), "`from` overlaps the 2 elements");
+  REFUSED(kg_buffer_download(pinned, 0, own + 1, 2), "`to` overlaps the 2 elements");
+  REFUSED(kg_buffer_queue_upload(pinned, NULL, own, count), "`from` overlaps the 4 elements");
+  own[1] = 7;
+  OK(kg_buffer_upload(pinned, 2, own, 2));
+  EXPECT(own[3] == 7);
+  RELEASE(pinned);
+}
+
 static void structs_of_other_versions(void) {
   kg_device *other;
   struct {
@@ -163,6 +179,7 @@ void refusals(kg_device *on, kg_kernel *add) {
   OK(kg_buffer_zeros(device, "x", KG_U32, 1, &x));
   bad_handles();
   bad_values();
+  transfers_within_a_buffer();
   structs_of_other_versions();
   an_ignored_failure_is_not_a_lost_step();
   mistakes_have_their_lines(add);
