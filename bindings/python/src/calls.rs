@@ -3,6 +3,8 @@
 //! Python can keep whatever it is given, so it never gets a reference to a run's host memory. It
 //! gets copies, and those that the step writes are copied back.
 
+use std::num::NonZeroUsize;
+
 use kerngraph as kg;
 use kerngraph::HostArgs;
 use pyo3::IntoPyObjectExt;
@@ -154,29 +156,40 @@ fn copy_back(to: &mut [u8], from: &Bound<'_, PyByteArray>) -> PyResult<()> {
 }
 
 /// What a twin is shown of one launch: the numbers of the arguments that are pointers, and of those
-/// that are scalars; how many ranges the step uses besides; and the function that gets all that.
+/// that are scalars; the size of an element for each pointer, and then for each range that the step
+/// uses besides; and the function that gets all that.
 #[derive(FromPyObject)]
-pub struct Twin(Vec<usize>, Vec<(usize, Type)>, usize, Py<PyAny>);
+pub struct Twin(Vec<usize>, Vec<(usize, Type)>, Vec<NonZeroUsize>, Py<PyAny>);
 
 impl Twin {
     pub fn run(&self, launch: &kg::Twin<'_>) -> kg::Result<()> {
-        let Self(pointers, _, uses, _) = self;
+        let Self(pointers, _, sizes, _) = self;
         let (mut addresses, mut before) = (Vec::new(), Vec::new());
         for &index in pointers {
             addresses.push(launch.value::<u64>(index)?);
             before.push(launch.read::<u8>(index)?);
         }
-        for index in 0..*uses {
+        for index in 0..sizes.len().saturating_sub(pointers.len()) {
             let at = launch.used(index)?;
             addresses.push(at.address);
             before.push(launch.read_at::<u8>(at.address, at.bytes)?);
         }
         let after = Python::attach(|py| self.call(py, launch, &before));
         let after = after.map_err(kg::Error::custom)?;
-        for ((address, before), after) in addresses.into_iter().zip(before).zip(after) {
-            if before != after {
-                launch.write_at(address, &after)?;
+        let ranges = addresses
+            .into_iter()
+            .zip(sizes)
+            .zip(before.iter().zip(&after));
+        for ((address, size), (before, after)) in ranges.filter(|(_, (old, new))| old != new) {
+            // Ranges may overlap, so an element that this copy left alone keeps what another wrote.
+            let mut now = launch.read_at::<u8>(address, before.len())?;
+            let elements = before.chunks(size.get()).zip(after.chunks(size.get()));
+            for (now, (before, after)) in now.chunks_mut(size.get()).zip(elements) {
+                if before != after {
+                    now.iter_mut().zip(after).for_each(|(to, from)| *to = *from);
+                }
             }
+            launch.write_at(address, &now)?;
         }
         Ok(())
     }

@@ -51,6 +51,23 @@ def test_a_built_argument_and_a_variable(device, kernels):
     assert x.numpy().tolist() == [40, 42]
 
 
+@pytest.mark.parametrize("step", ["twin", "capture"])
+def test_no_write_is_lost_through_arrays_that_overlap(reference, step):
+    def work(low, high, whole, tail):
+        low[0], high[1], tail[3] = whole[4], 2, 3
+        low[2], high[0] = 0x100, 0x1
+
+    x, g = np.array([0, 0, 0, 0, 9, 9], "int32"), kg.Graph(reference)
+    args, tail = (kg.write(x[:3]), kg.write(x[2:]), kg.read(x)), kg.update(x[1:])
+    if step == "twin":
+        kernel = reference.twin_kernel(lambda launch, *arrays: work(*arrays, *launch.uses))
+        g.launch(kernel, *args, uses=[tail])
+    else:
+        g.capture(work, *args, tail)
+    g.compile().run()
+    assert x.tolist() == [9, 0, 1, 2, 3, 9]
+
+
 def test_a_twin_gets_its_launch_and_a_struct(reference):
     class Point(ctypes.Structure):
         _fields_ = [("x", ctypes.c_int), ("y", ctypes.c_int)]

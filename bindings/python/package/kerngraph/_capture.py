@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from _kerngraph import native
 
 from . import _audit
@@ -49,6 +51,10 @@ class Pointer:
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         return array_interface(self.address, self.shape, self._dtype, False)
+
+    def _on_host(self) -> memoryview:
+        """Its bytes, on the reference device."""
+        return memoryview((ctypes.c_char * self.nbytes).from_address(self.address))
 
 
 class Capture(Call):
@@ -146,9 +152,7 @@ class Capture(Call):
 
     def _on_cpu(self, pointers: list[Pointer], values: list[Any]) -> None:
         """The function gets copies, but may write the originals by their own names."""
-        before = {
-            at: bytes((ctypes.c_char * at.nbytes).from_address(at.address)) for at in pointers
-        }
+        before = {at: bytes(at._on_host()) for at in pointers}
         copies = [bytearray(before[at]) for at in pointers]
         if self.framework == "numpy":
             super().__call__(copies, values)
@@ -160,4 +164,10 @@ class Capture(Call):
             self.invoke(self.arrange(tensors, values))
         for use, at, data in zip(self.uses, pointers, copies, strict=True):
             if use.writes and data != before[at]:
-                ctypes.memmove(at.address, bytes(data), min(at.nbytes, len(data)))
+                # Ranges may overlap, so only the elements that this copy changed are stored.
+                old, new, now = (
+                    np.frombuffer(buffer, np.uint8).reshape(-1, at._dtype.itemsize)
+                    for buffer in (before[at], data, at._on_host())
+                )
+                changed = (old != new).any(axis=1)
+                now[changed] = new[changed]

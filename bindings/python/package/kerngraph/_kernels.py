@@ -102,7 +102,7 @@ class NativeLaunch:
     shared_bytes: int | native.Size
     cluster: tuple[Any, ...] | None
     cooperative: bool
-    twin: tuple[list[int], list[tuple[int, str]], int, Function] | None = None
+    twin: tuple[list[int], list[tuple[int, str]], list[int], Function] | None = None
 
 
 class _Twin(Call):
@@ -207,5 +207,6 @@ def describe_launch(
     if kernel._twin and scope.device.is_reference:
         twin = _Twin(kernel._twin, [shown for _, shown in both], uses)
         uses += twin.built
-        launch.twin = twin.pointers, twin.scalars, len(uses), scope.weakly(twin)
+        sizes = [use.view._dtype.itemsize for use in twin.uses]
+        launch.twin = twin.pointers, twin.scalars, sizes, scope.weakly(twin)
     return launch
