@@ -3,7 +3,7 @@
 use std::{path::PathBuf, process::Command, sync::Arc};
 
 use kerngraph_driver::{
-    Conditional, Context, DeviceMemory, Driver, Error, Graph, Module, Result, Version,
+    Conditional, Context, DeviceMemory, Driver, Error, Graph, GraphMemory, Module, Result, Version,
 };
 use tempfile::TempDir;
 
@@ -41,7 +41,7 @@ impl Mock {
     }
 
     fn counter(&self, name: &str) -> i32 {
-        // SAFETY: the mock's counters are integers, and only this thread calls into it.
+        // SAFETY: the mock's counters are integers, and no other thread is in it.
         unsafe {
             let library = libloading::Library::new(self.path()).unwrap();
             **library.get::<*const i32>(name.as_bytes()).unwrap()
@@ -251,4 +251,19 @@ fn a_real_binary_loads_whole_and_never_truncated() {
             assert!(matches!(error, Error::InvalidInput(_)), "{len}: {error}");
         }
     }
+}
+
+#[test]
+fn graph_memory_is_not_trimmed_while_another_thread_frees_some() {
+    let mock = Mock::build(&[]);
+    let context = mock.context(None);
+    // SAFETY: the mock only counts the frees.
+    let memory = || unsafe { GraphMemory::new(&context, vec![1..2, 2..3]) };
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..10).for_each(|_| drop(memory())));
+        }
+    });
+    assert_eq!(mock.counter("trims"), 40);
+    assert_eq!(mock.counter("trims_during_frees"), 0);
 }

@@ -8,7 +8,7 @@
 //! The driver joins freed neighbours into one block only if they were freed one after another. So
 //! in a graph with parallel branches all blocks are first taken piece by piece, and freed in a row.
 
-use std::{ops::Range, ptr};
+use std::{ops::Range, ptr, sync::Mutex};
 
 use super::{Content, Dependency, Graph, Item, Node, Survey, exec::Instance};
 use crate::{
@@ -54,7 +54,9 @@ impl Drop for GraphMemory {
     fn drop(&mut self) {
         let (context, ranges) = (self.context.clone(), std::mem::take(&mut self.ranges));
         release(move || {
-            let _entered = context.enter();
+            // Driver 580 can crash in a free of graph memory while another thread trims.
+            static TURN: Mutex<()> = Mutex::new(());
+            let (_turn, _entered) = (TURN.lock(), context.enter());
             for range in ranges {
                 // SAFETY: nothing uses it any more. If the graph never ran, or the library that made
                 // the allocation has freed it, the call fails and does nothing.

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #ifndef VERSION
 #define VERSION 13000
@@ -37,6 +38,7 @@
 
 // What the tests read back.
 int latest_asked, retains, pushes, depth;
+_Atomic int trims, trims_during_frees;
 
 static char context;
 static char messages[1024];
@@ -78,6 +80,21 @@ static int instantiate(void) {
 static int allocate(unsigned long long *address, size_t bytes) {
   *address = 256;
   return !depth ? 201 : bytes == 0 ? 1 : bytes > MEMORY ? 2 : 0;
+}
+
+// A free of address 1 is slow.
+static _Atomic int freeing;
+static int free_memory(unsigned long long address) {
+  freeing++;
+  if (address == 1) usleep(2000);
+  freeing--;
+  return 0;
+}
+
+static int trim(void) {
+  trims++;
+  trims_during_frees += freeing;
+  return 0;
 }
 
 // An address of 0x1000 to 0x6fff is, by its page: this GPU's, another's, a peer's, pinned, and the
@@ -125,7 +142,7 @@ static const struct { const char *name; void *function; } entries[] = {
     {"cuModuleLoadDataEx", load}, {"cuCtxSynchronize", synchronize}, {"cuLogsDumpToMemory", dump},
     {"cuFuncGetAttribute", function_attribute}, {"cuMemHostAlloc", allocate_pinned},
     {"cuGraphInstantiateWithFlags", instantiate}, {"cuGraphExecKernelNodeSetParams", update},
-    {"cuPointerGetAttributes", pointer},
+    {"cuPointerGetAttributes", pointer}, {"cuMemFree", free_memory}, {"cuDeviceGraphMemTrim", trim},
 };
 
 int cuDriverGetVersion(int *version) { *version = VERSION; return VERSION_CODE; }

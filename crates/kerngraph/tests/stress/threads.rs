@@ -84,7 +84,10 @@ impl Shop {
         if adds_to_common {
             adder.add(&mut g, &self.common, 1);
         }
-        let (mut executable, buffer) = (g.compile(device)?, device.zeros(LEN)?);
+        // Graphs that allocate at each launch draw on the same pool as those that are hoisted.
+        let options =
+            Options::default().optimization(Optimization::HoistAllocations, rng.u8(..4) > 0);
+        let (mut executable, buffer) = (g.compile_with(device, &options)?, device.zeros(LEN)?);
         executable.bind(&slot, &buffer)?;
         self.builds.fetch_add(1, Relaxed);
         Ok(Job {
