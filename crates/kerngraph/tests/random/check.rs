@@ -68,6 +68,7 @@ impl Campaign {
     /// Panics with the shortest report if any program fails.
     ///
     /// `KERNGRAPH_RANDOM_SEED` replaces the first seed, and `KERNGRAPH_RANDOM_COUNT` their number.
+    /// `KERNGRAPH_RANDOM_ROUNDS` runs each that often.
     pub fn run(self) -> Seen {
         let number = |name| {
             std::env::var(name)
@@ -75,14 +76,15 @@ impl Campaign {
                 .map(|text| text.parse::<u64>().expect(name))
         };
         let first = number("KERNGRAPH_RANDOM_SEED").unwrap_or(self.seeds.start);
-        let count = number("KERNGRAPH_RANDOM_COUNT").unwrap_or(self.seeds.end - self.seeds.start);
+        let seeds = number("KERNGRAPH_RANDOM_COUNT").unwrap_or(self.seeds.end - self.seeds.start);
+        let count = seeds * number("KERNGRAPH_RANDOM_ROUNDS").unwrap_or(1);
         assert!(self.threads * TOKENS <= JOURNALS);
         let open = |options: &DeviceOptions| {
             let device = options.open().unwrap();
             (Kernels::new(&device).unwrap(), device)
         };
         let devices: Vec<_> = self.devices.iter().map(open).collect();
-        let (campaign, next) = (Arc::new(self), Arc::new(AtomicU64::new(first)));
+        let (campaign, next) = (Arc::new(self), Arc::new(AtomicU64::new(0)));
         let (sender, news) = mpsc::channel();
         // The threads are not scoped, since one that hangs must not keep the failure from being told.
         for thread in 0..campaign.threads {
@@ -99,7 +101,8 @@ impl Campaign {
                 let benches: Vec<_> = benches.collect();
                 let tell = |news| _ = sender.send((thread, news));
                 std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-                    .take_while(|&seed| seed < first + count)
+                    .take_while(|&turn| turn < count)
+                    .map(|turn| first + turn % seeds)
                     .for_each(|seed| tell(campaign.program(seed, &benches, &tell)));
             });
         }
