@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use crate::lower::pad::LEAST_DEPTH;
+pub use crate::lower::pad::ends;
 use crate::program::OriginId;
 
 /// Where a library's work may go, with the reason for a limit: "it holds a host node".
@@ -31,6 +33,8 @@ impl Seat {
 pub struct Form {
     pub seat: Seat,
     pub nodes: u64,
+    /// How many nodes run one after another up to any that ends it, as far as that matters to a plan.
+    pub depth: u32,
     /// For a profile: the names of its nodes, if they can be timed one by one.
     pub parts: Vec<Arc<str>>,
 }
@@ -50,21 +54,26 @@ impl Forms {
 
     /// Notes one capture of a step, and returns whether a plan made before that is out of date.
     ///
-    /// A seat only gets stricter and the first size stands, so that captures which differ do not
-    /// have the graph planned again and again.
+    /// A seat only gets stricter, a depth only less, and the first size stands, so that captures which
+    /// differ do not have the graph planned again and again.
     pub fn learn(
         &mut self,
         origin: OriginId,
         seat: &Seat,
         nodes: usize,
+        depth: u32,
         parts: Option<Vec<Arc<str>>>,
     ) -> bool {
         let mut changed = !self.steps.contains_key(&origin);
         let form = self.steps.entry(origin).or_insert(Form {
             seat: Seat::Anywhere,
             nodes: nodes.max(1) as u64,
+            depth: LEAST_DEPTH,
             parts: Vec::new(),
         });
+        if depth < form.depth {
+            (form.depth, changed) = (depth, true);
+        }
         if let Some(parts) = parts.filter(|parts| *parts != form.parts) {
             (form.parts, changed) = (parts, true);
         }

@@ -202,6 +202,9 @@ impl Printer<'_> {
         match &node.op {
             Op::Step(step) => self.step(node.origin, step),
             Op::Native(step) => self.step(node.origin, step) + " as a node of the driver's",
+            Op::Helper(helper) if matches!(**helper, Helper::Nothing) && node.guard.is_none() => {
+                format!("pad {label}")
+            }
             Op::Helper(helper) => self.helper(label, helper),
             Op::Library(library) => match &library.part {
                 Some(part) => format!("node {} of {label}", part.start),

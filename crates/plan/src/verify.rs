@@ -7,12 +7,12 @@
 //! 4. a programmatic edge is the only edge between, into and out of two kernels, the later of which
 //!    waits, as does one that triggers; and what
 //!    a guard reads before its wait is not written by the kernel that it waits for;
-//! 5. a segment holds nothing for the host, and nothing that the target lacks;
+//! 5. a segment holds nothing for the host, nothing that the target lacks, and no short while node;
 //! 6. the host waits only for segments that signal.
 
 use std::ops::Range;
 
-use crate::lower::variant;
+use crate::lower::{pad::is_deep, variant};
 use crate::plan::{Action, Node, Op, Plan, RegionKind};
 use crate::program::{EVERYTHING, Layout, RootId, Span};
 use crate::step::Work;
@@ -194,8 +194,8 @@ fn placement(layout: &Layout, node: &Node, in_body: bool, require: &mut impl FnM
                 "needs one body that is not empty",
             );
             require(
-                region.kind != RegionKind::While || region.bodies.iter().all(|body| body.len() > 1),
-                "repeats nothing but the kernel that sets its handle",
+                region.kind != RegionKind::While || region.bodies.iter().all(|body| is_deep(body)),
+                "repeats a body that is too short",
             );
         }
         Op::Step(step) if matches!(&step.work, Work::Launch { shape, .. } if shape.cooperative) => {

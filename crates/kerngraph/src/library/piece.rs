@@ -6,7 +6,7 @@ use kerngraph_driver::{
     self as driver, Conditional, Content, Dependency, Edge, GraphMemory, GraphRef, Item,
     PinnedMemory,
 };
-use kerngraph_plan::library::Seat;
+use kerngraph_plan::library::{Seat, ends};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
@@ -107,6 +107,16 @@ impl Piece {
             _ => "join".into(),
         };
         self.items.iter().flatten().map(name).collect()
+    }
+
+    /// How many nodes run one after another up to any that ends it.
+    pub fn depth(&self) -> u32 {
+        let Some(items) = &self.items else { return 1 };
+        let ends = ends(items.iter().map(|item| {
+            let after = item.after.iter().map(|&(from, _)| from);
+            (is_work(item).into(), after)
+        }));
+        ends.into_iter().map(|(_, depth)| depth).min().unwrap_or(0)
     }
 
     /// Adds it after `deps`, and returns the node that ends it. `added` gets the copy of each item.

@@ -119,6 +119,7 @@ impl Shelf {
                     origin,
                     &piece.seat,
                     piece.items.as_ref().map_or(1, Vec::len),
+                    piece.depth(),
                     parts,
                 );
             }
@@ -205,7 +206,7 @@ impl Shelf {
             {
                 let why = error.to_string().replace('\n', "; ");
                 let seat = Seat::Outermost(format!("the driver refuses it there ({why})"));
-                changed |= self.forms.learn(*origin, &seat, 0, None);
+                changed |= self.forms.learn(*origin, &seat, 0, piece.depth(), None);
             }
         }
         self.edition += u64::from(changed);

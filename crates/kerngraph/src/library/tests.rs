@@ -20,7 +20,7 @@ fn plan(driver: (u32, u32), seats: &[Seat]) -> String {
     let mut forms = Forms::default();
     lower(&layout, &[], &Forms::default()).each_library_step(&mut |origin, _| {
         for seat in seats {
-            forms.learn(origin, seat, 1, None);
+            forms.learn(origin, seat, 1, 1, None);
         }
     });
     lower(&layout, &[], &forms).display(&layout).to_string()
@@ -59,4 +59,35 @@ fn the_strictest_seat_of_a_step_stands() {
         Seat::Anywhere,
     ];
     assert_eq!(plan((13, 0), &seats), plan((13, 0), &seats[1..2]));
+}
+
+#[test]
+fn a_loop_is_padded_for_the_shallowest_capture_of_its_step() {
+    let (device, mut g) = (
+        DeviceOptions::reference().open().unwrap(),
+        Graph::new("pads"),
+    );
+    let x = device.zeros::<u32>(1).unwrap();
+    g.while_(x.lt(9), |g| {
+        // SAFETY: it does nothing.
+        unsafe { g.capture("piece", update(&x), |_, _| ()) };
+    });
+    let layout = layout(&g.description, &device.0.target, Passes::all(true)).unwrap();
+    let (first, mut forms) = (lower(&layout, &[], &Forms::default()), Forms::default());
+    for (depth, replans, pads) in [
+        (9, true, 0),
+        (5, false, 0),
+        (2, true, 1),
+        (9, false, 1),
+        (0, true, 3),
+    ] {
+        first.each_library_step(&mut |origin, _| {
+            assert_eq!(
+                forms.learn(origin, &Seat::Anywhere, 9, depth, None),
+                replans
+            );
+        });
+        let plan = lower(&layout, &[], &forms).display(&layout).to_string();
+        assert_eq!(plan.matches(": pad ").count(), pads, "{plan}");
+    }
 }

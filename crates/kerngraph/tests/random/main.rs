@@ -1,7 +1,7 @@
 //! Seeded random programs must give the same bits as their steps run one by one.
 //!
 //! A failure prints its seed, device, options, program and plan. `KERNGRAPH_RANDOM_SEED` and
-//! `KERNGRAPH_RANDOM_COUNT` choose other seeds.
+//! `KERNGRAPH_RANDOM_COUNT` choose other seeds, and `KERNGRAPH_RANDOM_ROUNDS` repeats them.
 
 mod build;
 mod check;
@@ -49,6 +49,7 @@ const FORMS: &[&str] = &[
     "as a node of the driver's",
     ": settle ",
     ": test ",
+    ": pad ",
     "write the results",
     "touch everything",
     ": library(",

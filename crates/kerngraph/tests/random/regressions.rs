@@ -39,15 +39,12 @@ fn conditional_nodes_that_share_nothing_do_not_run_side_by_side() -> Result<()> 
 }
 
 #[test]
-fn a_while_node_holds_more_than_the_kernel_that_sets_its_handle() -> Result<()> {
+fn a_while_node_holds_four_kernels_in_a_row() -> Result<()> {
     let device = DeviceOptions::reference().open()?;
     let mut g = Graph::new("idle");
     g.repeat(65, |_| {}).label("idle");
     let compiled = g.compile_with(&device, &Options::unoptimized())?;
     let plan = compiled.plan().to_string();
-    assert!(
-        plan.contains("1: count up to 1 trip of idle; after 0"),
-        "{plan}"
-    );
+    assert!(plan.contains("3: pad idle; after 2"), "{plan}");
     Ok(())
 }

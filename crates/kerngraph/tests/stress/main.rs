@@ -15,4 +15,5 @@ mod rig;
 mod sanitizer;
 mod scenarios;
 mod shim;
+mod short_loops;
 mod threads;

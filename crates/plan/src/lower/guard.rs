@@ -110,10 +110,12 @@ impl<'a> Flattener<'a> {
         };
         let form = self.forms.get(origin);
         let apart = eager || form.is_some_and(|form| matches!(form.seat, Seat::Apart(_)));
-        let library = |part| {
+        let depth = form.map_or(1, |form| form.depth);
+        let library = |part: Option<_>| {
             Op::Library(Box::new(Library {
                 step: step.clone(),
                 apart,
+                depth: part.as_ref().map_or(depth, |_| depth.min(1)),
                 part,
             }))
         };

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::guard::Flattener;
-use crate::plan::{Guard, Helper, Latch, LoopEnd, Node, Op, RegionKind, Sink, Trips, Unrolling};
+use crate::plan::{Guard, Helper, Latch, LoopEnd, Op, RegionKind, Sink, Trips, Unrolling};
 use crate::program::{CONTROL, Loop, MAILBOX, Span};
 use crate::size::Size;
 use crate::step::{Step, Test};
@@ -155,7 +155,7 @@ impl<'a> Flattener<'a> {
         if copies > 0 {
             let ahead = on_host && guarded;
             let word = on_host.then(|| Span::fixed(MAILBOX, memory.words, 4));
-            let mut body = self.list(|this| {
+            let body = self.list(|this| {
                 let sure = this.copies(
                     l,
                     copies,
@@ -175,11 +175,6 @@ impl<'a> Flattener<'a> {
                     })),
                 );
             });
-            if body.len() == 1 && !on_host {
-                // With driver 580 on a busy H100, a while node whose body is only the kernel that
-                // sets its handle can fault.
-                body.insert(0, Node::new(l.origin, Op::helper(Helper::Nothing)));
-            }
             let setter = |sink| Helper::Latch(Latch { sink, ..latch });
             self.region(
                 l.origin,

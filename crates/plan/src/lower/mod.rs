@@ -8,6 +8,7 @@ mod loops;
 mod means;
 mod order;
 mod overlap;
+pub(crate) mod pad;
 mod reach;
 mod split;
 mod stamp;
@@ -30,6 +31,7 @@ pub fn lower(layout: &Layout, history: &[Vec<u64>], forms: &Forms) -> Plan {
         if layout.has_timers() {
             stamp::fold(layout, &mut segment.nodes, &mut timers.slots);
         }
+        pad::pad(&mut segment.nodes);
         if layout.passes.overlap && layout.target.programmatic_edges() {
             overlap::overlap(layout, &mut segment.nodes);
         }

@@ -176,6 +176,8 @@ pub struct Library {
     pub step: Arc<Step<Span>>,
     /// Only until the split, which turns it into an [`Action`].
     pub apart: bool,
+    /// See [`Form::depth`](crate::library::Form::depth).
+    pub depth: u32,
     /// In a profile: which of the nodes, to be run one after another.
     pub part: Option<Range<usize>>,
 }
