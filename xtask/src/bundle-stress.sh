@@ -31,7 +31,8 @@ S=KERNGRAPH_STRESS
 # A name, a test binary, its filters and its variables.
 parts() {
     echo "endurance stress endurance ${S}_RUNS=1000000"
-    echo "threads-and-compilers stress threads,compiled ${S}_SECONDS=60 ${S}_BUILDS=3 ${S}_SANITIZE=1"
+    echo "threads stress threads ${S}_SECONDS=60"
+    echo "compilers stress compiled ${S}_BUILDS=3 ${S}_SANITIZE=1"
     echo "faults-and-sanitizer stress faults,sanitizer,refusals,each_part"
     for part in $(seq 0 16); do
         echo "failures-$part stress each_call ${S}_FIRST=$part ${S}_STRIDE=17"

@@ -29,11 +29,16 @@ impl DeviceMemory {
     pub fn new(context: &Context, len: usize) -> Result<Self> {
         let (driver, _entered) = (context.driver(), context.enter()?);
         let mut address = 0;
-        let code = match allocation_size(len) {
+        let mut allocate = || match allocation_size(len) {
             // SAFETY: it writes one address.
-            Some(size) => unsafe { status!(driver, cuMemAlloc(&mut address, size)) }?,
-            None => sys::CUDA_ERROR_OUT_OF_MEMORY,
+            Some(size) => unsafe { status!(driver, cuMemAlloc(&mut address, size)) },
+            None => Ok(sys::CUDA_ERROR_OUT_OF_MEMORY),
         };
+        let mut code = allocate()?;
+        if code == sys::CUDA_ERROR_OUT_OF_MEMORY {
+            context.trim_graph_memory();
+            code = allocate()?;
+        }
         if !driver.answer("cuMemAlloc", code, sys::CUDA_ERROR_OUT_OF_MEMORY)? {
             return Err(Error::OutOfMemory {
                 requested: len,

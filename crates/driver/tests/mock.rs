@@ -254,16 +254,34 @@ fn a_real_binary_loads_whole_and_never_truncated() {
 }
 
 #[test]
+fn graph_memory_is_trimmed_only_for_an_allocation_that_needs_it() {
+    let mock = Mock::build(&["POOLED=600"]);
+    let context = mock.context(None);
+    drop(graph_memory(&context));
+    DeviceMemory::new(&context, 400).unwrap();
+    assert_eq!(mock.counter("trims"), 0);
+    DeviceMemory::new(&context, 401).unwrap();
+    assert_eq!(mock.counter("trims"), 1);
+}
+
+#[test]
 fn graph_memory_is_not_trimmed_while_another_thread_frees_some() {
     let mock = Mock::build(&[]);
     let context = mock.context(None);
-    // SAFETY: the mock only counts the frees.
-    let memory = || unsafe { GraphMemory::new(&context, vec![1..2, 2..3]) };
+    let round = |_| {
+        drop(graph_memory(&context));
+        DeviceMemory::new(&context, 1001).unwrap_err();
+    };
     std::thread::scope(|scope| {
         for _ in 0..4 {
-            scope.spawn(|| (0..10).for_each(|_| drop(memory())));
+            scope.spawn(|| (0..10).for_each(round));
         }
     });
     assert_eq!(mock.counter("trims"), 40);
     assert_eq!(mock.counter("trims_during_frees"), 0);
+}
+
+fn graph_memory(context: &Context) -> GraphMemory {
+    // SAFETY: the mock only counts the frees.
+    unsafe { GraphMemory::new(context, vec![1..2, 2..3]) }
 }

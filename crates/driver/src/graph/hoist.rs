@@ -8,15 +8,10 @@
 //! The driver joins freed neighbours into one block only if they were freed one after another. So
 //! in a graph with parallel branches all blocks are first taken piece by piece, and freed in a row.
 
-use std::{ops::Range, ptr, sync::Mutex};
+use std::{ops::Range, ptr};
 
-use super::{Content, Dependency, Graph, Item, Node, Survey, exec::Instance};
-use crate::{
-    Context, Error, Result, Stream, Version,
-    context::{insist_in, report},
-    driver::{call, status},
-    release::{Pause, release},
-};
+use super::{Content, Dependency, Graph, GraphMemory, Item, Node, Survey, exec::Instance};
+use crate::{Error, Result, Stream, Version, driver::call, release::Pause};
 
 /// Allocations this close together are kept by one node, so that padding cannot shift the next.
 const GAP: u64 = 2 << 20;
@@ -24,49 +19,6 @@ const GAP: u64 = 2 << 20;
 const GRAIN: u64 = 512;
 /// How often the addresses that are still missing are asked for.
 const ROUNDS: usize = 3;
-
-/// The allocations that a graph's nodes have made and not freed. Drop it before the graph, whose
-/// addresses they have.
-#[derive(Debug)]
-pub struct GraphMemory {
-    context: Context,
-    ranges: Vec<Range<u64>>,
-}
-
-impl GraphMemory {
-    /// # Safety
-    /// These are allocations of a graph, which nothing uses once the result is dropped.
-    pub unsafe fn new(context: &Context, ranges: Vec<Range<u64>>) -> Self {
-        let context = context.clone();
-        Self { context, ranges }
-    }
-
-    /// The sum of their sizes.
-    pub fn bytes(&self) -> u64 {
-        self.ranges
-            .iter()
-            .map(|range| range.end - range.start)
-            .sum()
-    }
-}
-
-impl Drop for GraphMemory {
-    fn drop(&mut self) {
-        let (context, ranges) = (self.context.clone(), std::mem::take(&mut self.ranges));
-        release(move || {
-            // Driver 580 can crash in a free of graph memory while another thread trims.
-            static TURN: Mutex<()> = Mutex::new(());
-            let (_turn, _entered) = (TURN.lock(), context.enter());
-            for range in ranges {
-                // SAFETY: nothing uses it any more. If the graph never ran, or the library that made
-                // the allocation has freed it, the call fails and does nothing.
-                let _ = unsafe { status!(context.driver(), cuMemFree(range.start)) };
-            }
-            // SAFETY: it gives back only memory that no graph is using.
-            report(unsafe { insist_in!(&context, cuDeviceGraphMemTrim(context.device())) });
-        });
-    }
-}
 
 impl Graph {
     /// Hoists the allocations of a graph that has only kernels, copies, fills and memory nodes, and
@@ -309,7 +261,7 @@ fn missing(used: &[Range<u64>], kept: &[Range<u64>]) -> Vec<Range<u64>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{DeviceMemory, Driver};
+    use crate::{Context, DeviceMemory, Driver};
 
     #[test]
     fn near_ranges_are_joined_unless_a_live_one_lies_between() {

@@ -7,6 +7,7 @@ mod build;
 mod capture;
 mod exec;
 mod hoist;
+mod pool;
 mod survey;
 mod transfer;
 mod transplant;
@@ -21,7 +22,7 @@ use std::{
 pub use build::{Conditional, ConditionalHandle, GraphRef};
 pub use capture::Capture;
 pub use exec::GraphExec;
-pub use hoist::GraphMemory;
+pub use pool::GraphMemory;
 pub use survey::{Content, Edge, Item, KernelNode, Survey};
 
 use crate::{

@@ -28,6 +28,10 @@
 #ifndef FAULT_CODE
 #define FAULT_CODE 700
 #endif
+// How much of MEMORY the pool of graphs holds until it is trimmed.
+#ifndef POOLED
+#define POOLED 0
+#endif
 #ifndef MEMORY
 #define MEMORY 1000
 #endif
@@ -37,7 +41,8 @@
 #endif
 
 // What the tests read back.
-int latest_asked, retains, pushes, depth;
+int latest_asked, retains, pushes;
+_Thread_local int depth;
 _Atomic int trims, trims_during_frees;
 
 static char context;
@@ -79,7 +84,7 @@ static int instantiate(void) {
 
 static int allocate(unsigned long long *address, size_t bytes) {
   *address = 256;
-  return !depth ? 201 : bytes == 0 ? 1 : bytes > MEMORY ? 2 : 0;
+  return !depth ? 201 : bytes == 0 ? 1 : bytes > MEMORY - (trims ? 0 : POOLED) ? 2 : 0;
 }
 
 // A free of address 1 is slow.

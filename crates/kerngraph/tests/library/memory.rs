@@ -15,6 +15,7 @@ on_gpu!(
     random_allocation_patterns_are_hoisted,
     unfreed_allocations_live_as_long_as_the_executable,
     cached_captures_keep_to_their_budget,
+    running_out_of_memory_empties_the_pool,
     an_unfreed_allocation_inside_a_freed_one_is_no_obstacle,
 );
 
@@ -86,6 +87,8 @@ fn a_thousand_rounds_leave_device_memory_flat(rig: &'static Rig) -> Result<()> {
             rig.accumulate(&mut g, &result, &norm);
             rig.run(&g)?;
         }
+        let pooled = rig.graph_memory()? - held(rig)?;
+        assert!(pooled <= 128 * MIB, "{pooled} bytes are not used again");
         Ok((held(rig)?, rig.context.mem_get_info()?.0 as u64))
     };
     let course = [10].into_iter().chain([100; 10]).map(rounds);
@@ -236,5 +239,18 @@ fn cached_captures_keep_to_their_budget(rig: &'static Rig) -> Result<()> {
     }
     assert_eq!(x.download()?, [f64::from(1 << 30)]);
     assert!(held(rig)? - before <= (256 + 32) * MIB);
+    Ok(())
+}
+
+fn running_out_of_memory_empties_the_pool(rig: &'static Rig) -> Result<()> {
+    let (before, mut g, x) = (held(rig)?, Graph::new("pooled"), rig.number(1.0)?);
+    capture(&mut g, plain(), update(&x), |stream, x| {
+        rig.queue_doubling(stream, x)
+    });
+    let executable = rig.run(&g)?;
+    assert!(rig.graph_memory()? > before);
+    drop(executable);
+    assert!(rig.device.zeros::<u8>(1 << 40).is_err());
+    assert_eq!(rig.graph_memory()?, before);
     Ok(())
 }

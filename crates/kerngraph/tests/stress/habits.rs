@@ -26,7 +26,7 @@ enum Habit {
     WhileNode,
     /// Launches a round ahead of the one that the host waits for.
     HostLoop,
-    /// Hoists allocations, and trims the memory when they go.
+    /// Hoists allocations, and frees them.
     Hoist,
 }
 

@@ -100,8 +100,11 @@ impl Book {
         let failure = self.failure?;
         let first = failure.call == name && failure.after + 1 == *count;
         let later = self.has_failed && failure.lasts && !name.ends_with("Current");
+        // Memory that has run out is asked for once more.
+        let again = (failure.call, name, failure.code) == ("cuMemAlloc", "cuMemAlloc", 2)
+            && failure.after + 2 == *count;
         self.has_failed |= first;
-        (first || later).then_some(failure.code)
+        (first || again || later).then_some(failure.code)
     }
 
     fn end(&mut self, name: &'static str, handle: u64) {
