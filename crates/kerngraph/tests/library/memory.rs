@@ -28,6 +28,11 @@ fn held(rig: &Rig) -> Result<u64> {
     rig.graph_memory()
 }
 
+/// Returns how much the pool held unused.
+fn empty_the_pool(rig: &Rig) -> Result<u64> {
+    Ok(rig.graph_memory()? - held(rig)?)
+}
+
 fn dot_handle(rig: &Rig) -> Result<Arc<CudaBlas>> {
     let handle = CudaBlas::new(rig.context.default_stream())?;
     handle.set_pointer_mode(blas::cublasPointerMode_t::CUBLAS_POINTER_MODE_DEVICE)?;
@@ -87,18 +92,17 @@ fn a_thousand_rounds_leave_device_memory_flat(rig: &'static Rig) -> Result<()> {
             rig.accumulate(&mut g, &result, &norm);
             rig.run(&g)?;
         }
-        let pooled = rig.graph_memory()? - held(rig)?;
-        assert!(pooled <= 128 * MIB, "{pooled} bytes are not used again");
-        Ok((held(rig)?, rig.context.mem_get_info()?.0 as u64))
+        let pooled = empty_the_pool(rig)?;
+        Ok((held(rig)?, rig.context.mem_get_info()?.0 as u64, pooled))
     };
+    println!("other tests left {} MiB", empty_the_pool(rig)? / MIB);
     let course = [10].into_iter().chain([100; 10]).map(rounds);
     let course = course.collect::<Result<Vec<_>>>()?;
     let (before, after) = (course[0], course[10]);
     assert_eq!(result.download()?, [1010.0 * 65536.0]);
-    assert!(
-        after.0 == before.0 && after.1 + 2 * MIB >= before.1,
-        "held and free: {course:?}"
-    );
+    println!("held, free and pooled: {course:?}");
+    assert!(after.0 == before.0 && after.1 + 2 * MIB >= before.1);
+    assert!(course.iter().all(|&(.., pooled)| pooled <= 128 * MIB));
     Ok(())
 }
 
