@@ -41,6 +41,7 @@ parts() {
             echo "random-$seed random every_kind KERNGRAPH_RANDOM_SEED=$seed KERNGRAPH_RANDOM_COUNT=2500"
         done
     done
+    echo "scratch stress scratch ${S}_SECONDS=30"
     echo "short-loops stress short_loops ${S}_SECONDS=30"
     for habit in $(seq 0 5); do
         echo "habit-$habit stress habits ${S}_HABIT=$habit ${S}_SECONDS=30"

@@ -72,7 +72,7 @@ impl Habit {
                 let staged = g.temp::<u32>("staged", LEN);
                 match self {
                     Self::Rebuild => copies(g, device, amount, [&staged, x]),
-                    _ => relay(g, device, CaptureOptions::default(), [&staged, x]),
+                    _ => _ = relay(g, device, CaptureOptions::default(), [&staged, x]),
                 }
                 chain(g, &staged);
                 g.copy(x, &staged);

@@ -14,6 +14,7 @@ mod refusals;
 mod rig;
 mod sanitizer;
 mod scenarios;
+mod scratch;
 mod shim;
 mod short_loops;
 mod threads;

@@ -1,6 +1,7 @@
 //! The kernels and the library work that the tests share.
 
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use cudarc::driver::{result, sys};
@@ -58,7 +59,15 @@ impl Adder {
 }
 
 /// A library step that copies by way of memory from `cuMemAllocAsync`. The mock's does nothing.
-pub fn relay(g: &mut Graph, device: &Device, options: CaptureOptions, [to, from]: [&View<u32>; 2]) {
+/// Each capture leaves that memory's address in the result.
+pub fn relay(
+    g: &mut Graph,
+    device: &Device,
+    options: CaptureOptions,
+    [to, from]: [&View<u32>; 2],
+) -> Arc<AtomicU64> {
+    let address = Arc::new(AtomicU64::new(0));
+    let told = address.clone();
     let (on_host, mock) = (device.is_reference(), device.name().is_empty());
     let enqueue = move |stream: &Stream, (to, from): (*mut [u32], *const [u32])| -> Result<()> {
         let (stream, bytes) = (stream.raw().cast(), 4 * to.len());
@@ -69,6 +78,7 @@ pub fn relay(g: &mut Graph, device: &Device, options: CaptureOptions, [to, from]
                 to.copy_from(from, bytes);
             } else if !mock {
                 let scratch = result::malloc_async(stream, bytes)?;
+                told.store(scratch, Ordering::Relaxed);
                 sys::cuMemcpyAsync(scratch, from as u64, bytes, stream).result()?;
                 sys::cuMemcpyAsync(to as u64, scratch, bytes, stream).result()?;
                 result::free_async(scratch, stream)?;
@@ -78,6 +88,7 @@ pub fn relay(g: &mut Graph, device: &Device, options: CaptureOptions, [to, from]
     };
     // SAFETY: it touches the two declared ranges, and memory of its own.
     unsafe { g.capture_with("relay", options, (write(to), read(from)), enqueue) };
+    address
 }
 
 /// The bytes that this process holds for the allocation nodes of its graphs.
