@@ -65,3 +65,106 @@ impl Context {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Driver, Graph, GraphExec, Stream, driver::call, sys};
+
+    /// A graph that allocates a word, frees it and allocates it for good, as a hoisted one does.
+    struct Keeper {
+        memory: GraphMemory,
+        executable: GraphExec,
+        stream: Stream,
+    }
+
+    impl Keeper {
+        fn new(context: &Context) -> Self {
+            let (driver, graph) = (context.driver(), Graph::new(context).unwrap());
+            let mut params = sys::CUDA_MEM_ALLOC_NODE_PARAMS {
+                bytesize: 4,
+                ..Default::default()
+            };
+            params.poolProps.allocType = sys::CU_MEM_ALLOCATION_TYPE_PINNED;
+            params.poolProps.location.type_ = sys::CU_MEM_LOCATION_TYPE_DEVICE;
+            let mut after = Vec::new();
+            for allocates in [true, false, true] {
+                // SAFETY: there are `count` handles, and the free follows its allocation.
+                let node = graph.root().add(&after, |node, first, count| unsafe {
+                    match allocates {
+                        true => call!(
+                            driver,
+                            cuGraphAddMemAllocNode(node, graph.raw, first, count, &mut params)
+                        ),
+                        false => call!(
+                            driver,
+                            cuGraphAddMemFreeNode(node, graph.raw, first, count, params.dptr)
+                        ),
+                    }
+                });
+                after = vec![node.unwrap().into()];
+            }
+            let word = params.dptr..params.dptr + 4;
+            Self {
+                // SAFETY: it is the graph's, and is used only through this value.
+                memory: unsafe { GraphMemory::new(context, vec![word]) },
+                executable: graph.instantiate().unwrap(),
+                stream: Stream::new(context).unwrap(),
+            }
+        }
+
+        /// Uploads the graph, or launches it, and waits.
+        fn advance(&self, launch: bool) {
+            match launch {
+                // SAFETY: it has only memory nodes.
+                true => unsafe { self.executable.launch(&self.stream) }.unwrap(),
+                false => self.executable.upload(&self.stream).unwrap(),
+            }
+            self.stream.synchronize().unwrap();
+        }
+    }
+
+    /// Whether each launched graph's word keeps a mark of its own.
+    fn are_apart(keepers: &[Keeper]) -> bool {
+        for (keeper, mark) in keepers.iter().zip(1..) {
+            let address = keeper.memory.ranges[0].start;
+            // SAFETY: the launch has made the word.
+            unsafe { keeper.stream.memset8(address, mark, 1) }.unwrap();
+            keeper.stream.synchronize().unwrap();
+        }
+        keepers.iter().zip(1..).all(|(keeper, mark)| {
+            let (address, mut found) = (keeper.memory.ranges[0].start, 0_u8);
+            let host = (&raw mut found).expose_provenance() as u64;
+            // SAFETY: the word is live, and `found` outlasts the wait.
+            unsafe { keeper.stream.copy(host, address, 1) }.unwrap();
+            keeper.stream.synchronize().unwrap();
+            found == mark
+        })
+    }
+
+    /// One thread makes the calls in each order in which two hoisting threads can.
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn live_allocations_stay_apart_in_each_order_of_uploads_and_launches() {
+        let context = Context::new(&Driver::load(None).unwrap(), 0).unwrap();
+        let _entered = context.enter().unwrap();
+        let mut shared = Vec::new();
+        // A graph's first turn is its upload, and its second is its launch.
+        for order in [[0, 0, 1, 1], [0, 1, 0, 1], [0, 1, 1, 0]] {
+            for dropped in [0, 1] {
+                let mut keepers = vec![Keeper::new(&context), Keeper::new(&context)];
+                for (turn, &at) in order.iter().enumerate() {
+                    keepers[at].advance(order[..turn].contains(&at));
+                }
+                let at_first = are_apart(&keepers);
+                // A later graph is given what one of the two has freed.
+                keepers[dropped] = Keeper::new(&context);
+                keepers[dropped].advance(false);
+                keepers[dropped].advance(true);
+                let apart = (at_first, are_apart(&keepers));
+                shared.extend((apart != (true, true)).then_some((order, dropped, apart)));
+            }
+        }
+        assert_eq!(shared, [], "(order, dropped, apart at first and later)");
+    }
+}
