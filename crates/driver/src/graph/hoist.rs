@@ -114,7 +114,11 @@ impl Graph {
     }
 
     /// Frees allocations of ours, one after another.
-    fn add_frees(&self, tips: &mut Vec<Dependency>, ranges: &[Range<u64>]) -> Result<()> {
+    pub(super) fn add_frees(
+        &self,
+        tips: &mut Vec<Dependency>,
+        ranges: &[Range<u64>],
+    ) -> Result<()> {
         for range in ranges {
             let node = self.root().add(tips, |node, first, count| {
                 // SAFETY: there are `count` handles, and the address is one that we allocate.
@@ -261,7 +265,28 @@ fn missing(used: &[Range<u64>], kept: &[Range<u64>]) -> Vec<Range<u64>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Context, DeviceMemory, Driver};
+    use crate::{Context, DeviceMemory, Driver, sys};
+
+    impl Graph {
+        /// Allocates 4 bytes after `tips`, and returns where they lie.
+        pub(crate) fn add_word(&self, tips: &mut Vec<Dependency>) -> Range<u64> {
+            let mut params = sys::CUDA_MEM_ALLOC_NODE_PARAMS {
+                bytesize: 4,
+                ..Default::default()
+            };
+            params.poolProps.allocType = sys::CU_MEM_ALLOCATION_TYPE_PINNED;
+            params.poolProps.location.type_ = sys::CU_MEM_LOCATION_TYPE_DEVICE;
+            // SAFETY: there are `count` handles, and the parameters point to nothing.
+            let node = self.root().add(tips, |node, first, count| unsafe {
+                call!(
+                    self.context.driver(),
+                    cuGraphAddMemAllocNode(node, self.raw, first, count, &mut params)
+                )
+            });
+            *tips = vec![node.unwrap().into()];
+            params.dptr..params.dptr + 4
+        }
+    }
 
     #[test]
     fn near_ranges_are_joined_unless_a_live_one_lies_between() {
@@ -300,34 +325,16 @@ mod tests {
             Stream::new(&context).unwrap(),
             Graph::new(&context).unwrap(),
         );
-        let (driver, result) = (context.driver(), DeviceMemory::new(&context, 4).unwrap());
-        let mut params = crate::sys::CUDA_MEM_ALLOC_NODE_PARAMS {
-            bytesize: 4,
-            ..Default::default()
-        };
-        params.poolProps.allocType = crate::sys::CU_MEM_ALLOCATION_TYPE_PINNED;
-        params.poolProps.location.type_ = crate::sys::CU_MEM_LOCATION_TYPE_DEVICE;
-        let (root, mut got) = (graph.root(), 0_u32);
+        let result = DeviceMemory::new(&context, 4).unwrap();
+        let (root, mut tips, mut got) = (graph.root(), Vec::new(), 0_u32);
+        let word = graph.add_word(&mut tips);
         // SAFETY: each node follows the one before, and touches 4 bytes of memory that is live then.
         unsafe {
-            let allocate = |node, first, count| {
-                call!(
-                    driver,
-                    cuGraphAddMemAllocNode(node, graph.raw, first, count, &mut params)
-                )
-            };
-            let node = root.add(&[], allocate).unwrap();
-            let node = root.add_fill(&[node.into()], params.dptr, 7, 4, 1).unwrap();
+            let node = root.add_fill(&tips, word.start, 7, 4, 1).unwrap();
             let node = root
-                .add_copy(&[node.into()], result.address(), params.dptr, 4)
+                .add_copy(&[node.into()], result.address(), word.start, 4)
                 .unwrap();
-            let free = |node, first, count| {
-                call!(
-                    driver,
-                    cuGraphAddMemFreeNode(node, graph.raw, first, count, params.dptr)
-                )
-            };
-            root.add(&[node.into()], free).unwrap();
+            graph.add_frees(&mut vec![node.into()], &[word]).unwrap();
 
             assert!(
                 graph

@@ -69,7 +69,7 @@ impl Context {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Driver, Graph, GraphExec, Stream, driver::call, sys};
+    use crate::{Driver, Graph, GraphExec, Stream};
 
     /// A graph that allocates a word, frees it and allocates it for good, as a hoisted one does.
     struct Keeper {
@@ -80,31 +80,10 @@ mod tests {
 
     impl Keeper {
         fn new(context: &Context) -> Self {
-            let (driver, graph) = (context.driver(), Graph::new(context).unwrap());
-            let mut params = sys::CUDA_MEM_ALLOC_NODE_PARAMS {
-                bytesize: 4,
-                ..Default::default()
-            };
-            params.poolProps.allocType = sys::CU_MEM_ALLOCATION_TYPE_PINNED;
-            params.poolProps.location.type_ = sys::CU_MEM_LOCATION_TYPE_DEVICE;
-            let mut after = Vec::new();
-            for allocates in [true, false, true] {
-                // SAFETY: there are `count` handles, and the free follows its allocation.
-                let node = graph.root().add(&after, |node, first, count| unsafe {
-                    match allocates {
-                        true => call!(
-                            driver,
-                            cuGraphAddMemAllocNode(node, graph.raw, first, count, &mut params)
-                        ),
-                        false => call!(
-                            driver,
-                            cuGraphAddMemFreeNode(node, graph.raw, first, count, params.dptr)
-                        ),
-                    }
-                });
-                after = vec![node.unwrap().into()];
-            }
-            let word = params.dptr..params.dptr + 4;
+            let (graph, mut tips) = (Graph::new(context).unwrap(), Vec::new());
+            let freed = graph.add_word(&mut tips);
+            graph.add_frees(&mut tips, &[freed]).unwrap();
+            let word = graph.add_word(&mut tips);
             Self {
                 // SAFETY: it is the graph's, and is used only through this value.
                 memory: unsafe { GraphMemory::new(context, vec![word]) },

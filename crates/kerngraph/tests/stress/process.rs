@@ -160,12 +160,16 @@ impl Child {
 }
 
 /// Runs `each` for all cases side by side. The threads have the test's name, as [`Child`] needs.
-pub fn side_by_side<T: Send>(cases: impl IntoIterator<Item = T>, each: impl Fn(T) + Sync) {
+pub fn side_by_side<T: Send, R: Send>(
+    cases: impl IntoIterator<Item = T>,
+    each: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
     let (test, each) = (thread::current(), &each);
     thread::scope(|scope| {
-        for case in cases {
+        let threads = Vec::from_iter(cases.into_iter().map(|case| {
             let named = thread::Builder::new().name(test.name().unwrap().into());
-            named.spawn_scoped(scope, move || each(case)).unwrap();
-        }
-    });
+            named.spawn_scoped(scope, move || each(case)).unwrap()
+        }));
+        Vec::from_iter(threads.into_iter().map(|thread| thread.join().unwrap()))
+    })
 }

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use kerngraph::*;
 use kerngraph_driver::{self as driver, Context, Driver};
 
-use crate::process::{Child, setting};
+use crate::process::{Child, setting, side_by_side};
 use crate::rig::relay;
 
 /// How many executables each thread keeps, and goes on checking.
@@ -80,13 +80,10 @@ fn repeat(device: &Device, hoist: bool, time: Duration) -> Result<u64> {
 fn repeat_all(device: Device) -> Result<()> {
     let (device, time) = (&device, Duration::from_secs(setting("SECONDS", 2) as u64));
     let (hoisting, others) = (setting("HOISTING", 4), setting("NOT_HOISTING", 2));
-    let made: Result<u64> = std::thread::scope(|scope| {
-        let spawn = |at| scope.spawn(move || repeat(device, at < hoisting, time));
-        let threads = Vec::from_iter((0..hoisting + others).map(spawn));
-        let made = threads.into_iter().map(|thread| thread.join().unwrap());
-        made.sum()
+    let made = side_by_side(0..hoisting + others, |at| {
+        repeat(device, at < hoisting, time)
     });
-    println!("{} executables", made?);
+    println!("{} executables", made.into_iter().sum::<Result<u64>>()?);
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use kerngraph::*;
 
-use crate::process::{Child, setting};
+use crate::process::{Child, setting, side_by_side};
 use crate::rig::{Adder, relay};
 
 #[derive(Clone, Copy, Debug)]
@@ -61,12 +61,11 @@ fn repeat(device: &Device, body: Body, blocks: usize, time: Duration) -> Result<
 fn repeat_all(device: Device, blocks: [usize; 2]) -> Result<()> {
     let (device, time) = (&device, Duration::from_secs(setting("SECONDS", 2) as u64));
     let bodies = [Body::Empty, Body::OneKernel, Body::Branches];
-    let runs: Result<u64> = std::thread::scope(|scope| {
-        let spawn = |body| blocks.map(|n| scope.spawn(move || repeat(device, body, n, time)));
-        let threads = bodies.map(spawn).into_iter().flatten();
-        threads.map(|thread| thread.join().unwrap()).sum()
-    });
-    println!("{} runs", runs?);
+    let cases = bodies
+        .into_iter()
+        .flat_map(|body| blocks.map(|n| (body, n)));
+    let runs = side_by_side(cases, |(body, n)| repeat(device, body, n, time));
+    println!("{} runs", runs.into_iter().sum::<Result<u64>>()?);
     Ok(())
 }
 
