@@ -281,7 +281,19 @@ fn graph_memory_is_not_trimmed_while_another_thread_frees_some() {
     assert_eq!(mock.counter("trims_during_frees"), 0);
 }
 
+#[test]
+fn an_executable_is_destroyed_only_after_its_allocations_are_freed() {
+    let mock = Mock::build(&[]);
+    let context = mock.context(None);
+    let memory = graph_memory(&context);
+    assert_eq!(mock.counter("destroyed"), 0);
+    drop(memory);
+    assert_eq!(mock.counter("destroyed"), 1);
+    assert_eq!(mock.counter("frees_after_destroy"), 0);
+}
+
 fn graph_memory(context: &Context) -> GraphMemory {
+    let executable = Graph::new(context).unwrap().instantiate().unwrap();
     // SAFETY: the mock only counts the frees.
-    unsafe { GraphMemory::new(context, vec![1..2, 2..3]) }
+    unsafe { GraphMemory::new(&executable, vec![1..2, 2..3]) }
 }

@@ -1,6 +1,6 @@
 //! Launching a graph, and changing its nodes between launches.
 
-use std::ptr;
+use std::{ptr, sync::Arc};
 
 use super::{Graph, Node, transfer};
 use crate::{
@@ -13,18 +13,21 @@ use crate::{
 /// A graph that is ready to launch. A change affects only later launches.
 #[derive(Debug)]
 pub struct GraphExec {
-    pub(super) instance: Instance,
+    /// The [`GraphMemory`](super::GraphMemory) that it has allocated keeps it too.
+    pub(super) instance: Arc<Instance>,
     pub(super) graph: Graph,
 }
 
 #[derive(Debug)]
 pub(super) struct Instance {
-    context: Context,
+    pub context: Context,
     pub raw: sys::CUgraphExec,
 }
 
-// SAFETY: an executable may be used from any thread, one at a time, and the type is not `Sync`.
+// SAFETY: an executable may be used from any thread, one at a time.
 unsafe impl Send for Instance {}
+// SAFETY: a shared one is used only by its one `GraphExec`, which is not `Sync`, and by the last drop.
+unsafe impl Sync for Instance {}
 
 impl Instance {
     pub fn new(graph: &Graph, flags: u32) -> Result<Self> {
@@ -46,7 +49,7 @@ impl GraphExec {
             true => sys::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY,
             false => 0,
         };
-        let instance = Instance::new(&graph, flags | priorities)?;
+        let instance = Arc::new(Instance::new(&graph, flags | priorities)?);
         Ok(Self { instance, graph })
     }
 

@@ -8,7 +8,7 @@
 //! The driver joins freed neighbours into one block only if they were freed one after another. So
 //! in a graph with parallel branches all blocks are first taken piece by piece, and freed in a row.
 
-use std::{ops::Range, ptr};
+use std::{ops::Range, ptr, sync::Arc};
 
 use super::{Content, Dependency, Graph, GraphMemory, Item, Node, Survey, exec::Instance};
 use crate::{Error, Result, Stream, Version, driver::call, release::Pause};
@@ -24,8 +24,8 @@ impl Graph {
     /// Hoists the allocations of a graph that has only kernels, copies, fills and memory nodes, and
     /// waits for that on `stream` (11.6). None of its work runs.
     ///
-    /// After the inner error the graph still does what it did, and can be instantiated. After the
-    /// outer one it can only be dropped.
+    /// The result holds the graph's one executable. After the inner error the graph still does what
+    /// it did, and can be instantiated. After the outer one it can only be dropped.
     pub fn hoist(&self, survey: &Survey, stream: &Stream) -> Result<Result<GraphMemory>> {
         self.hoist_in(survey, stream, ROUNDS)
     }
@@ -75,9 +75,9 @@ impl Graph {
             self.run_without_work(survey, stream)
         })();
         match outcome {
-            Ok(waited) => {
-                // SAFETY: the launch has made them, and the caller keeps the result while they are in use.
-                let memory = unsafe { GraphMemory::new(&self.context, kept) };
+            Ok((maker, waited)) => {
+                let (maker, ranges) = (Arc::new(maker), kept);
+                let memory = GraphMemory { maker, ranges };
                 waited.map(|()| Ok(memory))
             }
             Err(error) => {
@@ -161,7 +161,7 @@ impl Graph {
     }
 
     /// The inner result is that of the wait: by then the allocations have been made.
-    fn run_without_work(&self, survey: &Survey, stream: &Stream) -> Result<Result<()>> {
+    fn run_without_work(&self, survey: &Survey, stream: &Stream) -> Result<(Instance, Result<()>)> {
         let (driver, instance) = (self.context.driver(), Instance::new(self, 0)?);
         for item in &survey.items {
             if !matches!(
@@ -182,7 +182,8 @@ impl Graph {
         // SAFETY: the handles are live, and only memory nodes are left to run.
         unsafe { call!(driver, cuGraphLaunch(instance.raw, stream.raw)) }?;
         // SAFETY: the stream is live.
-        Ok(unsafe { call!(driver, cuStreamSynchronize(stream.raw)) })
+        let waited = unsafe { call!(driver, cuStreamSynchronize(stream.raw)) };
+        Ok((instance, waited))
     }
 }
 

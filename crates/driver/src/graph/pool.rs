@@ -3,9 +3,16 @@
 //! Driver 580 can crash in a free of such memory while another thread trims that pool. Our own calls
 //! take turns, but other libraries' cannot be made to, so the pool is trimmed only when memory has
 //! run out.
+//!
+//! It can also give a live allocation's memory to another graph, once the executable that made the
+//! allocation is destroyed. So that executable is kept until the allocation has been freed.
 
-use std::{ops::Range, sync::Mutex};
+use std::{
+    ops::Range,
+    sync::{Arc, Mutex},
+};
 
+use super::{GraphExec, exec::Instance};
 use crate::{
     Context,
     context::{insist_in, report},
@@ -19,35 +26,33 @@ static TURN: Mutex<()> = Mutex::new(());
 /// addresses they have.
 #[derive(Debug)]
 pub struct GraphMemory {
-    context: Context,
-    ranges: Vec<Range<u64>>,
+    pub(super) maker: Arc<Instance>,
+    pub(super) ranges: Vec<Range<u64>>,
 }
 
 impl GraphMemory {
     /// # Safety
-    /// These are allocations of a graph, which nothing uses once the result is dropped.
-    pub unsafe fn new(context: &Context, ranges: Vec<Range<u64>>) -> Self {
-        let context = context.clone();
-        Self { context, ranges }
+    /// These are allocations that `maker` makes, and nothing uses them once the result is dropped.
+    pub unsafe fn new(maker: &GraphExec, ranges: Vec<Range<u64>>) -> Self {
+        let maker = maker.instance.clone();
+        Self { maker, ranges }
     }
 
-    /// The sum of their sizes.
-    pub fn bytes(&self) -> u64 {
-        self.ranges
-            .iter()
-            .map(|range| range.end - range.start)
-            .sum()
+    /// Where they lie.
+    pub fn ranges(&self) -> &[Range<u64>] {
+        &self.ranges
     }
 }
 
 impl Drop for GraphMemory {
     fn drop(&mut self) {
-        let (context, ranges) = (self.context.clone(), std::mem::take(&mut self.ranges));
+        let (maker, ranges) = (self.maker.clone(), std::mem::take(&mut self.ranges));
         release(move || {
+            let context = &maker.context;
             let (_turn, _entered) = (TURN.lock(), context.enter());
             for range in ranges {
-                // SAFETY: nothing uses it any more. If the graph never ran, or the library that made
-                // the allocation has freed it, the call fails and does nothing.
+                // SAFETY: nothing uses it any more. If the library that made the allocation has freed
+                // it, the call fails and does nothing.
                 let _ = unsafe { status!(context.driver(), cuMemFree(range.start)) };
             }
         });
@@ -69,7 +74,7 @@ impl Context {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Driver, Graph, GraphExec, Stream};
+    use crate::{Driver, Graph, Stream};
 
     /// A graph that allocates a word, frees it and allocates it for good, as a hoisted one does.
     struct Keeper {
@@ -84,10 +89,11 @@ mod tests {
             let freed = graph.add_word(&mut tips);
             graph.add_frees(&mut tips, &[freed]).unwrap();
             let word = graph.add_word(&mut tips);
+            let executable = graph.instantiate().unwrap();
             Self {
                 // SAFETY: it is the graph's, and is used only through this value.
-                memory: unsafe { GraphMemory::new(context, vec![word]) },
-                executable: graph.instantiate().unwrap(),
+                memory: unsafe { GraphMemory::new(&executable, vec![word]) },
+                executable,
                 stream: Stream::new(context).unwrap(),
             }
         }

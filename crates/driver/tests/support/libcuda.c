@@ -43,7 +43,7 @@
 // What the tests read back.
 int latest_asked, retains, pushes;
 _Thread_local int depth;
-_Atomic int trims, trims_during_frees;
+_Atomic int trims, trims_during_frees, destroyed, frees_after_destroy;
 
 static char context;
 static char messages[1024];
@@ -91,10 +91,13 @@ static int allocate(unsigned long long *address, size_t bytes) {
 static _Atomic int freeing;
 static int free_memory(unsigned long long address) {
   freeing++;
+  frees_after_destroy += destroyed > 0;
   if (address == 1) usleep(2000);
   freeing--;
   return 0;
 }
+
+static int destroy(void) { destroyed++; return 0; }
 
 static int trim(void) {
   trims++;
@@ -148,6 +151,7 @@ static const struct { const char *name; void *function; } entries[] = {
     {"cuFuncGetAttribute", function_attribute}, {"cuMemHostAlloc", allocate_pinned},
     {"cuGraphInstantiateWithFlags", instantiate}, {"cuGraphExecKernelNodeSetParams", update},
     {"cuPointerGetAttributes", pointer}, {"cuMemFree", free_memory}, {"cuDeviceGraphMemTrim", trim},
+    {"cuGraphExecDestroy", destroy},
 };
 
 int cuDriverGetVersion(int *version) { *version = VERSION; return VERSION_CODE; }

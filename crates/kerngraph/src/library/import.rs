@@ -28,7 +28,8 @@ impl Device {
     ///
     /// The driver cannot copy a graph with allocation or conditional nodes. Such a one runs as a
     /// segment of its own, and you cannot instantiate it while the result lives;
-    /// [`adopt`](Self::adopt) does better with allocations.
+    /// [`adopt`](Self::adopt) does better with allocations. What its runs leave unfreed lives as long
+    /// as the result and the graphs and executables that use it.
     ///
     /// # Errors
     /// The graph has a copy that the [`Pageable`] policy refuses, or frees memory that it did not

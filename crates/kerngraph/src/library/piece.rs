@@ -1,6 +1,7 @@
 //! One native graph of a library's, ready to go into ours.
 
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use kerngraph_driver::{
     self as driver, Conditional, Content, Dependency, Edge, GraphMemory, GraphRef, Item,
@@ -29,15 +30,19 @@ pub(crate) struct Piece {
 
 #[derive(Debug)]
 pub(crate) struct Source {
-    pub(super) memory: Option<GraphMemory>,
-    pub(super) native: Mutex<Native>,
-    pub(super) _snapshots: Vec<PinnedMemory>,
+    /// The device memory that it holds.
+    pub bytes: u64,
+    memory: OnceLock<GraphMemory>,
+    native: Mutex<Native>,
+    _snapshots: Vec<PinnedMemory>,
 }
 
 #[derive(Debug)]
 pub(super) enum Native {
     Graph(driver::Graph),
-    Apart(driver::GraphExec),
+    /// With what a launch leaves unfreed. Until the first, those may be live for an imported
+    /// graph's owner.
+    Apart(driver::GraphExec, Vec<Range<u64>>),
 }
 
 pub(super) fn is_work(item: &Item) -> bool {
@@ -84,11 +89,22 @@ pub(super) fn contract(items: &[Item], chosen: impl Fn(&Item) -> bool) -> Vec<It
 }
 
 impl Source {
-    /// The device memory that it holds.
-    pub fn bytes(&self) -> u64 {
-        self.memory
-            .as_ref()
-            .map_or(0, |memory| memory.bytes().next_multiple_of(GRAPH_MEMORY))
+    pub(super) fn new(
+        native: Native,
+        hoisted: Option<GraphMemory>,
+        snapshots: Vec<PinnedMemory>,
+    ) -> Self {
+        let held = match &native {
+            Native::Graph(_) => hoisted.as_ref().map_or(&[][..], GraphMemory::ranges),
+            Native::Apart(_, unfreed) => unfreed,
+        };
+        let bytes: u64 = held.iter().map(|range| range.end - range.start).sum();
+        Self {
+            bytes: bytes.next_multiple_of(GRAPH_MEMORY),
+            memory: hoisted.map_or_else(OnceLock::new, OnceLock::from),
+            native: Mutex::new(native),
+            _snapshots: snapshots,
+        }
     }
 }
 
@@ -128,7 +144,7 @@ impl Piece {
         &self,
         to: GraphRef<'_>,
         deps: &[Dependency],
-        part: Option<std::ops::Range<usize>>,
+        part: Option<Range<usize>>,
         added: &mut Vec<(usize, driver::Node)>,
     ) -> driver::Result<driver::Node> {
         let Native::Graph(source) = &*self.source.native.lock() else {
@@ -242,9 +258,15 @@ impl Piece {
     /// # Safety
     /// The stream orders it against all that conflicts, and it outlives the launch.
     pub unsafe fn launch(&self, stream: &driver::Stream) -> driver::Result<()> {
-        if let Native::Apart(executable) = &*self.source.native.lock() {
+        if let Native::Apart(executable, unfreed) = &*self.source.native.lock() {
             // SAFETY: the caller vouches for its place.
-            return unsafe { executable.launch(stream) };
+            unsafe { executable.launch(stream) }?;
+            if !unfreed.is_empty() {
+                // SAFETY: the launch makes them, and the source outlives all launches.
+                let made = || unsafe { GraphMemory::new(executable, unfreed.clone()) };
+                self.source.memory.get_or_init(made);
+            }
+            return Ok(());
         }
         // Another capture of the same step had to run apart, so the plan says that all do.
         let mut alone = self.alone.lock();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kerngraph_driver::{self as driver, Content, GraphMemory, Item, PinnedMemory, Survey};
+use kerngraph_driver::{self as driver, Content, Item, PinnedMemory, Survey};
 use kerngraph_plan::library::Seat;
 use kerngraph_plan::placement::{NodeKind, Place};
 use kerngraph_plan::problem::Fault;
@@ -150,22 +150,16 @@ impl Raw {
                 )
             }
             Err(why) => {
-                // SAFETY: they are the graph's, and the source outlives all runs of it.
-                let memory = (leaks && self.graph.is_owned())
-                    .then(|| unsafe { GraphMemory::new(context, unfreed) });
+                let executable = self.graph.instantiate_freeing().ours()?;
                 (
                     Seat::Apart(why),
                     None,
-                    memory,
-                    Native::Apart(self.graph.instantiate_freeing().ours()?),
+                    None,
+                    Native::Apart(executable, unfreed),
                 )
             }
         };
-        let source = Arc::new(Source {
-            memory,
-            native: Mutex::new(native),
-            _snapshots: self.snapshots,
-        });
+        let source = Arc::new(Source::new(native, memory, self.snapshots));
         Ok(Piece {
             seat,
             items,

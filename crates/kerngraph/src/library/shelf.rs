@@ -245,7 +245,7 @@ impl Shelf {
         let (mut bytes, mut counted) = (0, HashSet::new());
         let mut fits = |(at, (_, (piece, _))): &(usize, (_, &(Arc<Piece>, u64)))| {
             bytes += if counted.insert(Arc::as_ptr(&piece.source)) {
-                piece.source.bytes()
+                piece.source.bytes
             } else {
                 0
             };

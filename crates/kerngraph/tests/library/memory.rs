@@ -14,6 +14,7 @@ on_gpu!(
     a_thousand_rounds_leave_device_memory_flat,
     random_allocation_patterns_are_hoisted,
     unfreed_allocations_live_as_long_as_the_executable,
+    an_import_frees_only_what_its_own_runs_leave,
     cached_captures_keep_to_their_budget,
     running_out_of_memory_empties_the_pool,
     an_unfreed_allocation_inside_a_freed_one_is_no_obstacle,
@@ -205,6 +206,31 @@ fn unfreed_allocations_live_as_long_as_the_executable(rig: &'static Rig) -> Resu
         drop(executable);
         assert_eq!(held(rig)?, before);
     }
+    Ok(())
+}
+
+fn an_import_frees_only_what_its_own_runs_leave(rig: &'static Rig) -> Result<()> {
+    let (before, x, mut left) = (held(rig)?, rig.number(1.0)?, 0);
+    let graph = rig.native(|stream| {
+        left = allocate(stream, 8)?;
+        rig.queue(stream, "twice", &[left, x.address(), 1])?;
+        copy(stream, x.address(), left, 8)
+    })?;
+    // SAFETY: the graph is live, and this thread's.
+    let import = || unsafe { rig.device.import(graph.0.cast(), plain()) };
+    graph.run()?;
+    drop(import()?);
+    // SAFETY: nothing uses it. The call fails if the import has freed it.
+    unsafe { cudarc::driver::sys::cuMemFree_v2(left) }.result()?;
+
+    let mut g = Graph::new("imported");
+    // SAFETY: the graph touches only `x`, and memory of its own.
+    unsafe { g.import("theirs", &import()?) }.uses(update(&x));
+    let mut executable = rig.run(&g)?;
+    executable.run()?;
+    assert!(held(rig)? > before);
+    drop((g, executable));
+    assert_eq!((x.download()?, held(rig)?), (vec![8.0], before));
     Ok(())
 }
 

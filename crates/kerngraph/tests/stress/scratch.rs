@@ -15,8 +15,8 @@ use crate::rig::relay;
 /// How many executables each thread keeps, and goes on checking.
 const KEPT: usize = 3;
 
-/// An executable that has run, and the address and the mark of each lane's scratch memory.
-type Marked = (Executable, [(u64, u32); 2]);
+/// An executable that has run, and the address and the mark of each scratch word that outlives a run.
+type Marked = (Executable, Vec<(u64, u32)>);
 
 fn mark(device: &Device, hoist: bool) -> Result<Marked> {
     static NEXT: AtomicU32 = AtomicU32::new(1);
@@ -42,11 +42,18 @@ fn mark(device: &Device, hoist: bool) -> Result<Marked> {
     let places = [0, 1].map(|at| (addresses[at].load(Ordering::Relaxed), marks[at]));
     let found = to.download()?;
     ensure!(found == marks, "{found:x?} came through {places:x?}");
-    Ok((executable, places))
+    let lives = hoist && !device.is_reference() && device.driver_version() >= (11, 6);
+    Ok((executable, if lives { places.into() } else { Vec::new() }))
+}
+
+/// A stream that can read any address. The reference device has none, and no marks that live.
+fn reader(device: &Device) -> Result<Option<driver::Stream>> {
+    let open = || driver::Stream::new(&Context::new(&Driver::load(None)?, 0)?);
+    Ok((!device.is_reference()).then(open).transpose()?)
 }
 
 fn check(kept: &VecDeque<Marked>, stream: &driver::Stream) -> Result<()> {
-    let places = Vec::from_iter(kept.iter().flat_map(|(_, places)| *places));
+    let places = Vec::from_iter(kept.iter().flat_map(|(_, places)| places.clone()));
     for &(address, mark) in &places {
         let mut found = 0_u32;
         // SAFETY: the hoisted word lives as long as its executable, and `found` outlasts the wait.
@@ -62,10 +69,7 @@ fn check(kept: &VecDeque<Marked>, stream: &driver::Stream) -> Result<()> {
 
 /// Returns the number of executables.
 fn repeat(device: &Device, hoist: bool, time: Duration) -> Result<u64> {
-    // Memory that is not hoisted is gone after the run, so only the run's result is checked.
-    let lives = hoist && !device.is_reference() && device.driver_version() >= (11, 6);
-    let stream = lives.then(|| driver::Stream::new(&Context::new(&Driver::load(None)?, 0)?));
-    let stream = stream.transpose()?;
+    let stream = reader(device)?;
     let (start, mut kept, mut made) = (Instant::now(), VecDeque::new(), 0);
     while made <= KEPT as u64 || start.elapsed() < time {
         kept.truncate(KEPT - 1);
@@ -87,9 +91,34 @@ fn repeat_all(device: Device) -> Result<()> {
     Ok(())
 }
 
+/// Makes, runs and drops executables of both kinds in a random order.
+fn shuffle(device: Device) -> Result<()> {
+    let stream = reader(&device)?;
+    // It begins as `docs/shared_allocation.cu` does: the second executable takes the memory that
+    // the first has freed, and the third gets the addresses of the first.
+    let mut kept = VecDeque::from([mark(&device, false)?, mark(&device, true)?]);
+    let (mut rng, mut dropped, mut hoist) = (fastrand::Rng::with_seed(1), 0, true);
+    for _ in 0..300 {
+        kept.remove(dropped);
+        kept.push_back(mark(&device, hoist)?);
+        stream.iter().try_for_each(|stream| check(&kept, stream))?;
+        let again = rng.usize(..kept.len());
+        kept[again].0.run()?;
+        (dropped, hoist) = (rng.usize(..2 * KEPT), rng.bool());
+    }
+    Ok(())
+}
+
 #[test]
 fn on_the_reference_device() {
-    Child::new("scratch").run(|| repeat_all(Device::reference()));
+    Child::new("threads").run(|| repeat_all(Device::reference()));
+    Child::new("one thread").run(|| shuffle(Device::reference()));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn in_any_order_on_one_thread() {
+    Child::new("scratch").run(|| shuffle(Device::cuda(0)?));
 }
 
 #[test]
