@@ -4,8 +4,8 @@
 //   nvcc -o shared_allocation shared_allocation.cu
 //   ./shared_allocation destroy|keep
 //
-// Three graphs each allocate a word and leave it live. With `destroy`, the second one's executable
-// goes before its allocation does.
+// Three graphs each allocate a word and leave it live, on streams of their own. With `destroy`, the
+// second one's executable goes before its allocation does.
 #include <cuda_runtime.h>
 
 #include <cstdio>
@@ -21,6 +21,7 @@ void check(cudaError_t error) {
 struct Word {
   cudaGraph_t graph;
   cudaGraphExec_t executable;
+  cudaStream_t stream;
   void *address;
 
   Word() {
@@ -29,6 +30,7 @@ struct Word {
     allocation.poolProps.location.type = cudaMemLocationTypeDevice;
     allocation.bytesize = sizeof(int);
     cudaGraphNode_t node;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     check(cudaGraphCreate(&graph, 0));
     check(cudaGraphAddMemAllocNode(&node, graph, nullptr, 0, &allocation));
     check(cudaGraphInstantiate(&executable, graph));
@@ -36,9 +38,9 @@ struct Word {
   }
 
   void allocate_and_write(int value) {
-    check(cudaGraphLaunch(executable, nullptr));
-    check(cudaMemcpy(address, &value, sizeof value, cudaMemcpyHostToDevice));
-    check(cudaDeviceSynchronize());
+    check(cudaGraphLaunch(executable, stream));
+    check(cudaMemcpyAsync(address, &value, sizeof value, cudaMemcpyHostToDevice, stream));
+    check(cudaStreamSynchronize(stream));
   }
 };
 

@@ -94,8 +94,6 @@ fn repeat_all(device: Device) -> Result<()> {
 /// Makes, runs and drops executables of both kinds in a random order.
 fn shuffle(device: Device) -> Result<()> {
     let stream = reader(&device)?;
-    // It begins as `docs/shared_allocation.cu` does: the second executable takes the memory that
-    // the first has freed, and the third gets the addresses of the first.
     let mut kept = VecDeque::from([mark(&device, false)?, mark(&device, true)?]);
     let (mut rng, mut dropped, mut hoist) = (fastrand::Rng::with_seed(1), 0, true);
     for _ in 0..300 {
