@@ -31,12 +31,20 @@ fn held(behind: Behind) -> Result<Held> {
     Ok(held)
 }
 
-fn settles_at(before: &Held, behind: Behind) -> Result<()> {
+/// What is held as soon as that is `enough`, or else after a second.
+fn held_once(behind: Behind, enough: impl Fn(&Held) -> bool) -> Result<Held> {
     let start = Instant::now();
-    while held(behind)? != *before && start.elapsed() < 50 * SETTLING {
+    loop {
+        let now = held(behind)?;
+        if enough(&now) || start.elapsed() > 50 * SETTLING {
+            return Ok(now);
+        }
         sleep(Duration::from_millis(1));
     }
-    let after = held(behind)?;
+}
+
+fn settles_at(before: &Held, behind: Behind) -> Result<()> {
+    let after = held_once(behind, |now| now == before)?;
     ensure!(after == *before, "it leaks: {after:?}, not {before:?}");
     Ok(())
 }
@@ -70,11 +78,15 @@ fn calls_of(
 ) -> Result<BTreeMap<&'static str, usize>> {
     // The first time also makes the streams that lanes keep for good.
     for _ in 0..2 {
-        sleep(SETTLING);
         book().arm(None);
         scenario(&Trial::new(behind), device)?;
+        // On a busy GPU, freeing what an export held can take much longer than the sleep.
+        let owed = ["cuMemFree", "cuMemFreeHost", "cuCtxPopCurrent"];
+        let is_idle = |now: &Held| !owed.iter().any(|call| now.contains_key(call));
+        let left = held_once(behind, is_idle)?;
+        ensure!(is_idle(&left), "it leaks with no failure: {left:?}");
+        sleep(SETTLING);
     }
-    sleep(SETTLING);
     Ok(book().calls.clone())
 }
 
