@@ -11,6 +11,7 @@
 pub mod check;
 pub mod describe;
 mod dot;
+pub mod features;
 pub mod flow;
 pub mod launch;
 mod layout;
