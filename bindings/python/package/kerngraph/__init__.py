@@ -19,7 +19,6 @@ loops and branches into the fastest form that the driver can hold.
 from _kerngraph import native as _native
 
 from ._calls import HostDecision, on_host
-from ._capture import Pointer
 from ._device import Device, Residency
 from ._errors import (
     BusyError,
@@ -38,6 +37,7 @@ from ._errors import (
 from ._executable import Executable, Exported, Run
 from ._graph import Graph
 from ._kernels import Built, Kernel, Launch, Module
+from ._pointer import Pointer
 from ._probe import Probe, Samples
 from ._sizes import Param, Size
 from ._streams import Stream

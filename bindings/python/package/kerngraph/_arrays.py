@@ -6,7 +6,7 @@ import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +14,8 @@ from _kerngraph import native
 
 from ._dtypes import DType, dtype_of
 from ._errors import InputError
+from ._handle import DeviceHandle
 from ._views import Buffer, Memory
-
-if TYPE_CHECKING:
-    from ._device import Device
 
 # DLPack's numbers for devices and for element types.
 _CPU, _CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
@@ -43,7 +41,7 @@ class _Layout:
     owner: object
 
 
-def borrow(device: Device, array: Any) -> Buffer:
+def borrow(device: DeviceHandle, array: Any) -> Buffer:
     framework = _framework_of(array)
     layout = _layout_of(device, array, framework)
     _check(layout)
@@ -73,7 +71,7 @@ def _framework_of(array: object) -> str | None:
     return None
 
 
-def _layout_of(device: Device, array: Any, framework: str | None) -> _Layout:
+def _layout_of(device: DeviceHandle, array: Any, framework: str | None) -> _Layout:
     if framework == "numpy":
         where, dtype = array.ctypes.data, dtype_of(array.dtype)
         return _Layout(
@@ -102,7 +100,7 @@ def _layout_of(device: Device, array: Any, framework: str | None) -> _Layout:
     )
 
 
-def _from_dlpack(device: Device, array: Any, framework: str | None) -> _Layout:
+def _from_dlpack(device: DeviceHandle, array: Any, framework: str | None) -> _Layout:
     place, ordinal = array.__dlpack_device__()
     _check_place(device, place, ordinal)
     on_host = place in (_CPU, _PINNED)
@@ -130,7 +128,7 @@ def _from_dlpack(device: Device, array: Any, framework: str | None) -> _Layout:
     return _Layout(where, shape, in_bytes, dtype, read_only, on_host, capsule)
 
 
-def _check_place(device: Device, place: int, ordinal: int) -> None:
+def _check_place(device: DeviceHandle, place: int, ordinal: int) -> None:
     if place not in (_CPU, _CUDA, _PINNED, _MANAGED):
         raise InputError(f"the array is on a device of DLPack type {place}: move it to a CUDA GPU")
     if device.is_reference and place in (_CUDA, _MANAGED):

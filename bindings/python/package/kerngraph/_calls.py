@@ -10,20 +10,18 @@ import operator
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from _kerngraph import native
 
-from ._arrays import PageableError
+from ._arrays import PageableError, borrow
 from ._errors import InputError
+from ._handle import DeviceHandle
 from ._sizes import Param
 from ._views import Access, View, require_writable
-
-if TYPE_CHECKING:
-    from ._device import Device
 
 Function = Callable[..., Any]
 
@@ -52,7 +50,7 @@ class Use:
 class Scope:
     """Borrows the arrays of a graph or a launch, and keeps all that those need."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: DeviceHandle) -> None:
         self.device = device
         self.kept: dict[int, object] = {}
         self.written: set[tuple[int, int]] = set()
@@ -67,7 +65,7 @@ class Scope:
         return lambda *args: alive(*args) if (alive := reference()) else None
 
     def view(self, target: Any, writes: bool = False) -> View:
-        view = target if isinstance(target, View) else self.device.view(target)
+        view = target if isinstance(target, View) else borrow(self.device, target)
         if view._slot and writes:
             view._slot.written = True
         if view._memory:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import importlib
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +17,9 @@ from . import _audit
 from ._calls import Call, Function, Use
 from ._errors import InputError
 from ._frameworks import CuPy, Torch
+from ._handle import DeviceHandle
+from ._pointer import Pointer
 from ._streams import active_cupy, active_torch
-from ._views import array_interface
-
-if TYPE_CHECKING:
-    from ._device import Device
 
 # Recording changes state that is the whole process's.
 _RECORDING = threading.RLock()
@@ -39,30 +36,12 @@ class Library:
     allow_default_stream: bool = False
 
 
-class Pointer:
-    """An argument of a "raw" step, valid during that call. It has the CUDA array interface."""
-
-    def __init__(self, use: Use, address: int, nbytes: int) -> None:
-        self.address, self.nbytes = address, nbytes
-        self.shape: tuple[int, ...] = use.view._shape_for(nbytes)
-        self.dtype = use.view.dtype
-        self._dtype = use.view._dtype
-
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        return array_interface(self.address, self.shape, self._dtype, False)
-
-    def _on_host(self) -> memoryview:
-        """Its bytes, on the reference device."""
-        return memoryview((ctypes.c_char * self.nbytes).from_address(self.address))
-
-
 class Capture(Call):
     """The step's `uses` come after its arguments, and the function is not given them."""
 
     def __init__(
         self,
-        device: Device,
+        device: DeviceHandle,
         function: Function,
         args: list[Any],
         uses: list[Use],
@@ -105,7 +84,7 @@ class Capture(Call):
 
     def __call__(self, memory: list[Any], values: list[Any], *more: Any) -> None:
         stream, capturing = more
-        pointers = [Pointer(use, *place) for use, place in zip(self.uses, memory, strict=True)]
+        pointers = [Pointer(use.view, *place) for use, place in zip(self.uses, memory, strict=True)]
         if self.device.is_reference and self.framework != "raw":
             return self._on_cpu(pointers, values)
         with contextlib.ExitStack() as stack:

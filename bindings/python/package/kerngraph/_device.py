@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from ._arrays import borrow
 from ._calls import Function, Scope
 from ._dtypes import dtype_of, natural
 from ._errors import InputError, expect
+from ._handle import DeviceHandle
 from ._kernels import Kernel, Module, Sides, describe_launch
 from ._probe import Probe
 from ._streams import Stream, on_stream
@@ -39,16 +39,14 @@ def _words(given: Iterable[Any], what: str) -> list[str]:
     return [os.fspath(word) for word in given]
 
 
-class Device:
+class Device(DeviceHandle):
     """A GPU, or the reference device that stands in for one: from `cuda` or `reference`."""
 
     def __init__(self, ordinal: int | None, driver_cap: tuple[int, int] | None, seed: int) -> None:
         if driver_cap is not None:
             major, minor = (natural(part, "a part of `driver_cap`", 32) for part in driver_cap)
             driver_cap = major, minor
-        self._native = native.Device(ordinal, driver_cap, natural(seed, "`seed`", 64))
-        self._ordinal = ordinal
-        self._borrowed: weakref.WeakValueDictionary[object, Memory] = weakref.WeakValueDictionary()
+        super().__init__(native.Device(ordinal, driver_cap, natural(seed, "`seed`", 64)), ordinal)
 
     @classmethod
     def cuda(cls, ordinal: int = 0, *, driver_cap: tuple[int, int] | None = None) -> Device:
@@ -70,11 +68,6 @@ class Device:
     def name(self) -> str:
         """The GPU's product name, or "the reference executor"."""
         return self._native.facts()[0]
-
-    @property
-    def is_reference(self) -> bool:
-        """Whether it is a reference device."""
-        return self._ordinal is None
 
     @property
     def driver_version(self) -> tuple[int, int]:

@@ -13,15 +13,13 @@ import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ._audit import no_cupy_random_state
 from ._dtypes import DTYPES
 from ._errors import Refusal
+from ._pointer import Pointer
 from ._views import array_interface
-
-if TYPE_CHECKING:
-    from ._capture import Pointer
 
 
 class _TorchPool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,10 @@ from _kerngraph import native
 from ._calls import Call, Function, Scope, Use
 from ._dtypes import DTYPES, DType, dtype_of, natural
 from ._errors import InputError, expect
+from ._handle import DeviceHandle
 from ._probe import Probe
 from ._sizes import Param, Size, count, operand
 from ._views import Access, Buffer, Memory
-
-if TYPE_CHECKING:
-    from ._device import Device
 
 Sides = int | Size | Sequence[int | Size]
 
@@ -45,7 +43,7 @@ class Kernel:
 class Module:
     """Kernels and their variables, from `Device.compile` or `Device.load`."""
 
-    def __init__(self, device: Device, module: native.Module) -> None:
+    def __init__(self, device: DeviceHandle, module: native.Module) -> None:
         self._device, self._native = device, module
 
     def kernel(

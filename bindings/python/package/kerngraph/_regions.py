@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from _kerngraph import native
 
 from ._calls import Choice, HostDecision, Scope, Test, host_items
 from ._dtypes import DTYPES, natural
 from ._errors import GraphError, InputError, Mistake, at_step, caller
+from ._handle import DeviceHandle
 from ._sizes import Size, count
 from ._views import Buffer, Condition, View
-
-if TYPE_CHECKING:
-    from ._device import Device
 
 Block = AbstractContextManager[None]
 
@@ -64,7 +62,7 @@ class _Region:
 
 
 class Regions:
-    def __init__(self, device: Device, name: str) -> None:
+    def __init__(self, device: DeviceHandle, name: str) -> None:
         self._scope = Scope(device)
         self._native = native.Graph(name, *caller())
         self._open: list[_Region] = []

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from _kerngraph import native
 
 from ._dtypes import natural
-
-if TYPE_CHECKING:
-    from ._device import Device
+from ._handle import DeviceHandle
 
 T = TypeVar("T")
 
@@ -19,7 +17,7 @@ T = TypeVar("T")
 class Stream:
     """A queue on a device, from `Device.stream`. It does not wait for the default stream."""
 
-    def __init__(self, device: Device, stream: native.Stream) -> None:
+    def __init__(self, device: DeviceHandle, stream: native.Stream) -> None:
         self._device, self._native = device, stream
 
     @property
@@ -52,7 +50,7 @@ def active_cupy() -> Any:
     return sys.modules.get("cupy")
 
 
-def current_streams(device: Device) -> list[int]:
+def current_streams(device: DeviceHandle) -> list[int]:
     if device.is_reference:
         return []
     torch, cupy, streams = active_torch(), active_cupy(), []
@@ -63,12 +61,12 @@ def current_streams(device: Device) -> list[int]:
     return list(dict.fromkeys(streams))
 
 
-def wait_for_frameworks(device: Device) -> None:
+def wait_for_frameworks(device: DeviceHandle) -> None:
     for stream in current_streams(device):
         device._native.synchronize(stream)
 
 
-def on_stream(device: Device, stream: Any, queue: Callable[[int], T]) -> T:
+def on_stream(device: DeviceHandle, stream: Any, queue: Callable[[int], T]) -> T:
     """Has work queued on the given stream, or else in order with each framework's current one."""
     if stream is not None:
         return queue(handle_of(stream))
@@ -82,7 +80,7 @@ def on_stream(device: Device, stream: Any, queue: Callable[[int], T]) -> T:
         _follow(device, others[0], first)
 
 
-def _follow(device: Device, later: int, earlier: int) -> None:
+def _follow(device: DeviceHandle, later: int, earlier: int) -> None:
     cuda = active_cupy().cuda
     with cuda.Device(device._ordinal):
         event = cuda.Event(disable_timing=True)

@@ -15,11 +15,9 @@ from _kerngraph import native
 
 from ._dtypes import DType, dtype_of, natural
 from ._errors import InputError
+from ._handle import DeviceHandle
 from ._sizes import Size, count, operand
 from ._streams import wait_for_frameworks
-
-if TYPE_CHECKING:
-    from ._device import Device
 
 Shape = tuple[Any, ...]
 
@@ -28,7 +26,7 @@ Shape = tuple[Any, ...]
 class Memory:
     """An allocation of ours, or another library's array."""
 
-    device: Device
+    device: DeviceHandle
     buffer: native.Buffer
     # The array that it was borrowed from, and that array's framework.
     source: object = None
