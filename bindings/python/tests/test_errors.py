@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import time
 import traceback
 
 import numpy as np
@@ -88,6 +89,23 @@ def test_a_comparison_that_numpy_has_already_made_is_no_condition(reference):
     assert not flag[0]
 
 
+def test_boolean_conditions_are_checked_in_linear_time(reference):
+    def seconds(count):
+        g = kg.Graph(reference)
+        for flag in np.ones((count, 2), bool)[:, :1]:
+            g.fill(flag, True)
+            inside(g.if_(flag), lambda: None)
+        # The last condition is refused, so `compile` ends right after this check.
+        inside(g.if_(np.ones(1, bool)), lambda: None)
+        started = time.process_time()
+        with pytest.raises(kg.GraphError, match="cannot change"):
+            g.compile()
+        return time.process_time() - started
+
+    # Comparing each condition with each write takes over 3 s.
+    assert seconds(8000) < 0.5
+
+
 def test_a_region_needs_its_with(reference):
     g = kg.Graph(reference)
     line = next_line()
@@ -116,6 +134,7 @@ BAD = {
     "only `case`": lambda d, g, x: inside(g.switch(x[0]), lambda: g.fill(x, 0)),
     "rising order": lambda d, g, x: cases(g, x, 1, 1),
     "to 1023": lambda d, g, x: cases(g, x, 10**9),
+    "case 1024 is too large": lambda d, g, x: cases(g, x, 1023, 1024),
     "before this block has ended": lambda d, g, x: inside(g.repeat(1), g.compile),
     "out of bounds": lambda d, g, x: x[2:5],
     "out of bounds for": lambda d, g, x: x[-5],

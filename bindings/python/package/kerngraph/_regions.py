@@ -13,6 +13,7 @@ from ._calls import Choice, HostDecision, Scope, Test, host_items
 from ._dtypes import DTYPES, natural
 from ._errors import GraphError, InputError, Mistake, at_step, caller
 from ._handle import DeviceHandle
+from ._ranges import AddressSet
 from ._sizes import Size, count
 from ._views import Buffer, Condition, View
 
@@ -108,9 +109,14 @@ class Regions:
         switch = self._open[-1] if self._open else None
         if switch is None or switch.kind != "switch":
             raise GraphError("`case` must be directly inside the block of a `switch`")
-        if not switch.last_case < natural(number, "the case") < _MOST_CASES:
+        if natural(number, "the case") >= _MOST_CASES:
             raise InputError(
-                f"case {number} must be from {switch.last_case + 1} to {_MOST_CASES - 1}: "
+                f"case {number} is too large: the cases of a switch are numbered from 0 to "
+                f"{_MOST_CASES - 1}, so map the selector to that range, or nest two switches"
+            )
+        if number <= switch.last_case:
+            raise InputError(
+                f"case {number} comes after case {switch.last_case}: "
                 "write each case once, in rising order"
             )
 
@@ -259,9 +265,9 @@ class Regions:
 
     def _check_flags(self) -> None:
         """`tensor > 0` is a new array that never changes, and a loop on it would never end."""
+        written = AddressSet(self._scope.written)
         for address, where in self._flags.items():
-            written = self._scope.written
-            if not any(start <= address < start + nbytes for start, nbytes in written):
+            if not written.covers(address):
                 message = "no step declares that it writes this condition, so it cannot change"
                 advice = (
                     "`array > 0` is worked out once: write `device.view(array) > 0`. For a flag "
