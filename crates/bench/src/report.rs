@@ -1,5 +1,6 @@
 //! A case's line in the table, or in JSON.
 
+use kerngraph_plan::table;
 use serde_json::json;
 
 use crate::cases::{Case, Outcome};
@@ -13,8 +14,9 @@ pub fn heading(device: &str) -> String {
     format!("{device}\n{columns}")
 }
 
-fn row([case, baseline, ours, unit, ratio, bar, goal, met]: [&str; 8]) -> String {
-    format!("{case:<13} {baseline:>9} {ours:>9}  {unit:<13} {ratio:>6} {bar:>6} {goal:>5}  {met}")
+/// The widths are fixed, because each row is printed as soon as its case has been measured.
+fn row(cells: [&str; 8]) -> String {
+    table::line(&cells, &[13, 8, 8, 13, 5, 5, 4, 3], 1)
 }
 
 pub fn table_line(case: &Case, outcome: Outcome) -> String {

@@ -8,6 +8,7 @@ use anyhow::Result;
 use kerngraph_driver::{Driver, Nvrtc, Version};
 use kerngraph_plan::launch::{LARGEST_CLUSTER, PLAIN_SHARED_BYTES, sides};
 use kerngraph_plan::problem::Plain;
+use kerngraph_plan::table::Table;
 use kerngraph_plan::{Target, launch};
 use serde::Serialize;
 
@@ -228,47 +229,55 @@ impl fmt::Display for Report {
             writeln!(f, "  {}", Plain(line))?;
         }
         for device in &self.devices {
-            write!(f, "\n{device}")?;
-            for Feature {
-                name, otherwise, ..
-            } in &self.features
-            {
-                match (device.native_features.contains(name), otherwise) {
-                    (true, _) => writeln!(f, "  {name:28}native")?,
-                    (false, Some(how)) => writeln!(f, "  {name:28}done another way: {how}")?,
-                    (false, None) => writeln!(f, "  {name:28}not available")?,
-                }
+            let mut table = device.properties();
+            for feature in &self.features {
+                let native = device.native_features.contains(&feature.name);
+                let support = match (native, feature.otherwise) {
+                    (true, _) => "native".into(),
+                    (false, Some(how)) => format!("done another way: {how}"),
+                    (false, None) => "not available".into(),
+                };
+                table.row([feature.name, &support]);
             }
+            write!(f, "\n{}\n{table}", device.title())?;
         }
         if self.devices.is_empty() {
-            writeln!(f, "\n{:24}{:24}otherwise", "feature", "native from")?;
+            let mut table = text_table(&["feature", "native from", "otherwise"]);
             for feature in &self.features {
                 let [cuda, compute] = [&feature.needs_cuda, &feature.needs_compute_capability]
                     .map(|version| version.as_deref().unwrap_or("?"));
                 let needs = format!("CUDA {cuda}, sm_{}", compute.replace('.', ""));
                 let otherwise = feature.otherwise.unwrap_or("not available");
-                writeln!(f, "  {:22}{needs:24}{otherwise}", feature.name)?;
+                table.row([feature.name, &needs, otherwise]);
             }
+            write!(f, "\n{table}")?;
         }
-        writeln!(f, "\ntools")?;
+        let mut table = text_table(&[]);
         for tool in &self.tools {
-            let (name, version) = (tool.name, tool.version.as_deref().unwrap_or(""));
-            match &tool.path {
-                Some(path) => writeln!(f, "  {name:10}{version:6}{}", Plain(path))?,
-                None => writeln!(f, "  {name:10}not found; needed for {}", tool.used_for)?,
-            }
+            let missing = format!("not found; needed for {}", tool.used_for);
+            let version = tool.version.as_deref().unwrap_or("");
+            table.row([tool.name, version, tool.path.as_ref().unwrap_or(&missing)]);
         }
-        Ok(())
+        write!(f, "\ntools\n{table}")
     }
 }
 
-impl fmt::Display for Described {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (name, limits) = (Plain(&self.name), &self.limits);
+fn text_table(heading: &[&str]) -> Table {
+    Table::new(heading).text_columns(usize::MAX).indent(2)
+}
+
+impl Described {
+    fn title(&self) -> String {
+        let name = Plain(&self.name);
         match self.ordinal {
-            Some(ordinal) => writeln!(f, "GPU {ordinal}: {name}, with CUDA {}", self.cuda)?,
-            None => writeln!(f, "any {name} GPU, with CUDA {}", self.cuda)?,
+            Some(ordinal) => format!("GPU {ordinal}: {name}, with CUDA {}", self.cuda),
+            None => format!("any {name} GPU, with CUDA {}", self.cuda),
         }
+    }
+
+    /// A row for each property that is known.
+    fn properties(&self) -> Table {
+        let limits = &self.limits;
         let (plain, most) = (
             PLAIN_SHARED_BYTES >> 10,
             limits.shared_bytes_per_block >> 10,
@@ -300,9 +309,12 @@ impl fmt::Display for Described {
                     .map(|n| format!("up to {n}; 8 with no opt-in")),
             ),
         ];
-        let mut known = rows
-            .into_iter()
-            .filter_map(|(what, value)| Some((what, value?)));
-        known.try_for_each(|(what, value)| writeln!(f, "  {what:28}{value}"))
+        let mut table = text_table(&[]);
+        for (what, value) in rows {
+            if let Some(value) = value {
+                table.row([what, &value]);
+            }
+        }
+        table
     }
 }

@@ -25,6 +25,7 @@ pub mod problem;
 pub mod program;
 pub mod size;
 pub mod step;
+pub mod table;
 pub mod target;
 pub mod timer;
 pub mod value;

@@ -3,6 +3,7 @@
 use std::fmt::{Display, Formatter, Result};
 
 use kerngraph_plan::problem::Plain;
+use kerngraph_plan::table::Table;
 use serde::Serialize;
 
 /// The ring bandwidth at cluster size 2 on an H800, as Luo et al. are quoted.
@@ -105,40 +106,39 @@ impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         writeln!(f, "{}", self.heading())?;
         for (title, rows) in self.times() {
-            writeln!(
-                f,
-                "\n{:50}  median      min      max",
-                format!("{title}, in cycles")
-            )?;
+            let title = format!("{title}, in cycles");
+            let mut table = Table::new(&[&title, "median", "min", "max"]);
             for (name, Spread { min, median, max }) in rows {
-                writeln!(f, "  {name:47} {median:8.1} {min:8.1} {max:8.1}")?;
+                let figures = [median, min, max].map(|cycles| format!("{cycles:.1}"));
+                table.row([format!("  {name}")].into_iter().chain(figures));
             }
+            write!(f, "\n{table:#}")?;
         }
-        writeln!(
-            f,
-            "\nBy cluster size, one block on a multiprocessor (medians)"
-        )?;
-        writeln!(
-            f,
-            "          resident   idle     barrier, cycles     ring bandwidth"
-        )?;
-        writeln!(
-            f,
-            "  blocks  clusters    SMs     sync()  relaxed     TB/s  bytes/cycle/SM"
-        )?;
+        let mut table = Table::new(&["", "resident", "idle", "sync()", "relaxed", "ring", "ring"])
+            .text_columns(0)
+            .indent(2);
+        table.row([
+            "blocks",
+            "clusters",
+            "SMs",
+            "cycles",
+            "cycles",
+            "TB/s",
+            "bytes/cycle/SM",
+        ]);
         for size in &self.cluster_sizes {
-            writeln!(
-                f,
-                "  {:6} {:9} {:6} {:10.0} {:8.0} {:8.2} {:15.1}",
-                size.blocks,
-                size.resident_clusters,
-                size.idle_multiprocessors,
-                size.barrier_cycles.median,
-                size.relaxed_barrier_cycles.median,
-                size.ring_bytes_per_second.median / 1e12,
-                size.ring_bytes_per_cycle_per_block.median,
-            )?;
+            table.row([
+                size.blocks.to_string(),
+                size.resident_clusters.to_string(),
+                size.idle_multiprocessors.to_string(),
+                format!("{:.0}", size.barrier_cycles.median),
+                format!("{:.0}", size.relaxed_barrier_cycles.median),
+                format!("{:.2}", size.ring_bytes_per_second.median / 1e12),
+                format!("{:.1}", size.ring_bytes_per_cycle_per_block.median),
+            ]);
         }
+        let title = "Barriers and ring bandwidth by cluster size, one block on a multiprocessor";
+        write!(f, "\n{title} (medians)\n{table}")?;
         let published = PUBLISHED_BYTES_PER_SECOND / 1e12;
         writeln!(
             f,

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
-use kerngraph_plan::problem::{Plain, counted};
+use kerngraph_plan::problem::counted;
+use kerngraph_plan::table::Table;
 
 use crate::error::{Error, Result};
 
@@ -202,27 +203,31 @@ impl Samples {
 
 impl fmt::Display for Samples {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = |span: usize| match self.spans.get(span) {
-            Some(name) => Plain(name).to_string(),
-            None => format!("#{span}"),
-        };
-        let spans = self.by(Sample::span);
-        let widths = spans.keys().map(|&span| name(span).chars().count());
-        let width = widths.fold("span".len(), usize::max).min(80);
-        write!(f, "{:width$}  {:16}", "span", "cycles until")?;
-        for column in ["samples", "min", "median", "p90", "max"] {
-            write!(f, " {column:>9}")?;
-        }
-        for (span, samples) in spans {
+        let heading = [
+            "span",
+            "cycles until",
+            "samples",
+            "min",
+            "median",
+            "p90",
+            "max",
+        ];
+        let mut table = Table::new(&heading).text_columns(2);
+        for (span, samples) in self.by(Sample::span) {
+            let name = self.spans.get(span).cloned();
+            let name = name.unwrap_or_else(|| format!("#{span}"));
             for (mark, until) in MARKS {
                 let Some(times) = samples.cycles(mark) else {
                     continue;
                 };
-                write!(f, "\n{:width$}  {until:16} {:9}", name(span), times.count())?;
-                for fraction in [0.0, 0.5, 0.9, 1.0] {
-                    write!(f, " {:9}", times.quantile(fraction).get())?;
-                }
+                let first = [name.clone(), until.into(), times.count().to_string()];
+                let quantiles = [0.0, 0.5, 0.9, 1.0].map(|at| times.quantile(at).get().to_string());
+                table.row(first.into_iter().chain(quantiles));
             }
+        }
+        match table.is_empty() {
+            true => f.write_str("no samples")?,
+            false => f.write_str(format!("{table:#}").trim_end())?,
         }
         if self.dropped > 0 {
             let dropped = counted(self.dropped, "later sample");
@@ -295,9 +300,9 @@ mod tests {
     #[test]
     fn the_table_shows_unnamed_spans_and_what_was_dropped() {
         insta::assert_snapshot!(samples(), @r"
-        span    cycles until       samples       min    median       p90       max
-        lo\nad  arrived                 10        91        95        99       100
-        #7      arrived                  1        90        90        90        90
+        span    cycles until  samples  min  median  p90  max
+        lo\nad  arrived            10   91      95   99  100
+        #7      arrived             1   90      90   90   90
         3 later samples did not fit: give the probe more room
         ");
     }

@@ -7,7 +7,7 @@ use kerngraph_plan::problem::{Plain, counted};
 
 use super::book::Record;
 use super::statistics::Statistics;
-use super::table::Time;
+use super::time::Time;
 use crate::{Device, Executable, Graph, Result};
 
 /// A batch has at least this many runs, and lasts at least this long.

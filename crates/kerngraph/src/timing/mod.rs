@@ -7,6 +7,6 @@ mod outline;
 pub mod profile;
 mod report;
 pub mod statistics;
-mod table;
+mod time;
 pub mod timings;
 mod trace;

@@ -5,12 +5,13 @@ use std::fmt;
 use std::time::Duration;
 
 use kerngraph_plan::problem::Plain;
+use kerngraph_plan::table::Table;
 
 use super::book::Record;
 use super::calibrate;
 use super::outline::{Item, Kind, Outline};
 use super::statistics::Statistics;
-use super::table::{Table, Time};
+use super::time::Time;
 use crate::{Error, Executable, Result};
 
 /// The most labels that an error lists.
@@ -174,9 +175,13 @@ impl fmt::Display for Timings {
             table
         }
         let heading = ["region", "count", "total", "least", "median", "most"];
-        rows(heading, &self.regions, |time| Time(time).to_string()).fmt(f)?;
+        let regions = rows(heading, &self.regions, |time| Time(time).to_string());
         let heading = ["loop", "entered", "trips", "least", "median", "most"];
-        rows(heading, &self.loops, |trips| trips.to_string()).fmt(f)?;
+        let loops = rows(heading, &self.loops, |trips| trips.to_string());
+        for table in [regions, loops].iter().filter(|table| !table.is_empty()) {
+            table.fmt(f)?;
+            writeln!(f)?;
+        }
         write!(f, "the clock steps by {}", Time(self.resolution))
     }
 }

@@ -8,7 +8,7 @@ use kerngraph_plan::problem::counted;
 use crate::exec::spent::Spent;
 use crate::timing::calibrate::OnStream;
 use crate::timing::outline::{Item, Kind, Outline};
-use crate::timing::table::Time;
+use crate::timing::time::Time;
 
 /// The host's time for a profiled graph. The same graph with no profile has fewer nodes, or as many.
 #[derive(Clone, Debug)]

@@ -3,9 +3,10 @@
 use std::fmt;
 
 use kerngraph_plan::problem::{Plain, counted};
+use kerngraph_plan::table::{Table, WIDEST};
 
 use super::Profile;
-use crate::timing::table::{Table, Time, WIDEST};
+use crate::timing::time::Time;
 
 /// The steps that are shown without `{:#}`.
 const SHOWN: usize = 25;
@@ -52,6 +53,9 @@ impl fmt::Display for Profile {
             table.row([counted(rest.len(), "more step"), percent(share)]);
         }
         table.fmt(f)?;
+        if !table.is_empty() {
+            writeln!(f)?;
+        }
 
         let mut table = Table::new(&["in the mean run", "time", "share"]);
         let [work, gaps, host, rest] = self.parts;
@@ -65,7 +69,7 @@ impl fmt::Display for Profile {
             let share = percent(time / whole.max(1.0));
             table.row([name.into(), Time(self.per_run(time)).to_string(), share]);
         }
-        table.fmt(f)?;
+        writeln!(f, "{table}")?;
         self.timings.fmt(f)?;
         write!(f, "\n{}\n{}", self.gap_note(), self.costs)
     }
