@@ -108,7 +108,7 @@ extern "C" {
 // What a library step allocates is allocated once.
 #define KG_OPTIMIZE_HOIST_ALLOCATIONS 256
 
-// Thousands of steps become several CUDA graphs, which are built on two threads.
+// Thousands of steps become several CUDA graphs, which the driver builds quicker than one.
 #define KG_OPTIMIZE_BUILD_IN_PARTS 512
 
 // Those of later versions too.

@@ -32,7 +32,7 @@ pub const KG_OPTIMIZE_OVERLAP: u64 = 0x40;
 pub const KG_OPTIMIZE_EARLY_START: u64 = 0x80;
 /// What a library step allocates is allocated once.
 pub const KG_OPTIMIZE_HOIST_ALLOCATIONS: u64 = 0x100;
-/// Thousands of steps become several CUDA graphs, which are built on two threads.
+/// Thousands of steps become several CUDA graphs, which the driver builds quicker than one.
 pub const KG_OPTIMIZE_BUILD_IN_PARTS: u64 = 0x200;
 /// Those of later versions too.
 pub const KG_OPTIMIZE_ALL: u64 = 0xffff_ffff_ffff;

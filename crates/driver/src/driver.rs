@@ -9,13 +9,14 @@ use std::{
     sync::Arc,
 };
 
+use kerngraph_plan::features::Feature;
 use libloading::{Library, Symbol};
 
 use crate::{
     Error, Result, Version,
     error::text_before_nul,
     log, sys,
-    table::{DriverGetVersion, Entry, GetProcAddress, Table},
+    table::{DriverGetVersion, EntryPoint, EntryPoints, GetProcAddress},
 };
 
 /// Calls an entry point and returns its code, for the callers that expect some failures. It is an
@@ -40,7 +41,7 @@ pub(crate) use {call, status};
 
 /// The initialised CUDA driver, perhaps capped at an earlier version.
 pub struct Driver {
-    pub(crate) table: Table,
+    pub(crate) table: EntryPoints,
     version: Version,
     real_version: Version,
 }
@@ -103,7 +104,7 @@ impl Driver {
         };
         let driver = Self {
             // SAFETY: `cuGetProcAddress` returns the ABI of the version that it is asked for.
-            table: unsafe { Table::resolve(version, lookup) },
+            table: unsafe { EntryPoints::resolve(version, lookup) },
             version,
             real_version,
         };
@@ -137,16 +138,21 @@ impl Driver {
 
     /// The point that every call passes.
     #[inline]
-    pub(crate) fn function<F>(&self, entry: Entry<Option<F>>) -> Result<F> {
+    pub(crate) fn function<F>(&self, entry: EntryPoint<Option<F>>) -> Result<F> {
         entry
             .function
             .ok_or_else(|| self.unsupported(entry.name, entry.since))
     }
 
-    /// Guards a feature that has no entry point of its own.
-    pub(crate) fn require(&self, what: &'static str, needs: Version) -> Result<()> {
-        if self.version < needs {
-            return Err(self.unsupported(what, needs));
+    /// Whether the version that the driver is used as has a feature.
+    pub fn has(&self, feature: Feature) -> bool {
+        feature.is_in(self.version.into())
+    }
+
+    /// Fails unless the driver [has](Self::has) the feature that `what` needs.
+    pub(crate) fn require(&self, what: &'static str, feature: Feature) -> Result<()> {
+        if !self.has(feature) {
+            return Err(self.unsupported(what, feature.since().into()));
         }
         Ok(())
     }

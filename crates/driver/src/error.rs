@@ -168,6 +168,51 @@ pub enum Error {
     },
 }
 
+/// What the code of a failed driver call means, for the callers that act on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallErrorKind {
+    /// An argument is out of range.
+    InvalidValue,
+    /// The driver could not allocate what the call needs.
+    OutOfMemory,
+    /// The driver or the GPU cannot do this.
+    NotSupported,
+    /// A launch needs more resources or blocks than the GPU has, or has a cluster size that it refuses.
+    LaunchRefused,
+    /// A capture ended while another stream that it gave work to had not been joined.
+    CaptureUnjoined,
+    /// A kernel, the context or the driver itself has failed. The call is not the cause.
+    DeviceFault,
+    /// Any other code.
+    Other,
+}
+
+impl Error {
+    /// What the code of a [`Call`](Self::Call) means. It is `None` for the other variants.
+    pub fn call_kind(&self) -> Option<CallErrorKind> {
+        let &Self::Call { code, .. } = self else {
+            return None;
+        };
+        Some(match code {
+            sys::CUDA_ERROR_INVALID_VALUE => CallErrorKind::InvalidValue,
+            sys::CUDA_ERROR_OUT_OF_MEMORY => CallErrorKind::OutOfMemory,
+            sys::CUDA_ERROR_NOT_SUPPORTED => CallErrorKind::NotSupported,
+            sys::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
+            | sys::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE
+            | sys::CUDA_ERROR_INVALID_CLUSTER_SIZE => CallErrorKind::LaunchRefused,
+            sys::CUDA_ERROR_STREAM_CAPTURE_UNJOINED => CallErrorKind::CaptureUnjoined,
+            sys::CUDA_ERROR_ILLEGAL_ADDRESS
+            | sys::CUDA_ERROR_LAUNCH_TIMEOUT
+            | sys::CUDA_ERROR_CONTEXT_IS_DESTROYED
+            | sys::CUDA_ERROR_ASSERT
+            | sys::CUDA_ERROR_HARDWARE_STACK_ERROR..=sys::CUDA_ERROR_LAUNCH_FAILED
+            | sys::CUDA_ERROR_TENSOR_MEMORY_LEAK
+            | sys::CUDA_ERROR_UNKNOWN => CallErrorKind::DeviceFault,
+            _ => CallErrorKind::Other,
+        })
+    }
+}
+
 /// What to do about the codes whose cause is not in the call that returned them.
 fn advice(code: sys::CUresult) -> &'static str {
     match code {

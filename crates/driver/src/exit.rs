@@ -13,22 +13,22 @@ use crate::release::Pause;
 /// A drop can wait for a kernel that never ends, or for an interpreter that is gone.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-struct State {
+struct ExitState {
     dropping: usize,
     exiting: bool,
 }
 
-static STATE: Mutex<State> = Mutex::new(State {
+static STATE: Mutex<ExitState> = Mutex::new(ExitState {
     dropping: 0,
     exiting: false,
 });
 static DROPPED: Condvar = Condvar::new();
 
-fn state() -> MutexGuard<'static, State> {
+fn state() -> MutexGuard<'static, ExitState> {
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// One count of [`State::dropping`].
+/// One count of [`ExitState::dropping`].
 struct Dropping;
 
 impl Drop for Dropping {

@@ -2,9 +2,9 @@
 
 use std::{ptr, sync::PoisonError};
 
-use crate::{
-    Context, Error, KernelLaunch, Module, Result, Version, context::call_in, driver::status, sys,
-};
+use kerngraph_plan::features::Feature;
+
+use crate::{Context, Error, KernelLaunch, Module, Result, context::call_in, driver::status, sys};
 
 /// A kernel. It keeps its module loaded.
 #[derive(Clone, Debug)]
@@ -78,7 +78,7 @@ impl Function {
     pub fn attributes(&self) -> Result<FunctionAttributes> {
         let _entered = self.context().enter()?;
         let (mut cluster, mut cluster_size_must_be_set) = ([0; 3], false);
-        if self.context().driver().version() >= Version::CLUSTERS {
+        if self.context().driver().has(Feature::Clusters) {
             cluster = [
                 self.get(sys::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)?,
                 self.get(sys::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT)?,
@@ -138,7 +138,7 @@ impl Function {
     /// Lets launches use clusters beyond the 8 blocks that every GPU with clusters can hold.
     pub fn allow_large_clusters(&self) -> Result<()> {
         let driver = self.context().driver();
-        driver.require("a launch in clusters", Version::CLUSTERS)?;
+        driver.require("a launch in clusters", Feature::Clusters)?;
         self.set(sys::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
     }
 

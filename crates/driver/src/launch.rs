@@ -2,9 +2,10 @@
 
 use std::{ffi::c_void, ptr};
 
+use kerngraph_plan::features::Feature;
 use smallvec::SmallVec;
 
-use crate::{Function, Result, Version, sys};
+use crate::{Function, Result, sys};
 
 /// A kernel with its shape and arguments, for a stream or a graph.
 ///
@@ -49,7 +50,7 @@ impl KernelLaunch<'_> {
         let mut attributes = SmallVec::new();
         if let Some([x, y, z]) = self.cluster {
             let driver = self.function.context().driver();
-            driver.require("a launch in clusters", Version::CLUSTERS)?;
+            driver.require("a launch in clusters", Feature::Clusters)?;
             let mut attribute = blank(sys::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
             attribute.value.clusterDim.x = x;
             attribute.value.clusterDim.y = y;

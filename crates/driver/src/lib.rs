@@ -30,12 +30,12 @@ mod version;
 
 pub use context::{Context, Entered, MemoryInfo};
 pub use driver::Driver;
-pub use error::{Error, Result};
+pub use error::{CallErrorKind, Error, Result};
 pub use event::Event;
 pub use function::{Function, FunctionAttributes, Parameter};
 pub use graph::{
     Capture, Conditional, ConditionalHandle, Content, Dependency, Edge, Graph, GraphExec,
-    GraphMemory, GraphRef, Item, KernelNode, Node, Survey,
+    GraphMemory, GraphRef, KernelNode, NativeGraph, NativeNode, Node,
 };
 pub use launch::KernelLaunch;
 pub use memory::{DeviceMemory, MemoryKind, PinnedMemory};

@@ -20,10 +20,10 @@ const JIT_LOG_BYTES: usize = 16 * 1024;
 
 /// Kernels and their global variables, loaded for as long as any clone or [`Function`] lives.
 #[derive(Clone, Debug)]
-pub struct Module(pub(crate) Arc<Loaded>);
+pub struct Module(pub(crate) Arc<LoadedModule>);
 
 #[derive(Debug)]
-pub(crate) struct Loaded {
+pub(crate) struct LoadedModule {
     context: Context,
     raw: sys::CUmodule,
     /// Held from reading a function's limit until raising it.
@@ -34,9 +34,9 @@ pub(crate) struct Loaded {
 }
 
 // SAFETY: a module belongs to a context, not to a thread.
-unsafe impl Send for Loaded {}
+unsafe impl Send for LoadedModule {}
 // SAFETY: the driver's module calls are thread-safe.
-unsafe impl Sync for Loaded {}
+unsafe impl Sync for LoadedModule {}
 
 /// Bytes at an address that suits any header, followed by a NUL.
 struct Image(Vec<u128>);
@@ -100,7 +100,7 @@ impl Module {
         }?;
         let log = text_before_nul(&log);
         match code {
-            sys::CUDA_SUCCESS => Ok(Self(Arc::new(Loaded {
+            sys::CUDA_SUCCESS => Ok(Self(Arc::new(LoadedModule {
                 context: context.clone(),
                 raw,
                 raising: Mutex::new(()),
@@ -198,7 +198,7 @@ impl Function {
     /// # Safety
     /// It is a function of `context`, and stays loaded for as long as the result is used.
     pub unsafe fn borrow(context: &Context, raw: *mut c_void) -> Self {
-        let module = Module(Arc::new(Loaded {
+        let module = Module(Arc::new(LoadedModule {
             context: context.clone(),
             raw: ptr::null_mut(),
             raising: Mutex::new(()),
@@ -209,7 +209,7 @@ impl Function {
     }
 }
 
-impl Drop for Loaded {
+impl Drop for LoadedModule {
     fn drop(&mut self) {
         let (context, raw) = (self.context.clone(), self.raw.expose_provenance());
         let Some(image) = self.image.take() else {

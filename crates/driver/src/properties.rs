@@ -1,6 +1,8 @@
 //! The limits of a GPU, read once.
 
-use crate::{Driver, Result, Version, driver::call, sys};
+use kerngraph_plan::features::Feature;
+
+use crate::{Driver, Result, driver::call, sys};
 
 /// What a GPU can do. Sizes are in bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,7 +73,7 @@ impl Properties {
             shared_per_sm: get(sys::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)?,
             registers_per_block: get(sys::CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK)?,
             cooperative: get(sys::CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)? != 0,
-            clusters: driver.version() >= Version::CLUSTERS
+            clusters: driver.has(Feature::Clusters)
                 && get(sys::CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH)? != 0,
             l2_bytes: get(sys::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
             total_memory,

@@ -9,7 +9,7 @@ use std::{
     sync::{Condvar, Mutex, MutexGuard, PoisonError},
 };
 
-struct State {
+struct ReleaseState {
     captures: usize,
     releasing: usize,
     postponed: VecDeque<Box<dyn FnOnce() + Send>>,
@@ -17,7 +17,7 @@ struct State {
     catching_up: bool,
 }
 
-static STATE: Mutex<State> = Mutex::new(State {
+static STATE: Mutex<ReleaseState> = Mutex::new(ReleaseState {
     captures: 0,
     releasing: 0,
     postponed: VecDeque::new(),
@@ -25,7 +25,7 @@ static STATE: Mutex<State> = Mutex::new(State {
 });
 static RELEASED: Condvar = Condvar::new();
 
-fn state() -> MutexGuard<'static, State> {
+fn state() -> MutexGuard<'static, ReleaseState> {
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -38,7 +38,10 @@ pub(crate) fn release(free: impl FnOnce() + Send + 'static) {
     drop(run(held, free));
 }
 
-fn run(mut held: MutexGuard<'static, State>, free: impl FnOnce()) -> MutexGuard<'static, State> {
+fn run(
+    mut held: MutexGuard<'static, ReleaseState>,
+    free: impl FnOnce(),
+) -> MutexGuard<'static, ReleaseState> {
     held.releasing += 1;
     drop(held);
     free();

@@ -19,7 +19,7 @@ pub(crate) type GetProcAddress = sys::PFN_cuGetProcAddress_v11030;
 
 /// An entry point, which this driver or the cap on it may lack.
 #[derive(Clone, Copy)]
-pub(crate) struct Entry<F> {
+pub(crate) struct EntryPoint<F> {
     pub name: &'static str,
     pub since: Version,
     pub function: F,
@@ -40,11 +40,11 @@ const fn declared_version(type_name: &str) -> Version {
 macro_rules! table {
     ($($name:ident: $type:ident,)*) => {
         #[allow(non_snake_case)]
-        pub(crate) struct Table {
-            $(pub $name: Entry<sys::$type>,)*
+        pub(crate) struct EntryPoints {
+            $(pub $name: EntryPoint<sys::$type>,)*
         }
 
-        impl Table {
+        impl EntryPoints {
             /// Asks `lookup` for every entry point up to `limit`, and for no other.
             ///
             /// # Safety
@@ -62,7 +62,7 @@ macro_rules! table {
                     // SAFETY: the type is an optional function pointer, for which null is `None`,
                     // and the caller vouches for the ABI of any other address.
                     let function = unsafe { mem::transmute::<*mut c_void, sys::$type>(address) };
-                    Entry { name: stringify!($name), since, function }
+                    EntryPoint { name: stringify!($name), since, function }
                 },)*}
             }
 

@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use kerngraph_plan::features::OLDEST_DRIVER;
+
 use crate::Error;
 
 /// A CUDA version, such as 12.4.
@@ -15,9 +17,7 @@ pub struct Version {
 
 impl Version {
     /// The oldest driver that is supported.
-    pub const MINIMUM: Self = Self::new(11, 4);
-    /// The first driver that knows of thread block clusters.
-    pub(crate) const CLUSTERS: Self = Self::new(11, 8);
+    pub const MINIMUM: Self = Self::new(OLDEST_DRIVER.0, OLDEST_DRIVER.1);
 
     /// The version `major.minor`.
     pub const fn new(major: u32, minor: u32) -> Self {
@@ -31,6 +31,18 @@ impl Version {
 
     pub(crate) const fn number(self) -> u32 {
         self.major * 1000 + self.minor * 10
+    }
+}
+
+impl From<(u32, u32)> for Version {
+    fn from((major, minor): (u32, u32)) -> Self {
+        Self::new(major, minor)
+    }
+}
+
+impl From<Version> for (u32, u32) {
+    fn from(version: Version) -> Self {
+        (version.major, version.minor)
     }
 }
 

@@ -3,7 +3,8 @@
 use std::{path::PathBuf, process::Command, sync::Arc};
 
 use kerngraph_driver::{
-    Conditional, Context, DeviceMemory, Driver, Error, Graph, GraphMemory, Module, Result, Version,
+    CallErrorKind, Conditional, Context, DeviceMemory, Driver, Error, Graph, GraphMemory, Module,
+    Result, Version,
 };
 use tempfile::TempDir;
 
@@ -146,6 +147,7 @@ fn a_failed_call_carries_the_drivers_reason_if_it_keeps_a_log() {
         .context(Some(Version::new(12, 8)))
         .synchronize()
         .unwrap_err();
+    assert_eq!(error.call_kind(), Some(CallErrorKind::DeviceFault));
     assert!(matches!(error, Error::Call { code: 700, reason, .. } if reason.is_empty()));
 }
 

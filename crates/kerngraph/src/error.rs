@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use kerngraph_driver::Error as DriverError;
+use kerngraph_driver::{CallErrorKind, Error as DriverError};
 use kerngraph_plan::Layout;
 use kerngraph_plan::problem::{Fault, Location, Problem};
 use kerngraph_plan::program::OriginId;
@@ -223,13 +223,13 @@ pub(crate) fn call_user<T>(
     Err(error)
 }
 
-/// Gives a result of the driver's our error type, which must not have the driver's in its API.
-pub(crate) trait Ours<T> {
-    fn ours(self) -> Result<T>;
+/// Converts the driver crate's error to ours. A `From` would make that type part of the public API.
+pub(crate) trait MapDriverError<T> {
+    fn driver_err(self) -> Result<T>;
 }
 
-impl<T> Ours<T> for Result<T, DriverError> {
-    fn ours(self) -> Result<T> {
+impl<T> MapDriverError<T> for Result<T, DriverError> {
+    fn driver_err(self) -> Result<T> {
         self.map_err(|error| {
             let kind = match error {
                 DriverError::NoDriver { .. }
@@ -241,9 +241,12 @@ impl<T> Ours<T> for Result<T, DriverError> {
                 | DriverError::PtxTooNew { .. }
                 | DriverError::Jit { .. }
                 | DriverError::NoBinary { .. } => ErrorKind::Compile,
-                DriverError::OutOfMemory { .. }
-                | DriverError::OutOfPinnedMemory { .. }
-                | DriverError::Call { code: 2, .. } => ErrorKind::OutOfMemory,
+                DriverError::OutOfMemory { .. } | DriverError::OutOfPinnedMemory { .. } => {
+                    ErrorKind::OutOfMemory
+                }
+                _ if error.call_kind() == Some(CallErrorKind::OutOfMemory) => {
+                    ErrorKind::OutOfMemory
+                }
                 DriverError::InvalidInput(_) => ErrorKind::InvalidInput,
                 DriverError::Unsupported { .. } | DriverError::Call { .. } => ErrorKind::Driver,
             };

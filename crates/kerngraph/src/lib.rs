@@ -41,7 +41,8 @@
 //! | find the step that faults | [`Options::locate_faults`], [`Options::check_writes`] |
 //! | test with no GPU | [`Device::reference`], [`Twin`] |
 
-mod build;
+mod args;
+mod builder;
 mod device;
 mod element;
 mod error;
@@ -49,34 +50,35 @@ mod exec;
 #[cfg(feature = "cudarc")]
 pub mod interop;
 mod library;
+mod lock_order;
 pub mod probe;
 mod timing;
 
-pub use build::args::{Arg, Args, Placed};
-pub use build::capture::{CaptureOptions, Pageable};
-pub use build::condition::{Condition, Selector};
-pub use build::graph::{Graph, Step};
-pub use build::host::{HostArgs, HostResult};
-pub use build::param::{Binding, Operand, Param, Size};
-pub use build::regions::Region;
-pub use build::repeat::Loop;
-pub use build::shape::{Extent, Shape};
-pub use build::view::{Access, AsView, Read, Slot, Token, View, Write, read, update, write};
+pub use args::host::{HostArgs, HostResult};
+pub use args::kernel::{Arg, Args, Placed};
+pub use args::param::{Binding, Operand, Param, Size};
+pub use args::view::{Access, AsView, Read, Slot, Token, View, Write, read, update, write};
+pub use builder::condition::{Condition, Selector};
+pub use builder::graph::{Graph, Step};
+pub use builder::regions::Region;
+pub use builder::repeat::Loop;
+pub use builder::shape::{Extent, Shape};
 pub use device::buffer::{Buffer, Download};
 pub use device::kernel::Kernel;
 pub use device::module::Module;
 pub use device::residency::Residency;
 pub use device::source::Source;
 pub use device::stream::Stream;
+pub use device::twin::Twin;
 pub use device::{Device, DeviceOptions};
 pub use element::{Element, Integer, Scalar};
 pub use error::{Error, ErrorKind, Mistake, Result};
 pub use exec::executable::{Executable, Plan};
 pub use exec::export::Exported;
 pub use exec::options::{Optimization, Options};
-pub use exec::reference::twin::Twin;
 pub use exec::run::{Canceller, Run};
 pub use library::import::Imported;
+pub use library::options::{CaptureOptions, Pageable};
 pub use timing::benchmark::{Benchmark, BenchmarkOptions};
 pub use timing::profile::{Costs, Profile, StepProfile};
 pub use timing::statistics::Statistics;

@@ -5,10 +5,11 @@
 
 use std::{ptr, slice};
 
+use kerngraph_plan::features::Feature;
 use smallvec::SmallVec;
 
 use super::{Dependency, Graph, Node, transfer};
-use crate::{Error, KernelLaunch, Result, Version, driver::call, sys};
+use crate::{Error, KernelLaunch, Result, driver::call, sys};
 
 /// How many dependencies a node can have before adding it allocates.
 const INLINE_EDGES: usize = 16;
@@ -207,7 +208,7 @@ impl<'g> GraphRef<'g> {
             kind,
             Conditional::If { with_else: true } | Conditional::Switch { .. }
         ) {
-            driver.require("an else or a switch node", Version::new(12, 8))?;
+            driver.require("an else or a switch node", Feature::SwitchNodes)?;
         }
         let (type_, size) = match kind {
             Conditional::If { with_else } => (sys::CU_GRAPH_COND_TYPE_IF, 1 + u32::from(with_else)),

@@ -10,8 +10,12 @@
 
 use std::{ops::Range, ptr, sync::Arc};
 
-use super::{Content, Dependency, Graph, GraphMemory, Item, Node, Survey, exec::Instance};
-use crate::{Error, Result, Stream, Version, driver::call, release::Pause};
+use kerngraph_plan::features::Feature;
+
+use super::{
+    Content, Dependency, Graph, GraphMemory, NativeGraph, NativeNode, Node, exec::Instance,
+};
+use crate::{Error, Result, Stream, driver::call, release::Pause};
 
 /// Allocations this close together are kept by one node, so that padding cannot shift the next.
 const GAP: u64 = 2 << 20;
@@ -26,31 +30,32 @@ impl Graph {
     ///
     /// The result holds the graph's one executable. After the inner error the graph still does what
     /// it did, and can be instantiated. After the outer one it can only be dropped.
-    pub fn hoist(&self, survey: &Survey, stream: &Stream) -> Result<Result<GraphMemory>> {
-        self.hoist_in(survey, stream, ROUNDS)
+    pub fn hoist(&self, nodes: &NativeGraph, stream: &Stream) -> Result<Result<GraphMemory>> {
+        self.hoist_in(nodes, stream, ROUNDS)
     }
 
     fn hoist_in(
         &self,
-        survey: &Survey,
+        nodes: &NativeGraph,
         stream: &Stream,
         rounds: usize,
     ) -> Result<Result<GraphMemory>> {
         let driver = self.context.driver();
-        if let Err(too_old) = driver.require("hoisting allocations", Version::new(11, 6)) {
+        if let Err(too_old) = driver.require("hoisting allocations", Feature::DisabledNodes) {
             return Ok(Err(too_old));
         }
         let _entered = self.context.enter()?;
-        let mut kept = survey.unbalanced().0;
-        let (unfreed, used) = (kept.len(), survey.allocations().collect::<Vec<_>>());
-        let mut tips = survey.last_at_top(self)?;
+        let mut kept = nodes.unbalanced().0;
+        let (unfreed, used) = (kept.len(), nodes.allocations().collect::<Vec<_>>());
+        let mut tips = nodes.last_at_top(self)?;
         let outcome = (|| {
-            if used.len() > 1 && survey.has_branches() {
-                self.join_blocks(survey, &mut tips, &used, &kept)?;
+            if used.len() > 1 && nodes.has_branches() {
+                self.join_blocks(nodes, &mut tips, &used, &kept)?;
             }
             for _ in 0..rounds {
                 for range in missing(&used, &kept) {
-                    let (node, range) = self.add_keeper(survey, &tips, range.end - range.start)?;
+                    let (node, range) =
+                        self.add_live_allocation(nodes, &tips, range.end - range.start)?;
                     tips = vec![node.into()];
                     kept.push(range);
                 }
@@ -66,13 +71,13 @@ impl Graph {
                     .any(|by| by.start <= part.start && part.end <= by.end)
             };
             let transfers =
-                |item: &Item| matches!(item.content, Content::Copy { .. } | Content::Fill);
-            if !used.iter().all(whole) && survey.items.iter().any(transfers) {
+                |item: &NativeNode| matches!(item.content, Content::Copy { .. } | Content::Fill);
+            if !used.iter().all(whole) && nodes.items.iter().any(transfers) {
                 return Err(Error::InvalidInput(
                     "the driver gave the same addresses again only in parts".into(),
                 ));
             }
-            self.run_without_work(survey, stream)
+            self.run_without_work(nodes, stream)
         })();
         match outcome {
             Ok((maker, waited)) => {
@@ -90,7 +95,7 @@ impl Graph {
     /// Allocates all of `used` that is not `live`, and frees it again in a row.
     fn join_blocks(
         &self,
-        survey: &Survey,
+        nodes: &NativeGraph,
         tips: &mut Vec<Dependency>,
         used: &[Range<u64>],
         live: &[Range<u64>],
@@ -99,7 +104,7 @@ impl Graph {
         let outcome = (|| {
             // Each piece lies in one free block, so a request of its size needs no new addresses.
             while let Some(bytes) = largest_piece(used, &taken) {
-                let (node, got) = self.add_keeper(survey, tips, bytes)?;
+                let (node, got) = self.add_live_allocation(nodes, tips, bytes)?;
                 *tips = vec![node.into()];
                 let reused = used.iter().any(|range| range.contains(&got.start));
                 taken.push(got);
@@ -135,13 +140,13 @@ impl Graph {
     }
 
     /// Adds an allocation like the graph's first, and returns where it lies.
-    fn add_keeper(
+    fn add_live_allocation(
         &self,
-        survey: &Survey,
+        nodes: &NativeGraph,
         after: &[Dependency],
         bytes: u64,
     ) -> Result<(Node, Range<u64>)> {
-        let first = survey
+        let first = nodes
             .items
             .iter()
             .find(|item| matches!(item.content, Content::Allocation(_)));
@@ -161,9 +166,13 @@ impl Graph {
     }
 
     /// The inner result is that of the wait: by then the allocations have been made.
-    fn run_without_work(&self, survey: &Survey, stream: &Stream) -> Result<(Instance, Result<()>)> {
+    fn run_without_work(
+        &self,
+        nodes: &NativeGraph,
+        stream: &Stream,
+    ) -> Result<(Instance, Result<()>)> {
         let (driver, instance) = (self.context.driver(), Instance::new(self, 0)?);
-        for item in &survey.items {
+        for item in &nodes.items {
             if !matches!(
                 item.content,
                 Content::Empty | Content::Allocation(_) | Content::Free(_)
@@ -187,7 +196,7 @@ impl Graph {
     }
 }
 
-impl Survey {
+impl NativeGraph {
     /// Whether its nodes are anything but one chain.
     fn has_branches(&self) -> bool {
         let follows = |at: usize| self.items[at].after.iter().any(|&(from, _)| from + 1 == at);
@@ -339,7 +348,7 @@ mod tests {
 
             assert!(
                 graph
-                    .hoist_in(&graph.survey().unwrap(), &stream, 0)
+                    .hoist_in(&graph.describe().unwrap(), &stream, 0)
                     .unwrap()
                     .is_err()
             );

@@ -5,12 +5,12 @@
 
 mod build;
 mod capture;
+mod clone_node;
 mod exec;
 mod hoist;
+mod native_graph;
 mod pool;
-mod survey;
 mod transfer;
-mod transplant;
 
 use std::{
     cell::Cell,
@@ -22,8 +22,8 @@ use std::{
 pub use build::{Conditional, ConditionalHandle, GraphRef};
 pub use capture::Capture;
 pub use exec::GraphExec;
+pub use native_graph::{Content, Edge, KernelNode, NativeGraph, NativeNode};
 pub use pool::GraphMemory;
-pub use survey::{Content, Edge, Item, KernelNode, Survey};
 
 use crate::{
     Context, Error, Result,

@@ -20,7 +20,7 @@ use crate::{
     release::release,
 };
 
-static TURN: Mutex<()> = Mutex::new(());
+static POOL: Mutex<()> = Mutex::new(());
 
 /// The allocations that a graph's nodes have made and not freed. Drop it before the graph, whose
 /// addresses they have.
@@ -49,7 +49,7 @@ impl Drop for GraphMemory {
         let (maker, ranges) = (self.maker.clone(), std::mem::take(&mut self.ranges));
         release(move || {
             let context = &maker.context;
-            let (_turn, _entered) = (TURN.lock(), context.enter());
+            let (_pool, _entered) = (POOL.lock(), context.enter());
             for range in ranges {
                 // SAFETY: nothing uses it any more. If the library that made the allocation has freed
                 // it, the call fails and does nothing.
@@ -64,7 +64,7 @@ impl Context {
     pub(crate) fn trim_graph_memory(&self) {
         let context = self.clone();
         release(move || {
-            let _turn = TURN.lock();
+            let _pool = POOL.lock();
             // SAFETY: it gives back only memory that no graph is using.
             report(unsafe { insist_in!(&context, cuDeviceGraphMemTrim(context.device())) });
         });
@@ -77,13 +77,13 @@ mod tests {
     use crate::{Driver, Graph, Stream};
 
     /// A graph that allocates a word, frees it and allocates it for good, as a hoisted one does.
-    struct Keeper {
+    struct AllocatingGraph {
         memory: GraphMemory,
         executable: GraphExec,
         stream: Stream,
     }
 
-    impl Keeper {
+    impl AllocatingGraph {
         fn new(context: &Context) -> Self {
             let (graph, mut tips) = (Graph::new(context).unwrap(), Vec::new());
             let freed = graph.add_word(&mut tips);
@@ -110,19 +110,19 @@ mod tests {
     }
 
     /// Whether each launched graph's word keeps a mark of its own.
-    fn are_apart(keepers: &[Keeper]) -> bool {
-        for (keeper, mark) in keepers.iter().zip(1..) {
-            let address = keeper.memory.ranges[0].start;
+    fn are_apart(graphs: &[AllocatingGraph]) -> bool {
+        for (graph, mark) in graphs.iter().zip(1..) {
+            let address = graph.memory.ranges[0].start;
             // SAFETY: the launch has made the word.
-            unsafe { keeper.stream.memset8(address, mark, 1) }.unwrap();
-            keeper.stream.synchronize().unwrap();
+            unsafe { graph.stream.memset8(address, mark, 1) }.unwrap();
+            graph.stream.synchronize().unwrap();
         }
-        keepers.iter().zip(1..).all(|(keeper, mark)| {
-            let (address, mut found) = (keeper.memory.ranges[0].start, 0_u8);
+        graphs.iter().zip(1..).all(|(graph, mark)| {
+            let (address, mut found) = (graph.memory.ranges[0].start, 0_u8);
             let host = (&raw mut found).expose_provenance() as u64;
             // SAFETY: the word is live, and `found` outlasts the wait.
-            unsafe { keeper.stream.copy(host, address, 1) }.unwrap();
-            keeper.stream.synchronize().unwrap();
+            unsafe { graph.stream.copy(host, address, 1) }.unwrap();
+            graph.stream.synchronize().unwrap();
             found == mark
         })
     }
@@ -137,16 +137,19 @@ mod tests {
         // A graph's first turn is its upload, and its second is its launch.
         for order in [[0, 0, 1, 1], [0, 1, 0, 1], [0, 1, 1, 0]] {
             for dropped in [0, 1] {
-                let mut keepers = vec![Keeper::new(&context), Keeper::new(&context)];
+                let mut graphs = vec![
+                    AllocatingGraph::new(&context),
+                    AllocatingGraph::new(&context),
+                ];
                 for (turn, &at) in order.iter().enumerate() {
-                    keepers[at].advance(order[..turn].contains(&at));
+                    graphs[at].advance(order[..turn].contains(&at));
                 }
-                let at_first = are_apart(&keepers);
+                let at_first = are_apart(&graphs);
                 // A later graph is given what one of the two has freed.
-                keepers[dropped] = Keeper::new(&context);
-                keepers[dropped].advance(false);
-                keepers[dropped].advance(true);
-                let apart = (at_first, are_apart(&keepers));
+                graphs[dropped] = AllocatingGraph::new(&context);
+                graphs[dropped].advance(false);
+                graphs[dropped].advance(true);
+                let apart = (at_first, are_apart(&graphs));
                 shared.extend((apart != (true, true)).then_some((order, dropped, apart)));
             }
         }

@@ -9,12 +9,12 @@ use kerngraph_plan::size::Size;
 use kerngraph_plan::target::Space;
 
 use super::Device;
-use super::ledger::{Claim, Fence};
 use super::memory::{Allocation, pointer};
 use super::stream::Stream;
-use crate::build::view::View;
+use super::usage::{Claim, Fence};
+use crate::args::view::View;
 use crate::element::{Element, bytes_of, bytes_of_mut, zeroed};
-use crate::error::{Error, ErrorKind, Ours, Result};
+use crate::error::{Error, ErrorKind, MapDriverError, Result};
 
 /// Elements in device or pinned memory. It dereferences to the [`View`] of all of them.
 ///
@@ -222,7 +222,7 @@ impl<T: Element> Buffer<T> {
             // SAFETY: the claim keeps all else off the buffer until the copy has been waited for.
             Some(gpu) => unsafe { gpu.transfers.copy(to, from, bytes) }
                 .and_then(|()| gpu.transfers.synchronize())
-                .ours()?,
+                .driver_err()?,
             // SAFETY: both ranges are on the host, and the claim keeps all else off the buffer.
             None => unsafe { pointer::<u8>(from).copy_to_nonoverlapping(pointer(to), bytes) },
         }
@@ -235,12 +235,12 @@ impl<T: Element> Buffer<T> {
         Claim::prune(from);
         let mut claim = Claim::new(None, false, [(to, true), (from, false)].into_iter())?;
         let (fence, bytes) = (claim.fence().clone(), self.memory.facts.bytes as usize);
-        match stream.queue() {
+        match stream.native() {
             Some(queue) => {
                 claim.order(queue)?;
                 // SAFETY: both allocations are this long, and the claim's fence keeps them alive and
                 // all else off them until the copy has ended.
-                unsafe { queue.copy(to.address, from.address, bytes) }.ours()?;
+                unsafe { queue.copy(to.address, from.address, bytes) }.driver_err()?;
             }
             // SAFETY: the reference device's memory is on the host, and nothing is queued on it.
             None => unsafe {

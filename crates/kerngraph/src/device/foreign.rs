@@ -12,7 +12,7 @@ use super::buffer::Buffer;
 use super::kernel::{Code, Kernel};
 use super::memory::Allocation;
 use crate::element::Element;
-use crate::error::{Error, Ours, Result};
+use crate::error::{Error, MapDriverError, Result};
 
 /// What other libraries own. See also [`borrow_stream`](Self::borrow_stream).
 impl Device {
@@ -62,7 +62,7 @@ impl Device {
                 .map_or(Ok(MemoryKind::Device), |gpu| {
                     gpu.context.memory_kind(address)
                 })
-                .ours()
+                .driver_err()
         };
         let space = match (kind(address)?, kind(end - 1)?) {
             (MemoryKind::Device, MemoryKind::Device) => Space::Device,
@@ -118,7 +118,7 @@ impl Device {
         // SAFETY: the caller vouches for the handle.
         let function =
             unsafe { Function::borrow(self.context("run a native function")?, function) };
-        let own = function.attributes().ours()?;
+        let own = function.attributes().driver_err()?;
         let sized = |param: kerngraph_driver::Parameter| KernelParam {
             bytes: param.size as u32,
             float: None,
@@ -128,7 +128,7 @@ impl Device {
             device: self.id(),
             params: function
                 .parameters()
-                .ours()?
+                .driver_err()?
                 .map(|params| params.into_iter().map(sized).collect()),
             max_threads: own.max_threads_per_block,
             required_block: None,

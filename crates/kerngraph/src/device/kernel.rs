@@ -10,8 +10,8 @@ use kerngraph_plan::target::{self, KernelFacts, Variant};
 
 use super::Device;
 use super::memory::Allocation;
+use super::twin::{Twin, TwinCall};
 use crate::error::{Error, Result};
-use crate::exec::reference::twin::{Twin, TwinCall};
 
 /// A kernel, from [`Module::kernel`](crate::Module::kernel). It keeps its module loaded.
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ pub(crate) struct Code {
     /// `None` on the reference device.
     pub plain: Option<Function>,
     pub with_prologue: Option<Function>,
-    /// Stands for the loaded code in the ledger, where direct launches claim it.
+    /// Stands for the loaded code in the usage tracker, where direct launches claim it.
     pub module: Option<Arc<Allocation>>,
     pub twin: Option<TwinCall>,
 }
@@ -119,7 +119,7 @@ impl target::Kernel for Code {
 
     fn resident_blocks(&self, threads: u32, shared_bytes: u32, prologue: bool) -> Option<u64> {
         let Some(function) = self.function(prologue) else {
-            let h100 = Target::h100(0, (13, 0));
+            let h100 = Target::h100(0, super::REFERENCE_DRIVER);
             let by_threads = h100.threads_per_multiprocessor / threads.max(64);
             return Some(u64::from(
                 h100.multiprocessors * by_threads.min(h100.shared_bytes / shared_bytes.max(1)),

@@ -11,8 +11,8 @@ use kerngraph_plan::limits::ALIGN;
 use kerngraph_plan::target::{Memory, MemoryFacts, Space};
 
 use super::Device;
-use super::ledger::Usage;
-use crate::error::{Error, ErrorKind, Ours, Result};
+use super::usage::Usage;
+use crate::error::{Error, ErrorKind, MapDriverError, Result};
 
 /// The most bytes in one allocation of a reference device.
 const REFERENCE_BYTES: u64 = 1 << 32;
@@ -73,19 +73,19 @@ impl Allocation {
         };
         let zeroed = zeroed.min(bytes) as usize;
         if space == Space::Pinned {
-            let memory = PinnedMemory::new(&gpu.context, bytes as usize).ours()?;
+            let memory = PinnedMemory::new(&gpu.context, bytes as usize).driver_err()?;
             // SAFETY: the allocation is new, and has at least this many bytes.
             unsafe { memory.as_ptr().write_bytes(0, zeroed) };
             // With unified addressing, which every 64-bit driver has, the device uses the same address.
             let address = memory.as_ptr().expose_provenance() as u64;
             return Ok(Self::wrap(device, space, address, bytes, Box::new(memory)));
         }
-        let memory = DeviceMemory::new(&gpu.context, bytes as usize).ours()?;
+        let memory = DeviceMemory::new(&gpu.context, bytes as usize).driver_err()?;
         if zeroed > 0 {
             // SAFETY: the allocation is new and has at least this many bytes, and the fill is waited for.
             unsafe { gpu.transfers.memset8(memory.address(), 0, zeroed) }
                 .and_then(|()| gpu.transfers.synchronize())
-                .ours()?;
+                .driver_err()?;
         }
         Ok(Self::wrap(
             device,

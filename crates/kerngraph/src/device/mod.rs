@@ -1,9 +1,9 @@
 //! Devices, and what lives on them.
 
 pub mod buffer;
+pub mod builtins;
 mod foreign;
 pub mod kernel;
-pub mod ledger;
 pub mod memory;
 pub mod module;
 mod overlap;
@@ -11,6 +11,8 @@ pub mod residency;
 pub mod source;
 mod staging;
 pub mod stream;
+pub mod twin;
+pub mod usage;
 
 use std::sync::Arc;
 
@@ -18,27 +20,31 @@ use kerngraph_driver::{self as driver, Context, Driver, Version};
 use kerngraph_plan::Target;
 use kerngraph_plan::describe::fresh_id;
 
-use crate::error::{Error, Ours, Result};
-use crate::exec::cuda::builtins::Builtins;
-use crate::timing::calibrate::Calibration;
+use self::builtins::Builtins;
+use crate::error::{Error, MapDriverError, Result};
+use crate::timing::calibration::Calibration;
 
+/// The text of `<kerngraph/probe.cuh>`, which any source that is compiled may include.
+pub(crate) const PROBE_HEADER: &str = include_str!("../../include/kerngraph/probe.cuh");
 /// The environment variable that caps the driver's version.
 const DRIVER_CAP: &str = "KERNGRAPH_DRIVER_CAP";
+/// The CUDA version that a reference device plans for, unless it is capped.
+const REFERENCE_DRIVER: (u32, u32) = (13, 0);
 /// Marks a GPU's identity, so that it differs from every reference device's.
 const GPU: u64 = 1 << 63;
 
 /// A GPU, or the reference device that stands in for one. Clones are the same device.
 #[derive(Clone, Debug)]
-pub struct Device(pub(crate) Arc<Shared>);
+pub struct Device(pub(crate) Arc<DeviceInner>);
 
 #[derive(Debug)]
-pub(crate) struct Shared {
+pub(crate) struct DeviceInner {
     pub target: Target,
     /// `None` for the reference device.
-    pub gpu: Option<Gpu>,
+    pub gpu: Option<Arc<Gpu>>,
     pub seed: u64,
     pub calibration: Calibration,
-    staging: staging::Pool,
+    staging: staging::StagingPool,
 }
 
 #[derive(Debug)]
@@ -115,13 +121,13 @@ impl DeviceOptions {
         let named = named.map(|text| text.to_string_lossy().parse()).transpose();
         let named = named
             .map_err(|error: driver::Error| Error::invalid(format!("{DRIVER_CAP}: {error}")))?;
-        let driver = Driver::load(self.cap.into_iter().chain(named).min()).ours()?;
-        let context = Context::new(&driver, ordinal).ours()?;
+        let driver = Driver::load(self.cap.into_iter().chain(named).min()).driver_err()?;
+        let context = Context::new(&driver, ordinal).driver_err()?;
         let limits = context.properties();
         let target = Target {
             device: GPU | ordinal as u64,
             name: context.name().into(),
-            driver: (driver.version().major, driver.version().minor),
+            driver: driver.version().into(),
             compute: limits.compute_capability,
             multiprocessors: limits.sm_count,
             threads_per_multiprocessor: limits.max_threads_per_sm,
@@ -131,7 +137,7 @@ impl DeviceOptions {
             shared_bytes: limits.shared_per_block_opt_in,
             cooperative: limits.cooperative,
         };
-        let transfers = driver::Stream::new(&context).ours()?;
+        let transfers = driver::Stream::new(&context).driver_err()?;
         Ok(self.device(
             target,
             Some(Gpu {
@@ -145,7 +151,7 @@ impl DeviceOptions {
     fn open_reference(&self) -> Device {
         let driver = self
             .cap
-            .map_or((13, 0), |cap| (cap.major, cap.minor).min((13, 0)));
+            .map_or(REFERENCE_DRIVER, |cap| REFERENCE_DRIVER.min(cap.into()));
         self.device(
             Target {
                 name: "the reference executor".into(),
@@ -156,12 +162,12 @@ impl DeviceOptions {
     }
 
     fn device(&self, target: Target, gpu: Option<Gpu>) -> Device {
-        Device(Arc::new(Shared {
+        Device(Arc::new(DeviceInner {
             target,
-            gpu,
+            gpu: gpu.map(Arc::new),
             seed: self.seed,
             calibration: Calibration::default(),
-            staging: staging::Pool::default(),
+            staging: staging::StagingPool::default(),
         }))
     }
 }
@@ -224,6 +230,6 @@ impl Device {
     }
 
     pub(crate) fn gpu(&self) -> Option<&Gpu> {
-        self.0.gpu.as_ref()
+        self.0.gpu.as_deref()
     }
 }

@@ -13,22 +13,22 @@ use super::buffer::Buffer;
 use super::kernel::{Code, Kernel};
 use super::memory::Allocation;
 use crate::element::Element;
-use crate::error::{Error, Ours, Result};
+use crate::error::{Error, MapDriverError, Result};
 
 /// How a cubin and a fatbin begin.
 const BINARY_MAGIC: [&[u8]; 2] = [b"\x7fELF", b"\x50\xed\x55\xba"];
 
 /// Kernels and their variables, loaded for as long as anything uses them.
 #[derive(Clone, Debug)]
-pub struct Module(Arc<Loaded>);
+pub struct Module(Arc<ModuleInner>);
 
 #[derive(Debug)]
-struct Loaded {
+struct ModuleInner {
     device: Device,
     /// `None` on the reference device.
     native: Option<driver::Module>,
     /// `None` if there is no PTX to read.
-    contents: Option<Contents>,
+    contents: Option<PtxContents>,
     /// The templates that were instantiated, with their symbols.
     aliases: Vec<(String, String)>,
     /// By symbol, so that a variable is one allocation however often it is asked for.
@@ -36,13 +36,13 @@ struct Loaded {
 }
 
 #[derive(Debug)]
-struct Contents {
+struct PtxContents {
     /// Each kernel with its variant, or why it has none.
     kernels: Vec<(ptx::Entry, Result<ptx::Variant, String>)>,
     variables: Vec<ptx::Variable>,
 }
 
-impl Contents {
+impl PtxContents {
     fn new(
         module: &ptx::Module<'_>,
         variants: impl IntoIterator<Item = Result<ptx::Variant, String>>,
@@ -73,13 +73,13 @@ impl Device {
                 .gpu()
                 .map(|gpu| driver::Module::from_binary(&gpu.context, image))
                 .transpose()
-                .ours()?;
+                .driver_err()?;
             return Ok(Module::new(self, native, None, Vec::new()));
         }
         let text = std::str::from_utf8(image).map_err(|error| {
             Error::invalid(format!("the code is not a cubin, a fatbin or PTX in UTF-8 ({error}): make one with `nvcc -ptx`"))
         })?;
-        Module::from_ptx(self, &ptx::plain_text(text), Vec::new()).ours()
+        Module::from_ptx(self, &ptx::plain_text(text), Vec::new()).driver_err()
     }
 }
 
@@ -87,10 +87,10 @@ impl Module {
     fn new(
         device: &Device,
         native: Option<driver::Module>,
-        contents: Option<Contents>,
+        contents: Option<PtxContents>,
         aliases: Vec<(String, String)>,
     ) -> Self {
-        Self(Arc::new(Loaded {
+        Self(Arc::new(ModuleInner {
             device: device.clone(),
             native,
             contents,
@@ -114,14 +114,14 @@ impl Module {
             Ok(parsed) => {
                 let rewritten = parsed.rewrite(device.0.target.programmatic_edges());
                 match load(&rewritten.text) {
-                    Ok(native) => (native, Some(Contents::new(&parsed, rewritten.variants))),
+                    Ok(native) => (native, Some(PtxContents::new(&parsed, rewritten.variants))),
                     // If the fault is the user's, loading the original reports it at its own line.
                     Err(error) => {
                         let native = load(text)?;
                         tracing::warn!(%error, "the driver refuses the rewritten PTX, so it is loaded as it is");
                         (
                             native,
-                            Some(Contents::unmodified(
+                            Some(PtxContents::unmodified(
                                 &parsed,
                                 "the driver refuses the rewritten PTX",
                             )),
@@ -160,14 +160,14 @@ impl Module {
             .transpose()?;
         let contents = ptx::Module::parse(text)
             .ok()
-            .map(|parsed| Contents::unmodified(&parsed, "its PTX is too new for this driver"));
+            .map(|parsed| PtxContents::unmodified(&parsed, "its PTX is too new for this driver"));
         Ok(Self::new(device, native, contents, aliases))
     }
 
     /// The kernel with this name: as in the source (`solver::scale<float>`, with its parameter list if
     /// it is overloaded), or its symbol. A cubin or fatbin on a driver before 12.4 needs the symbol.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        let Loaded {
+        let ModuleInner {
             device,
             native,
             contents,
@@ -186,7 +186,7 @@ impl Module {
                     .map(|(entry, _)| entry.name.clone())
                     .collect(),
             ),
-            (None, Some(native)) => native.function_names().ours()?,
+            (None, Some(native)) => native.function_names().driver_err()?,
             (None, None) => None,
         };
         let symbol = find("kernel", wanted, symbols.as_deref())?;
@@ -202,7 +202,7 @@ impl Module {
         let function = |symbol: &str| match native {
             Some(native) => native
                 .function(symbol)
-                .ours()?
+                .driver_err()?
                 .ok_or_else(|| missing("kernel", name))
                 .map(Some),
             None => Ok(None),
@@ -216,7 +216,7 @@ impl Module {
                 .as_ref()
                 .map(driver::Function::attributes)
                 .transpose()
-                .ours()
+                .driver_err()
         };
         let (own, others) = (attributes(&plain)?, attributes(&with_prologue)?);
         let declared_threads = entry
@@ -237,7 +237,7 @@ impl Module {
                 };
                 function
                     .parameters()
-                    .ours()?
+                    .driver_err()?
                     .map(|params| params.into_iter().map(sized).collect())
             }
             (None, None) => None,
@@ -286,7 +286,7 @@ impl Module {
     /// A step whose kernel touches it declares that with [`Step::uses`](crate::Step::uses). On the
     /// reference device it starts as zeros, whatever its initialiser.
     pub fn variable<T: Element>(&self, name: &str) -> Result<Buffer<T>> {
-        let Loaded {
+        let ModuleInner {
             device,
             native,
             contents,
@@ -303,7 +303,7 @@ impl Module {
             (None, Some(native)) => {
                 let (address, bytes) = native
                     .global(symbol)
-                    .ours()?
+                    .driver_err()?
                     .ok_or_else(|| missing("variable", name))?;
                 Allocation::variable(device, native, address, bytes as u64)
             }

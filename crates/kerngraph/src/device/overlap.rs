@@ -1,7 +1,7 @@
 //! Buffers that share memory, as borrowed ones can.
 //!
 //! The planner takes different allocations to be apart. So those of one graph that overlap are
-//! planned as parts of a joined one, and [`Extents`] tells the ledger of all other overlaps.
+//! planned as parts of a joined one, and [`Extents`] tells the usage tracker of all other overlaps.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -19,12 +19,12 @@ use super::memory::Allocation;
 const NAMES: usize = 3;
 
 /// The power of two below a range's length, its start, and its owner's identity.
-pub(super) type Key = (u32, u64, u64);
+pub(super) type ExtentKey = (u32, u64, u64);
 
 /// Ranges of addresses, each with a value. Ranges of like length are kept together, so that a
 /// search need not look far behind.
 #[derive(Debug)]
-pub(super) struct Extents<T>(BTreeMap<Key, (u64, T)>);
+pub(super) struct Extents<T>(BTreeMap<ExtentKey, (u64, T)>);
 
 impl<T> Extents<T> {
     pub const fn new() -> Self {
@@ -32,13 +32,13 @@ impl<T> Extents<T> {
     }
 
     /// Adds a range, unless it is empty.
-    pub fn insert(&mut self, id: u64, range: &Range<u64>, value: T) -> Option<Key> {
+    pub fn insert(&mut self, id: u64, range: &Range<u64>, value: T) -> Option<ExtentKey> {
         let key = ((range.end - range.start).checked_ilog2()?, range.start, id);
         self.0.insert(key, (range.end, value));
         Some(key)
     }
 
-    pub fn remove(&mut self, key: Key) {
+    pub fn remove(&mut self, key: ExtentKey) {
         self.0.remove(&key);
     }
 

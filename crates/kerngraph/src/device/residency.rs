@@ -1,6 +1,6 @@
 //! What a device must be told before a large launch, and how many clusters it holds at once.
 
-use kerngraph_driver::{self as driver, Function, FunctionAttributes, KernelLaunch};
+use kerngraph_driver::{self as driver, CallErrorKind, Function, FunctionAttributes, KernelLaunch};
 use kerngraph_plan::launch::{
     self, LARGEST_CLUSTER, Launcher, PLAIN_SHARED_BYTES, PORTABLE_CLUSTER, cluster_blocks,
 };
@@ -178,10 +178,9 @@ pub(super) fn clusters(
 /// How many fit, from a question to the driver. A launch that it refuses to consider fits nowhere.
 /// Any other failure says nothing about the launch, which is then left to the driver to judge.
 pub(super) fn answer(count: kerngraph_driver::Result<u32>) -> Option<u64> {
-    /// An invalid value, too few resources, too many blocks, no support, and an invalid cluster.
-    const REFUSALS: [u32; 5] = [1, 701, 720, 801, 912];
-    match count {
-        Err(kerngraph_driver::Error::Call { code, .. }) if !REFUSALS.contains(&code) => None,
-        count => Some(count.unwrap_or(0).into()),
+    use CallErrorKind::{InvalidValue, LaunchRefused, NotSupported};
+    match count.as_ref().err().and_then(driver::Error::call_kind) {
+        None | Some(InvalidValue | LaunchRefused | NotSupported) => Some(count.unwrap_or(0).into()),
+        Some(_) => None,
     }
 }

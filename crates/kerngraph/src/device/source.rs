@@ -7,7 +7,7 @@ use kerngraph_driver::{self as driver, Nvrtc, Program};
 
 use super::Device;
 use super::module::Module;
-use crate::error::{Ours, Result};
+use crate::error::{MapDriverError, Result};
 
 /// CUDA C++ and how to compile it. A `&str` converts to one with no options.
 ///
@@ -101,7 +101,7 @@ impl Device {
         let source = source.into();
         let own = self.0.target.compute.0 * 10 + self.0.target.compute.1;
         let driver = self.gpu().map(|gpu| gpu.context.driver().real_version());
-        let nvrtc = Nvrtc::find(driver.map(|driver| newest_compiler(driver, own))).ours()?;
+        let nvrtc = Nvrtc::find(driver.map(|driver| newest_compiler(driver, own))).driver_err()?;
         let nearest = nvrtc
             .supported_archs()
             .iter()
@@ -121,11 +121,11 @@ impl Device {
             let program = Program {
                 source: &source.text,
                 file_name: &source.name,
-                headers: &[("kerngraph/probe.cuh", crate::probe::Probe::HEADER)],
+                headers: &[("kerngraph/probe.cuh", super::PROBE_HEADER)],
                 options: &options,
                 name_expressions: &source.instances,
             };
-            nvrtc.compile(&program).ours()
+            nvrtc.compile(&program).driver_err()
         };
         let compiled = compile("compute")?;
         if !compiled.log.trim().is_empty() {
@@ -146,7 +146,7 @@ impl Device {
             },
             loaded => loaded,
         }
-        .ours()
+        .driver_err()
     }
 }
 

@@ -16,9 +16,9 @@ const KEPT_BYTES: u64 = 1 << 26;
 
 /// Oldest first, so that the first block of a size is the likeliest to be idle.
 #[derive(Debug, Default)]
-pub(super) struct Pool(Mutex<Vec<Arc<Allocation>>>);
+pub(super) struct StagingPool(Mutex<Vec<Arc<Allocation>>>);
 
-impl Pool {
+impl StagingPool {
     /// A block of at least this size that nothing else uses, until the result is dropped.
     pub fn take(&self, device: &Device, bytes: u64) -> Result<Arc<Allocation>> {
         let bytes = bytes.max(LEAST_BYTES).next_power_of_two();

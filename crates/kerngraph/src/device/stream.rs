@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use kerngraph_driver as driver;
 
 use super::Device;
-use crate::error::{Error, Ours, Result};
+use crate::error::{Error, MapDriverError, Result};
 
 /// A queue on a device, whose runs and transfers happen in order.
 ///
@@ -16,7 +16,7 @@ use crate::error::{Error, Ours, Result};
 pub struct Stream {
     device: u64,
     /// `None` on the reference device, which does all work at once.
-    queue: Option<driver::Stream>,
+    native: Option<driver::Stream>,
     /// What keeps a borrowed stream alive.
     pub(crate) _owner: Option<driver::Foreign<Box<dyn Any + Send + Sync>>>,
 }
@@ -24,14 +24,14 @@ pub struct Stream {
 impl Device {
     /// A new stream, which does not synchronise with the default stream.
     pub fn stream(&self) -> Result<Stream> {
-        let queue = self
+        let native = self
             .gpu()
             .map(|gpu| driver::Stream::new(&gpu.context))
             .transpose()
-            .ours()?;
+            .driver_err()?;
         Ok(Stream {
             device: self.id(),
-            queue,
+            native,
             _owner: None,
         })
     }
@@ -43,12 +43,12 @@ impl Device {
     /// `raw` is null or a stream of this GPU's primary context, and outlives the result.
     pub unsafe fn borrow_stream(&self, raw: *mut c_void) -> Stream {
         // SAFETY: the caller vouches for the handle.
-        let queue = self
+        let native = self
             .gpu()
             .map(|gpu| unsafe { driver::Stream::from_raw(&gpu.context, raw) });
         Stream {
             device: self.id(),
-            queue,
+            native,
             _owner: None,
         }
     }
@@ -57,29 +57,36 @@ impl Device {
 impl Stream {
     /// The `CUstream`, for other libraries. It is null on the reference device.
     pub fn raw(&self) -> *mut c_void {
-        self.queue
+        self.native
             .as_ref()
             .map_or(std::ptr::null_mut(), driver::Stream::raw)
     }
 
     /// Waits for all that is queued.
     pub fn synchronize(&self) -> Result<()> {
-        self.queue
+        self.native
             .iter()
             .try_for_each(driver::Stream::synchronize)
-            .ours()
+            .driver_err()
     }
 
     /// Whether it is being captured, by which a library step can tell its capture from its warm-up.
     pub fn is_capturing(&self) -> Result<bool> {
-        self.queue
+        self.native
             .as_ref()
             .map_or(Ok(false), driver::Stream::is_capturing)
-            .ours()
+            .driver_err()
     }
 
-    pub(crate) fn queue(&self) -> Option<&driver::Stream> {
-        self.queue.as_ref()
+    pub(crate) fn native(&self) -> Option<&driver::Stream> {
+        self.native.as_ref()
+    }
+
+    /// The driver's stream, for work that only a GPU can do.
+    pub(crate) fn cuda(&self) -> Result<&driver::Stream> {
+        self.native().ok_or_else(|| {
+            Error::invalid("the stream is the reference device's: make it with the GPU")
+        })
     }
 
     /// Checks that a user's stream can take work of this device now.

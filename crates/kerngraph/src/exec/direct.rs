@@ -8,11 +8,11 @@ use kerngraph_plan::step::Work;
 use kerngraph_plan::{Layout, Passes, launch};
 use smallvec::SmallVec;
 
-use super::resolve::{Arguments, Resolver};
+use crate::args::resolve::{Arguments, Resolver};
 use crate::device::kernel::Code;
-use crate::device::ledger::Claim;
 use crate::device::memory::Allocation;
-use crate::error::{Error, ErrorKind, Ours, Result};
+use crate::device::usage::Claim;
+use crate::error::{Error, ErrorKind, MapDriverError, Result};
 use crate::{Args, Device, Graph, Kernel, Options, Shape, Stream};
 
 impl Device {
@@ -53,7 +53,7 @@ impl Device {
         unsafe { graph.launch(kernel, shape, args) };
         let layout = kerngraph_plan::layout(&graph.description, &self.0.target, Passes::all(false))
             .map_err(|problems| Error::of_problems(ErrorKind::InvalidInput, problems))?;
-        match stream.queue() {
+        match stream.native() {
             // SAFETY: the caller vouches for the launch.
             Some(queue) => unsafe { enqueue(&layout, queue) },
             None => graph.compile_with(self, &Options::unoptimized())?.run(),
@@ -109,8 +109,8 @@ unsafe fn enqueue(layout: &Layout, queue: &kerngraph_driver::Stream) -> Result<(
     let pointer = |bytes: &[u8]| bytes.as_ptr().cast_mut().cast();
     let params: SmallVec<[_; 16]> = arguments.iter().map(pointer).collect();
 
-    let _current = queue.context().enter().ours()?;
-    let shape = code.opt_in(function, shape).ours()?;
+    let _current = queue.context().enter().driver_err()?;
+    let shape = code.opt_in(function, shape).driver_err()?;
     let launch = KernelLaunch {
         function,
         grid: shape.grid,
@@ -126,7 +126,7 @@ unsafe fn enqueue(layout: &Layout, queue: &kerngraph_driver::Stream) -> Result<(
     // SAFETY: there is a pointer for each argument, and the caller vouches for what they hold. The
     // claim's fence keeps the module and the buffers alive, and other work off them, until the end.
     unsafe { queue.launch(&launch) }
-        .ours()
+        .driver_err()
         .map_err(|error| error.at_step(layout, *origin))?;
     claim.queued()
 }

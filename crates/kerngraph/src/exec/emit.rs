@@ -19,25 +19,25 @@ use kerngraph_plan::step::{Callback, Work};
 use parking_lot::{Condvar, Mutex, MutexGuard, ReentrantMutex};
 
 use super::mailbox::Mailbox;
-use crate::build::host::Receiver;
+use crate::args::host::EmitCall;
 use crate::error::{Error, ErrorKind, Result, call_user};
 
 /// How often the ring is looked at while a run may be in flight.
-const PUMP_PERIOD: Duration = Duration::from_micros(500);
+const DRAIN_PERIOD: Duration = Duration::from_micros(500);
 
 #[derive(Debug)]
 pub(super) struct Emitter {
     mailbox: Mailbox,
     ring: Range<u64>,
     receivers: HashMap<OriginId, Callback>,
-    state: Mutex<State>,
+    state: Mutex<EmitState>,
     woken: Condvar,
     /// Held while closures are called, which keeps them in order. True inside one.
     delivering: ReentrantMutex<Cell<bool>>,
 }
 
 #[derive(Debug, Default)]
-struct State {
+struct EmitState {
     queue: VecDeque<(OriginId, Vec<u8>)>,
     /// The run has been cancelled, so what it emits is unspecified.
     dropping: bool,
@@ -62,21 +62,21 @@ impl Emitter {
     }
 
     /// Starts the thread that keeps the ring empty, until [`close`](Self::close).
-    pub fn start_pump(self: &Arc<Self>) -> Result<JoinHandle<()>> {
+    pub fn spawn_drain_thread(self: &Arc<Self>) -> Result<JoinHandle<()>> {
         let this = self.clone();
-        let pump = move || {
+        let keep_draining = move || {
             let mut state = this.state.lock();
             while !state.closed {
                 if this.drain(&mut state) {
                     MutexGuard::bump(&mut state);
                 } else if state.in_flight.is_some() {
-                    this.woken.wait_for(&mut state, PUMP_PERIOD);
+                    this.woken.wait_for(&mut state, DRAIN_PERIOD);
                 } else {
                     this.woken.wait(&mut state);
                 }
             }
         };
-        std::thread::Builder::new().name("kerngraph-emit".into()).spawn(pump).map_err(|error| {
+        std::thread::Builder::new().name("kerngraph-emit".into()).spawn(keep_draining).map_err(|error| {
             Error::new(ErrorKind::Driver, format!("the thread for emit steps cannot be started ({error}): raise the limit on threads"))
         })
     }
@@ -90,7 +90,7 @@ impl Emitter {
     ///
     /// A record is its step in the low half of a word and its length in the high half, then its
     /// bytes in whole words.
-    fn drain(&self, state: &mut State) -> bool {
+    fn drain(&self, state: &mut EmitState) -> bool {
         let (put, taken) = (
             self.mailbox.counter(mailbox::PUT).load(Ordering::Acquire),
             self.mailbox.counter(mailbox::TAKEN),
@@ -173,7 +173,7 @@ impl Emitter {
                 .receivers
                 .get(&origin)
                 .and_then(|call| call.downcast_ref());
-            receiver.map_or(Ok(()), |Receiver(receive)| {
+            receiver.map_or(Ok(()), |EmitCall(receive)| {
                 call_user(layout, origin, "emit step", || receive(&bytes))
             })
         });

@@ -4,14 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kerngraph_plan::Description;
-
-use super::machine::Machine;
+use super::compiler::Compiler;
 use super::options::Options;
 use super::run::{Canceller, Run};
+use super::runner::Runner;
 use crate::element::{Element, Scalar, value_of};
 use crate::error::Result;
-use crate::{AsView, Device, Param, Slot, Stream};
+use crate::{AsView, Device, Graph, Param, Slot, Stream};
 
 /// A graph that is ready to run on one device.
 ///
@@ -21,7 +20,9 @@ use crate::{AsView, Device, Param, Slot, Stream};
 pub struct Executable {
     /// For [`run`](Self::run).
     stream: Stream,
-    pub(crate) machine: Machine,
+    // The runner is dropped first, since it waits for the runs that use what the compiler owns.
+    pub(super) runner: Runner,
+    pub(super) compiler: Compiler,
 }
 
 /// How an executable runs, and why: print it.
@@ -30,24 +31,41 @@ pub struct Executable {
 /// `#24` is a flag of kerngraph's own, and `x[8; 16]` is 16 bytes of `x` from offset 8. Long lists
 /// are shortened unless printed with `{:#}`. The text is for people, and its wording may change.
 #[derive(Clone, Copy, Debug)]
-pub struct Plan<'a>(&'a Machine);
+pub struct Plan<'a>(&'a Compiler);
 
-impl Executable {
-    pub(crate) fn new(graph: &Description, device: &Device, options: &Options) -> Result<Self> {
-        let machine = Machine::new(graph, device, options)?;
-        Ok(Self {
-            stream: device.stream()?,
-            machine,
-        })
+/// Compiling.
+impl Graph {
+    /// Checks the graph, and makes it ready to run on a device.
+    ///
+    /// # Errors
+    /// All [mistakes](crate::Error::mistakes) in the graph; or the device is out of memory.
+    pub fn compile(&self, device: &Device) -> Result<Executable> {
+        self.compile_with(device, &Options::default())
     }
 
+    /// [`compile`](Self::compile) with options.
+    pub fn compile_with(&self, device: &Device, options: &Options) -> Result<Executable> {
+        let mut compiler = Compiler::new(&self.description, device, options)?;
+        let runner = Runner::new(&compiler, options)?;
+        if compiler.inputs.are_complete() {
+            compiler.prepare(&runner.registry, None)?;
+        }
+        Ok(Executable {
+            stream: device.stream()?,
+            runner,
+            compiler,
+        })
+    }
+}
+
+impl Executable {
     /// Changes a parameter for the runs launched from now on. Only the nodes that use it are updated.
     ///
     /// # Errors
     /// The value is out of the parameter's range. What it means together with the other parameters,
     /// such as a range of a buffer, is checked before the next run.
     pub fn set<T: Scalar>(&mut self, param: Param<T>, value: T) -> Result<()> {
-        self.machine.inputs.set(param.id, value_of(value))
+        self.compiler.inputs.set(param.id, value_of(value))
     }
 
     /// Gives a slot a buffer, or a fixed range of one, for the runs launched from now on.
@@ -56,7 +74,7 @@ impl Executable {
     /// It has another length or is another device's. If it overlaps another slot or a buffer of the
     /// graph, and one of the two is written, the next run is refused.
     pub fn bind<T: Element>(&mut self, slot: &Slot<T>, to: &impl AsView<T>) -> Result<()> {
-        self.machine.inputs.bind(&slot.0.0, &to.as_view().0)
+        self.compiler.inputs.bind(&slot.0.0, &to.as_view().0)
     }
 
     /// Runs it on a stream of its own, and waits until it has finished.
@@ -67,21 +85,24 @@ impl Executable {
     /// A parameter or slot has nothing, or breaks a rule, and nothing has run. Or a closure failed, a
     /// kernel faulted or the run was cancelled, and the outputs are unspecified.
     pub fn run(&mut self) -> Result<()> {
-        self.machine.run(&self.stream, None)
+        self.runner.run(&mut self.compiler, &self.stream, None)
     }
 
     /// [`run`](Self::run), but [cancels](Canceller::cancel) the run if it has not finished after `limit`.
     pub fn run_within(&mut self, limit: Duration) -> Result<()> {
-        self.machine
-            .run(&self.stream, Some((Instant::now(), limit)))
+        self.runner.run(
+            &mut self.compiler,
+            &self.stream,
+            Some((Instant::now(), limit)),
+        )
     }
 
     /// [`run`](Self::run), or with a limit [`run_within`](Self::run_within), after the work that is
     /// queued on a stream.
     pub fn run_on(&mut self, stream: &Stream, limit: Option<Duration>) -> Result<()> {
-        stream.accept(&self.machine.device)?;
+        stream.accept(&self.compiler.device)?;
         let limit = limit.map(|limit| (Instant::now(), limit));
-        self.machine.run(stream, limit)
+        self.runner.run(&mut self.compiler, stream, limit)
     }
 
     /// Queues a run on a stream.
@@ -93,18 +114,18 @@ impl Executable {
     /// # Errors
     /// As for [`run`](Self::run), or the stream is another device's or is being captured.
     pub fn launch(&mut self, stream: &Stream) -> Result<Run> {
-        stream.accept(&self.machine.device)?;
-        self.machine.start(stream, false, None)
+        stream.accept(&self.compiler.device)?;
+        self.runner.start(&mut self.compiler, stream, false, None)
     }
 
     /// A handle with which any thread can stop its runs.
     pub fn canceller(&self) -> Canceller {
-        Canceller(Arc::downgrade(&self.machine.tower))
+        Canceller(Arc::downgrade(&self.runner.registry))
     }
 
     /// How it runs at present. Loops are planned again when their trip counts call for it.
     pub fn plan(&self) -> Plan<'_> {
-        Plan(&self.machine)
+        Plan(&self.compiler)
     }
 }
 
@@ -112,12 +133,12 @@ impl Plan<'_> {
     /// The plan in Graphviz's dot language: the host's actions, and each segment's nodes and edges.
     /// A bold edge is programmatic, and a dotted one leads from what starts a list to its first nodes.
     pub fn dot(&self) -> String {
-        self.0.setup.plan.dot(&self.0.layout).to_string()
+        self.0.loaded.plan.dot(&self.0.layout).to_string()
     }
 }
 
 impl fmt::Display for Plan<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.setup.plan.display(&self.0.layout).fmt(f)
+        self.0.loaded.plan.display(&self.0.layout).fmt(f)
     }
 }

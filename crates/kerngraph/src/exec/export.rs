@@ -8,8 +8,8 @@ use kerngraph_plan::problem::Fault;
 use kerngraph_plan::program::OriginId;
 
 use super::executable::Executable;
-use crate::device::ledger::Claim;
-use crate::error::{Error, ErrorKind, Ours, Result};
+use crate::device::usage::Claim;
+use crate::error::{Error, ErrorKind, MapDriverError, Result};
 
 /// A plain `CUgraph`, made by [`Executable::export`]. Dropping this destroys it.
 ///
@@ -37,10 +37,12 @@ impl Executable {
     /// The plan needs the host or a conditional node, a parameter or slot has nothing, or this is the
     /// reference device.
     pub fn export(self) -> Result<Exported> {
-        let mut machine = self.machine;
-        let context = machine.device.context("export a native graph")?.clone();
-        machine.prepare(None)?;
-        let (layout, plan) = (&machine.layout, &machine.setup.plan);
+        // In this order, so that the runs are waited for before what they use is dropped.
+        let mut owned = (self.runner, self.compiler);
+        let (runner, compiler) = &mut owned;
+        compiler.device.context("export a native graph")?;
+        compiler.prepare(&runner.registry, None)?;
+        let (layout, plan) = (&compiler.layout, &compiler.loaded.plan);
         let for_host = plan.actions.iter().find_map(|action| match action {
             Action::Launch(_) | Action::Wait(_) => None,
             Action::Host(origin, _) | Action::Library(origin, _) => Some(*origin),
@@ -72,16 +74,17 @@ impl Executable {
         } else if let Some(origin) = conditional {
             return refuse(origin, "a conditional node");
         }
-        let uses = machine
+        let uses = compiler
             .inputs
             .uses
             .iter()
             .map(|(memory, writes)| (&**memory, *writes));
         Claim::new(None, false, uses)?.wait_on_host()?;
-        machine.tower.clear_cancel()?;
-        let graph = driver::Graph::new(&context).ours()?;
-        machine.assemble(&graph)?;
-        graph.hold(Box::new(machine)).ours()?;
+        runner.registry.clear_cancel()?;
+        let graph = compiler
+            .backend
+            .export(&compiler.loaded, &compiler.inputs.resolver())?;
+        graph.hold(Box::new(owned)).driver_err()?;
         Ok(Exported(graph))
     }
 }

@@ -16,7 +16,7 @@ use kerngraph_plan::target::Space;
 use kerngraph_plan::value::Value;
 
 use super::mailbox::Mailbox;
-use super::resolve::{Input, Resolver};
+use crate::args::resolve::{Input, Resolver};
 use crate::device::Device;
 use crate::device::memory::Allocation;
 use crate::error::{Error, ErrorKind, Result};
@@ -28,7 +28,7 @@ pub(crate) struct Inputs {
     unset: BTreeSet<usize>,
     /// The parameters and the slots, by identity.
     by_id: HashMap<u64, Input>,
-    slots: BTreeMap<RootId, (OriginId, Option<Bound>)>,
+    slots: BTreeMap<RootId, (OriginId, Option<SlotBinding>)>,
     /// The buffers that the graph names itself, in the order of their addresses. None overlap.
     buffers: Vec<(RootId, Arc<Allocation>)>,
     addresses: Vec<u64>,
@@ -37,13 +37,13 @@ pub(crate) struct Inputs {
     pub(super) mailbox: Mailbox,
     /// Every allocation that a run uses, once, and whether it writes it.
     pub uses: Vec<(Arc<Allocation>, bool)>,
-    /// What has changed since the engine was last brought up to date.
+    /// What has changed since the backend was last brought up to date.
     pub changed: Vec<Input>,
     checked: bool,
 }
 
 #[derive(Debug)]
-struct Bound {
+struct SlotBinding {
     memory: Arc<Allocation>,
     /// Their addresses.
     bytes: Range<u64>,
@@ -246,7 +246,7 @@ impl Inputs {
         let bytes = memory.address + bytes.start..memory.address + bytes.end;
         self.addresses[id as usize] = bytes.start;
         self.slots
-            .insert(id, (origin, Some(Bound { memory, bytes })));
+            .insert(id, (origin, Some(SlotBinding { memory, bytes })));
         self.uses.clear();
         self.change(input);
         Ok(())
@@ -292,7 +292,7 @@ impl Inputs {
         params.chain(slots).map(problem).collect()
     }
 
-    fn bound(&self) -> impl Iterator<Item = (RootId, OriginId, &Bound)> {
+    fn bound(&self) -> impl Iterator<Item = (RootId, OriginId, &SlotBinding)> {
         self.slots
             .iter()
             .filter_map(|(&root, (origin, bound))| Some((root, *origin, bound.as_ref()?)))
@@ -305,7 +305,7 @@ impl Inputs {
         let mut slots: Vec<_> = self.bound().collect();
         slots.sort_by_key(|(.., bound)| bound.bytes.start);
         let mut problems = Vec::new();
-        for (at, &(id, origin, Bound { bytes, .. })) in slots.iter().enumerate() {
+        for (at, &(id, origin, SlotBinding { bytes, .. })) in slots.iter().enumerate() {
             let root = layout.root(id);
             let mut refuse =
                 |message, help| problems.push(layout.problem(origin, Fault::new(message, help)));

@@ -1,20 +1,27 @@
-//! Running a plan. Nothing here decides anything: two engines do what the plan says, one on a GPU
-//! and one on the CPU, under one interpreter of the host's part.
+//! Compiling a graph for a device, and running it.
+//!
+//! An [`Executable`](executable::Executable) is a [`Compiler`](compiler::Compiler), which keeps a
+//! plan up to date with the inputs, and a [`Runner`](runner::Runner), which starts its runs. The plan
+//! is carried out by a [`Backend`](backend::Backend), on a GPU or on the CPU. The host's actions
+//! between segments are interpreted by the same code for both.
 
-mod alarm;
-pub mod cuda;
+mod actions;
+mod backend;
+mod calibrate;
+mod compiler;
+mod cuda;
+mod deadline;
 mod debug;
 mod direct;
 mod emit;
 pub mod executable;
 pub mod export;
-pub mod inputs;
-pub mod machine;
+mod inputs;
 mod mailbox;
+mod measure;
 pub mod options;
-pub mod reference;
-pub mod resolve;
+mod reference;
 pub mod run;
-mod script;
-pub mod spent;
+mod runner;
+mod timer_storage;
 mod tune;

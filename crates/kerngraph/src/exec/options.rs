@@ -49,7 +49,7 @@ pub enum Optimization {
     EarlyStart,
     /// What a library step allocates is allocated once, so that a loop around it stays on the device.
     HoistAllocations,
-    /// Thousands of steps become several CUDA graphs, which are built on two threads.
+    /// Thousands of steps become several CUDA graphs, which the driver builds quicker than one.
     BuildInParts,
 }
 

@@ -13,41 +13,41 @@ use kerngraph_plan::Layout;
 use kerngraph_plan::program::mailbox;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::alarm::Alarm;
+use super::deadline::Deadline;
 use super::emit::Emitter;
 use super::mailbox::Mailbox;
 use super::options::StopWhen;
-use crate::device::ledger::Fence;
+use crate::device::usage::Fence;
 use crate::error::{Error, ErrorKind, Result};
 
 /// A wait spins for this long, and then sleeps between looks for a small share of what it has taken.
 const SPIN: Duration = Duration::from_millis(2);
 const LONGEST_SLEEP: Duration = Duration::from_micros(200);
-/// How long after a time limit the alarm steps in for the waiting thread.
+/// How long after a time limit the deadline thread steps in for the waiting thread.
 const GRACE: Duration = Duration::from_millis(10);
 
 const CHECK_PERIOD: Duration = Duration::from_millis(20);
 
 /// What an executable shares with its runs and cancellers.
 #[derive(Debug)]
-pub(super) struct Tower {
+pub(super) struct RunRegistry {
     pub layout: Arc<Layout>,
     pub mailbox: Mailbox,
     pub emitter: Option<Arc<Emitter>>,
     stop_when: Option<StopWhen>,
     /// The runs whose outcome someone can still ask for, and the latest of all.
-    flights: Mutex<Flights>,
+    runs: Mutex<RunList>,
 }
 
 #[derive(Debug, Default)]
-struct Flights {
-    watched: Vec<Weak<Flight>>,
+struct RunList {
+    observable: Vec<Weak<RunState>>,
     latest: Option<Arc<Fence>>,
     count: u64,
 }
 
 #[derive(Debug)]
-struct Flight {
+struct RunState {
     number: u64,
     fence: Arc<Fence>,
     cancelled: AtomicBool,
@@ -58,31 +58,31 @@ struct Flight {
 /// Dropping it neither waits nor cancels. The run's buffers are safe all the same.
 #[derive(Debug)]
 pub struct Run {
-    tower: Arc<Tower>,
-    flight: Arc<Flight>,
+    registry: Arc<RunRegistry>,
+    state: Arc<RunState>,
 }
 
 /// Stops an executable's runs from any thread. It does not keep the executable alive.
 #[derive(Clone, Debug)]
-pub struct Canceller(pub(super) Weak<Tower>);
+pub struct Canceller(pub(super) Weak<RunRegistry>);
 
 /// Looks after a run while a thread drives it or waits for it.
-pub(super) struct Watch<'a> {
+pub(super) struct RunMonitor<'a> {
     run: &'a Run,
     limit: Option<(Instant, Duration)>,
-    _alarm: Option<Alarm>,
+    _deadline: Option<Deadline>,
     checked: Cell<Option<Instant>>,
 }
 
-impl Flights {
+impl RunList {
     fn forget_finished(&mut self) {
         if self.latest.as_ref().is_some_and(|it| it.is_known_done()) {
-            self.watched.clear();
+            self.observable.clear();
         }
     }
 }
 
-impl Tower {
+impl RunRegistry {
     pub fn new(layout: &Arc<Layout>, mailbox: &Mailbox, stop_when: Option<StopWhen>) -> Arc<Self> {
         let (layout, mailbox, emitter) = (
             layout.clone(),
@@ -94,48 +94,48 @@ impl Tower {
             mailbox,
             emitter,
             stop_when,
-            flights: Mutex::default(),
+            runs: Mutex::default(),
         })
     }
 
     /// Registers the run that ends at `fence`.
     pub fn start(self: &Arc<Self>, fence: &Arc<Fence>) -> Result<Run> {
-        let mut flights = self.flights.lock();
+        let mut runs = self.runs.lock();
         let cancel = self.mailbox.word(mailbox::CANCEL);
         if cancel.load(Ordering::Relaxed) != 0 {
-            let latest = flights.latest.clone();
-            MutexGuard::unlocked(&mut flights, || latest.iter().try_for_each(|it| it.wait()))?;
+            let latest = runs.latest.clone();
+            MutexGuard::unlocked(&mut runs, || latest.iter().try_for_each(|it| it.wait()))?;
             cancel.store(0, Ordering::Release);
         }
-        flights.forget_finished();
-        flights.count += 1;
-        let flight = Arc::new(Flight {
-            number: flights.count,
+        runs.forget_finished();
+        runs.count += 1;
+        let state = Arc::new(RunState {
+            number: runs.count,
             fence: fence.clone(),
             cancelled: AtomicBool::new(false),
         });
-        if flights.watched.len() == flights.watched.capacity() {
-            flights.watched.retain(|flight| flight.strong_count() > 0);
+        if runs.observable.len() == runs.observable.capacity() {
+            runs.observable.retain(|state| state.strong_count() > 0);
         }
-        flights.watched.push(Arc::downgrade(&flight));
-        flights.latest = Some(fence.clone());
+        runs.observable.push(Arc::downgrade(&state));
+        runs.latest = Some(fence.clone());
         self.emitter
             .iter()
-            .for_each(|emitter| emitter.started(flight.number));
+            .for_each(|emitter| emitter.started(state.number));
         Ok(Run {
-            tower: self.clone(),
-            flight,
+            registry: self.clone(),
+            state,
         })
     }
 
     /// It never asks the driver which runs have finished. CUDA allows any call to block, perhaps
     /// behind a thread that waits for the very loop that is to be stopped.
     pub fn cancel(&self) {
-        let mut flights = self.flights.lock();
-        flights.forget_finished();
-        let newest_first = flights.watched.iter().rev().filter_map(Weak::upgrade);
-        for flight in newest_first.take_while(|flight| !flight.fence.is_known_done()) {
-            flight.cancelled.store(true, Ordering::Release);
+        let mut runs = self.runs.lock();
+        runs.forget_finished();
+        let newest_first = runs.observable.iter().rev().filter_map(Weak::upgrade);
+        for state in newest_first.take_while(|state| !state.fence.is_known_done()) {
+            state.cancelled.store(true, Ordering::Release);
         }
         self.emitter.iter().for_each(|emitter| emitter.cut_off());
         self.mailbox
@@ -145,7 +145,7 @@ impl Tower {
 
     /// The end of the latest run.
     pub fn latest(&self) -> Option<Arc<Fence>> {
-        self.flights.lock().latest.clone()
+        self.runs.lock().latest.clone()
     }
 
     /// Waits for the latest run, and takes back any request to stop.
@@ -172,7 +172,7 @@ impl Tower {
 
     /// Waits for the latest run, and delivers what it has emitted.
     pub fn settle(&self) -> Result<()> {
-        let latest = self.flights.lock().latest.clone();
+        let latest = self.runs.lock().latest.clone();
         latest.iter().try_for_each(|latest| latest.wait())?;
         self.emitter
             .iter()
@@ -188,8 +188,8 @@ impl Canceller {
     /// further host step is called. A kernel that never returns cannot be stopped. The runs end with
     /// an error of kind [`Cancelled`](ErrorKind::Cancelled), and the device stays usable.
     pub fn cancel(&self) {
-        if let Some(tower) = self.0.upgrade() {
-            tower.cancel();
+        if let Some(registry) = self.0.upgrade() {
+            registry.cancel();
         }
     }
 }
@@ -200,8 +200,13 @@ impl Run {
     /// # Errors
     /// As for [`wait`](Self::wait), once it has finished.
     pub fn poll(&self) -> Result<bool> {
-        let (done, watch) = (self.flight.fence.is_done()?, self.watch(None));
-        if done { watch.conclude() } else { watch.tick() }.map(|()| done)
+        let (done, monitor) = (self.state.fence.is_done()?, self.monitor(None));
+        if done {
+            monitor.conclude()
+        } else {
+            monitor.tick()
+        }
+        .map(|()| done)
     }
 
     /// Waits until it has finished, and all that it emitted is delivered.
@@ -219,56 +224,61 @@ impl Run {
     }
 
     fn wait_with(self, limit: Option<(Instant, Duration)>) -> Result<()> {
-        let (watch, fence) = (self.watch(limit), &self.flight.fence);
-        if let Err(error) = watch.wait(|| fence.is_done(), || fence.wait()) {
+        let (monitor, fence) = (self.monitor(limit), &self.state.fence);
+        if let Err(error) = monitor.wait(|| fence.is_done(), || fence.wait()) {
             // The runs have been cancelled, so this returns soon.
             return fence.wait().and(Err(error));
         }
-        watch.conclude()
+        monitor.conclude()
     }
 
     pub(super) fn fence(&self) -> &Arc<Fence> {
-        &self.flight.fence
+        &self.state.fence
     }
 
     /// Whether the latest run, whose claim has been renewed, can stand for the next one too.
-    pub(super) fn can_go_again(&self) -> bool {
-        let (tower, _flights) = (&self.tower, self.tower.flights.lock());
-        tower.emitter.is_none() && tower.mailbox.word(mailbox::CANCEL).load(Ordering::Relaxed) == 0
+    pub(super) fn can_be_reused(&self) -> bool {
+        let (registry, _runs) = (&self.registry, self.registry.runs.lock());
+        registry.emitter.is_none()
+            && registry
+                .mailbox
+                .word(mailbox::CANCEL)
+                .load(Ordering::Relaxed)
+                == 0
     }
 
-    pub(super) fn watch(&self, limit: Option<(Instant, Duration)>) -> Watch<'_> {
+    pub(super) fn monitor(&self, limit: Option<(Instant, Duration)>) -> RunMonitor<'_> {
         let due = limit.and_then(|(start, limit)| start.checked_add(limit)?.checked_add(GRACE));
-        let alarm = due.map(|due| {
-            let (tower, flight) = (self.tower.clone(), self.flight.clone());
-            Alarm::new(due, move || {
-                if !flight.fence.is_known_done() {
-                    tower.cancel();
+        let deadline = due.map(|due| {
+            let (registry, state) = (self.registry.clone(), self.state.clone());
+            Deadline::new(due, move || {
+                if !state.fence.is_known_done() {
+                    registry.cancel();
                 }
             })
         });
-        Watch {
+        RunMonitor {
             run: self,
             limit,
-            _alarm: alarm,
+            _deadline: deadline,
             checked: Cell::default(),
         }
     }
 }
 
-impl Watch<'_> {
-    pub fn tower(&self) -> &Tower {
-        &self.run.tower
+impl RunMonitor<'_> {
+    pub fn registry(&self) -> &RunRegistry {
+        &self.run.registry
     }
 
     /// The runs before this one, the latest, have been waited for. No cancel concerns them now.
     pub fn caught_up(&self) {
-        let watched = &mut self.tower().flights.lock().watched;
-        watched.drain(..watched.len().saturating_sub(1));
+        let observable = &mut self.registry().runs.lock().observable;
+        observable.drain(..observable.len().saturating_sub(1));
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.run.flight.cancelled.load(Ordering::Acquire)
+        self.run.state.cancelled.load(Ordering::Acquire)
     }
 
     fn is_late(&self) -> bool {
@@ -278,24 +288,24 @@ impl Watch<'_> {
 
     /// Delivers what has been emitted, and enforces the time limit.
     pub fn tick(&self) -> Result<()> {
-        self.tower().check(&self.checked);
+        self.registry().check(&self.checked);
         self.deliver(|| !self.is_cancelled() && self.is_late())?;
         if !self.is_cancelled() && self.is_late() {
-            self.tower().cancel();
+            self.registry().cancel();
         }
         Ok(())
     }
 
     fn deliver(&self, stop: impl FnMut() -> bool) -> Result<()> {
-        let Some(emitter) = &self.tower().emitter else {
+        let Some(emitter) = &self.registry().emitter else {
             return Ok(());
         };
         emitter
-            .deliver(&self.tower().layout, stop)
+            .deliver(&self.registry().layout, stop)
             .inspect_err(|error| {
                 if error.kind() == ErrorKind::Callback {
-                    self.tower().cancel();
-                    self.run.flight.cancelled.store(true, Ordering::Release);
+                    self.registry().cancel();
+                    self.run.state.cancelled.store(true, Ordering::Release);
                     emitter.discard();
                 }
             })
@@ -312,7 +322,7 @@ impl Watch<'_> {
         };
         let message = format!(
             "the run of `{}` {why}: its outputs are unspecified, and it can run again",
-            self.tower().layout.name
+            self.registry().layout.name
         );
         Err(Error::new(ErrorKind::Cancelled, message))
     }
@@ -323,8 +333,8 @@ impl Watch<'_> {
         is_done: impl FnMut() -> Result<bool>,
         block: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let tower = self.tower();
-        if self.limit.is_none() && tower.emitter.is_none() && tower.stop_when.is_none() {
+        let registry = self.registry();
+        if self.limit.is_none() && registry.emitter.is_none() && registry.stop_when.is_none() {
             block()
         } else {
             self.poll_until(is_done)
@@ -345,10 +355,10 @@ impl Watch<'_> {
 
     /// The outcome of a run whose device work has finished.
     pub fn conclude(&self) -> Result<()> {
-        self.tower()
+        self.registry()
             .emitter
             .iter()
-            .for_each(|emitter| emitter.ended(self.run.flight.number));
+            .for_each(|emitter| emitter.ended(self.run.state.number));
         self.deliver(|| false)?;
         self.proceed()
     }

@@ -23,7 +23,7 @@ pub(super) struct Tuner {
 impl Tuner {
     /// Counts a run that is about to start, and returns each loop's recent trip counts if it is time
     /// to look and they have moved.
-    pub fn news(&mut self, layout: &Layout, mailbox: &Mailbox) -> Option<Vec<Vec<u64>>> {
+    pub fn changed_history(&mut self, layout: &Layout, mailbox: &Mailbox) -> Option<Vec<Vec<u64>>> {
         let before = self.runs;
         self.runs += 1;
         if layout.loops.is_empty()

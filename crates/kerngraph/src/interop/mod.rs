@@ -40,8 +40,8 @@ use cudarc::driver::{CudaContext, CudaSlice, CudaStream, CudaViewMut, DevicePtrM
 use kerngraph_driver::Foreign;
 
 pub use self::slice::{Slice, SliceArgs, SliceMut};
-use crate::device::ledger::Claim;
 use crate::device::memory::pointer;
+use crate::device::usage::Claim;
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::{Buffer, CaptureOptions, Device, Element, Graph, HostResult, Step, Stream};
 
@@ -126,7 +126,7 @@ impl Bridge {
         let ours = self.stream(stream)?;
         ours.accept(&self.device)?;
         let on_this_gpu = buffer.memory.facts.device == self.device.id();
-        let Some(native) = ours.queue().filter(|_| on_this_gpu) else {
+        let Some(native) = ours.native().filter(|_| on_this_gpu) else {
             return Err(Error::invalid(format!(
                 "{} belongs to another device than {}: use that device's bridge",
                 buffer.memory.describe(),
@@ -169,7 +169,7 @@ impl Bridge {
     ) -> Step<'g> {
         let context = self.context.clone();
         let bridged = move |stream: &Stream, pointers| -> Result<(), Cause> {
-            if stream.queue().map(|queue| queue.context().ordinal()) != Some(context.ordinal()) {
+            if stream.native().map(|queue| queue.context().ordinal()) != Some(context.ordinal()) {
                 return Err("its bridge was made for another device".into());
             }
             // SAFETY: the stream is of this context. It is a lane's, which is never destroyed, or

@@ -10,7 +10,7 @@ use cudarc::driver::{
     CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, LaunchArgs, PushKernelArg, SyncOnDrop,
 };
 
-use crate::build::for_tuples;
+use crate::args::for_tuples;
 use crate::{Element, HostArgs, Param, Read, Scalar, Write};
 
 /// A range that a step reads: a [`DevicePtr`], and an argument of a kernel.

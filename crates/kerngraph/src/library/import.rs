@@ -6,10 +6,10 @@ use std::sync::Arc;
 use kerngraph_driver as driver;
 
 use super::lane::Lane;
-use super::raw::Raw;
-use super::{Call, Origin};
+use super::options::{CaptureOptions, Pageable};
+use super::unchecked::UncheckedCapture;
+use super::{LibraryCall, LibraryWork};
 use crate::Device;
-use crate::build::capture::{CaptureOptions, Pageable};
 use crate::error::{Error, ErrorKind, Result};
 
 /// A `CUgraph` that is ready to be a [step](crate::Graph::import) of any number of graphs.
@@ -17,7 +17,7 @@ use crate::error::{Error, ErrorKind, Result};
 /// Its addresses are fixed, so it cannot use temporaries, slots or rotating buffers.
 #[derive(Clone, Debug)]
 pub struct Imported {
-    pub(crate) call: Arc<Call>,
+    pub(crate) call: Arc<LibraryCall>,
     pub(crate) device: u64,
 }
 
@@ -73,24 +73,25 @@ impl Device {
 
     fn take(&self, graph: driver::Graph, options: CaptureOptions) -> Result<Imported> {
         let (context, owned) = (self.context("import a native graph")?, graph.is_owned());
-        let raw = Raw::new(context, graph, &options, true)?.map_err(|fault| {
-            Error::new(
-                ErrorKind::Capture,
-                format!("the imported graph {}: {}", fault.message, fault.help),
-            )
-        })?;
+        let unchecked =
+            UncheckedCapture::new(context, graph, &options, true)?.map_err(|fault| {
+                Error::new(
+                    ErrorKind::Capture,
+                    format!("the imported graph {}: {}", fault.message, fault.help),
+                )
+            })?;
         let lane = Lane::of(self, context, options.lane_id())?;
         let (_turn, stream) = (lane.lock(), lane.stream(self));
-        let piece = raw.prepare(
+        let captured = unchecked.prepare(
             context,
             stream
-                .queue()
+                .native()
                 .filter(|_| owned)
                 .ok_or("its graph was imported, not adopted"),
         )?;
         Ok(Imported {
-            call: Arc::new(Call {
-                origin: Origin::Imported(Arc::new(piece)),
+            call: Arc::new(LibraryCall {
+                work: LibraryWork::Imported(Arc::new(captured)),
                 options,
             }),
             device: self.id(),

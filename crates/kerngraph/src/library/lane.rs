@@ -7,7 +7,7 @@ use kerngraph_driver::{self as driver, Event};
 use parking_lot::{Mutex, ReentrantMutex, ReentrantMutexGuard};
 use smallvec::SmallVec;
 
-use crate::error::{Ours, Result};
+use crate::error::{MapDriverError, Result};
 use crate::{Device, Stream};
 
 static LANES: Mutex<Vec<Weak<Lane>>> = Mutex::new(Vec::new());
@@ -37,11 +37,11 @@ impl Lane {
         {
             return Ok(lane);
         }
-        let event = Event::new(context).ours()?;
+        let event = Event::new(context).driver_err()?;
         let mut spare = SPARE_STREAMS.lock();
         let stream = match spare.iter().position(|(of, _)| *of == id.0) {
             Some(at) => spare.swap_remove(at).1,
-            None => driver::Stream::new(context).ours()?,
+            None => driver::Stream::new(context).driver_err()?,
         };
         let lane = Arc::new(Self {
             id,
@@ -72,7 +72,7 @@ impl Lane {
 
     /// Waits for the work that has been queued so far.
     pub fn wait(&self) -> Result<()> {
-        self.event.synchronize().ours()
+        self.event.synchronize().driver_err()
     }
 
     /// Makes what `queue` puts on a stream follow all earlier work of these lanes, which are sorted,
@@ -86,13 +86,13 @@ impl Lane {
         lanes
             .iter()
             .try_for_each(|lane| stream.wait(&lane.event))
-            .ours()?;
+            .driver_err()?;
         let queued = queue();
         queued.and(
             lanes
                 .iter()
                 .try_for_each(|lane| lane.event.record(stream))
-                .ours(),
+                .driver_err(),
         )
     }
 
@@ -104,9 +104,9 @@ impl Lane {
         queue: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         Self::in_turn(std::slice::from_ref(self), run, || {
-            self.event.record(run).ours()?;
+            self.event.record(run).driver_err()?;
             let queued = Self::in_turn(std::slice::from_ref(self), other, queue);
-            queued.and(run.wait(&self.event).ours())
+            queued.and(run.wait(&self.event).driver_err())
         })
     }
 }

@@ -1,18 +1,19 @@
 //! Work of other libraries: captured, imported or run eagerly.
 //!
-//! A [`Piece`](piece::Piece) is one native graph of theirs, checked and made ready to be copied into
-//! ours. An executable's [`Shelf`](shelf::Shelf) has a piece for each library step of its plan, and
-//! tells the planner where each may go. [`Lane`](lane::Lane)s keep pieces that share hidden memory
-//! from overlapping.
+//! A [`CapturedGraph`](captured_graph::CapturedGraph) is one native graph of theirs, checked and made
+//! ready to be copied into ours. An executable's [`CaptureCache`](cache::CaptureCache) has one for
+//! each library step of its plan, and tells the planner where each may go. [`Lane`](lane::Lane)s keep
+//! steps that share hidden memory from overlapping.
 
+pub mod cache;
+pub mod captured_graph;
 pub mod import;
 pub mod lane;
-pub mod piece;
-mod raw;
+pub mod options;
 mod record;
-pub mod shelf;
 #[cfg(test)]
 mod tests;
+mod unchecked;
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,33 +21,37 @@ use std::sync::Arc;
 use kerngraph_plan::program::{OriginId, Span};
 use kerngraph_plan::step::{Step, Work};
 
+use self::options::CaptureOptions;
 use crate::Stream;
-use crate::build::capture::{CaptureOptions, Enqueue};
-use crate::build::host::Places;
-use crate::error::{Result, call_user};
-use crate::exec::resolve::{Resolved, Resolver};
+use crate::args::host::Places;
+use crate::args::resolve::{Resolved, Resolver};
+use crate::error::{Cause, Result, call_user};
+
+/// The closure of a library step, which queues its work on a stream.
+pub(crate) type Enqueue = dyn Fn(&Stream, Places<'_>) -> Result<(), Cause> + Send + Sync;
 
 /// What the planner holds of a library step.
-pub(crate) struct Call {
-    pub origin: Origin,
+pub(crate) struct LibraryCall {
+    pub work: LibraryWork,
     pub options: CaptureOptions,
 }
 
-pub(crate) enum Origin {
+/// Where a library step's work comes from.
+pub(crate) enum LibraryWork {
     Closure(Box<Enqueue>),
-    Imported(Arc<piece::Piece>),
+    Imported(Arc<captured_graph::CapturedGraph>),
 }
 
 /// A library step, with its arguments as they are now.
-pub(crate) struct Request<'a> {
+pub(crate) struct ResolvedCall<'a> {
     pub resolver: &'a Resolver<'a>,
     pub origin: OriginId,
     pub step: &'a Step<Span>,
-    pub call: Arc<Call>,
+    pub call: Arc<LibraryCall>,
     pub args: Resolved,
 }
 
-impl<'a> Request<'a> {
+impl<'a> ResolvedCall<'a> {
     pub fn new(resolver: &'a Resolver<'a>, origin: OriginId, step: &'a Step<Span>) -> Self {
         let Work::Library { call, args, .. } = &step.work else {
             unreachable!("the plan asks libraries only for library steps")
@@ -65,7 +70,7 @@ impl<'a> Request<'a> {
 
     /// Calls the closure, if there is one.
     pub fn enqueue(&self, stream: &Stream) -> Result<()> {
-        let Origin::Closure(enqueue) = &self.call.origin else {
+        let LibraryWork::Closure(enqueue) = &self.call.work else {
             return Ok(());
         };
         call_user(self.resolver.layout, self.origin, "library step", || {
@@ -75,7 +80,7 @@ impl<'a> Request<'a> {
     }
 }
 
-impl fmt::Debug for Call {
+impl fmt::Debug for LibraryCall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.options.fmt(f)
     }

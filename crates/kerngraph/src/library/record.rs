@@ -1,4 +1,4 @@
-//! Calls closures under a capture, and makes pieces of what they queued.
+//! Calls closures under a capture, and makes captured graphs of what they queued.
 //!
 //! Each is first captured alone, so that a failure has one cause. The driver holds 32 MiB for each
 //! graph whose allocations are hoisted, so those that use scratch memory are then captured again,
@@ -7,16 +7,18 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use kerngraph_driver::{self as driver, DeviceMemory};
+use kerngraph_driver::{self as driver, CallErrorKind, DeviceMemory};
+use kerngraph_plan::features::Feature;
 use kerngraph_plan::library::Seat;
 use kerngraph_plan::problem::Fault;
 use kerngraph_plan::program::RootKind;
 
-use super::Request;
+use super::ResolvedCall;
+use super::captured_graph::CapturedGraph;
 use super::lane::Lane;
-use super::piece::Piece;
-use super::raw::Raw;
-use crate::error::{Error, ErrorKind, Ours, Result};
+use super::options::CaptureOptions;
+use super::unchecked::UncheckedCapture;
+use crate::error::{Error, ErrorKind, MapDriverError, Result};
 use crate::{Device, Stream};
 
 /// The most steps that are captured together.
@@ -30,22 +32,27 @@ pub(super) struct Recorder<'a> {
 }
 
 impl Recorder<'_> {
-    /// A piece for each request of the lane. If one asks for a warm-up, its memory has been claimed
-    /// and is idle.
-    pub fn record(&self, requests: &[&Request<'_>]) -> Vec<Result<Piece>> {
+    /// A captured graph for each request of the lane. If one asks for a warm-up, its memory has
+    /// been claimed and is idle.
+    pub fn record(&self, requests: &[&ResolvedCall<'_>]) -> Vec<Result<CapturedGraph>> {
         // A library finds the GPU by the thread's context. If this fails, so does each capture.
         let (_turn, _current) = (self.lane.lock(), self.context.enter());
         let own = self.lane.stream(self.device);
         let stream_of = |at: usize| requests[at].call.options.stream.as_deref().unwrap_or(&own);
-        let raws: Vec<_> = (0..requests.len())
+        let recorded: Vec<_> = (0..requests.len())
             .map(|at| self.alone(requests[at], stream_of(at)))
             .collect();
 
         let shares = self.hoist
-            && self.context.driver().version() >= driver::Version::new(11, 6)
-            && raws.iter().all(Result::is_ok);
-        let mut sharing: Vec<usize> = (0..raws.len())
-            .filter(|&at| shares && raws[at].as_ref().is_ok_and(Raw::has_plain_scratch))
+            && self.context.driver().has(Feature::DisabledNodes)
+            && recorded.iter().all(Result::is_ok);
+        let mut sharing: Vec<usize> = (0..recorded.len())
+            .filter(|&at| {
+                shares
+                    && recorded[at]
+                        .as_ref()
+                        .is_ok_and(UncheckedCapture::has_plain_scratch)
+            })
             .collect();
         sharing.sort_by_key(|&at| stream_of(at).raw());
         let mut shared = HashMap::new();
@@ -59,38 +66,39 @@ impl Recorder<'_> {
                 stream_of(batch[0]),
                 &own,
             ) {
-                Ok(pieces) => shared.extend(batch.iter().copied().zip(pieces)),
+                Ok(captures) => shared.extend(batch.iter().copied().zip(captures)),
                 Err(error) => {
                     tracing::info!(%error, "library steps cannot share their scratch memory")
                 }
             }
         }
-        let prepare = |(at, raw): (usize, Result<Raw>)| match shared.remove(&at) {
-            Some(piece) => Ok(piece),
-            None => raw?.prepare(
+        let prepare = |(at, unchecked): (usize, Result<UncheckedCapture>)| match shared.remove(&at)
+        {
+            Some(captured) => Ok(captured),
+            None => unchecked?.prepare(
                 self.context,
-                own.queue()
+                own.native()
                     .filter(|_| self.hoist)
                     .ok_or("hoisting is switched off"),
             ),
         };
-        let pieces = raws.into_iter().enumerate().map(prepare);
-        pieces
+        let captures = recorded.into_iter().enumerate().map(prepare);
+        captures
             .zip(requests)
-            .map(|(piece, request)| {
-                piece.map_err(|error| error.at_step(request.resolver.layout, request.origin))
+            .map(|(captured, request)| {
+                captured.map_err(|error| error.at_step(request.resolver.layout, request.origin))
             })
             .collect()
     }
 
-    fn alone(&self, request: &Request<'_>, stream: &Stream) -> Result<Raw> {
+    fn alone(&self, request: &ResolvedCall<'_>, stream: &Stream) -> Result<UncheckedCapture> {
         let (layout, options) = (request.resolver.layout, &request.call.options);
         let refuse = |mut fault: Fault| {
             let label = layout.label(request.origin);
             fault.message = format!("the capture of `{label}` {}", fault.message);
             Error::of_step(ErrorKind::Capture, layout, request.origin, fault)
         };
-        let queue = stream.accept(self.device).and_then(|()| queue_of(stream))?;
+        let queue = stream.accept(self.device).and_then(|()| stream.cuda())?;
         if options.warm_up {
             self.warm_up(request, stream, queue)?;
         }
@@ -101,15 +109,15 @@ impl Recorder<'_> {
                     "give `on_stream` a stream that is not the default one",
                 )));
             }
-            begun => begun.ours()?,
+            begun => begun.driver_err()?,
         };
         if !options.allow_default_stream {
-            capture.close_default_stream().ours()?;
+            capture.close_default_stream().driver_err()?;
         }
         let enqueued = request.enqueue(stream);
         let graph = match capture.end() {
             Ok(graph) => enqueued.map(|()| graph)?,
-            Err(error) if !is_about_capture(&error) => return Err(error).ours(),
+            Err(error) if !is_about_capture(&error) => return Err(error).driver_err(),
             Err(error) => {
                 if enqueued.is_err() {
                     // A library's own CUDA runtime remembers the refusal, and fails its next launch
@@ -123,34 +131,36 @@ impl Recorder<'_> {
             }
         };
         let may_be_empty = request.args.places.iter().any(|place| place.bytes == 0);
-        Raw::new(self.context, graph, options, may_be_empty)?.map_err(refuse)
+        UncheckedCapture::new(self.context, graph, options, may_be_empty)?.map_err(refuse)
     }
 
     fn together<'r>(
         &self,
-        requests: impl Iterator<Item = &'r Request<'r>>,
+        requests: impl Iterator<Item = &'r ResolvedCall<'r>>,
         stream: &Stream,
         own: &Stream,
-    ) -> Result<Vec<Piece>> {
-        let capture = queue_of(stream)?.capture().ours()?;
-        let (mut owners, mut count, mut options) =
-            (HashMap::new(), 0, crate::CaptureOptions::default());
+    ) -> Result<Vec<CapturedGraph>> {
+        let capture = stream.cuda()?.capture().driver_err()?;
+        let (mut owners, mut count, mut options) = (HashMap::new(), 0, CaptureOptions::default());
         for request in requests {
             request.enqueue(stream)?;
-            for node in capture.nodes().ours()? {
+            for node in capture.nodes().driver_err()? {
                 owners.entry(node).or_insert(count);
             }
             options = options.pageable(request.call.options.pageable);
             count += 1;
         }
         let differs = || Error::invalid("a second capture recorded other nodes than the first");
-        let raw = Raw::new(self.context, capture.end().ours()?, &options, false)?
-            .map_err(|_| differs())?;
-        let items = raw.survey.items.clone();
-        if !raw.has_plain_scratch() || !items.iter().all(|item| owners.contains_key(&item.node)) {
+        let unchecked =
+            UncheckedCapture::new(self.context, capture.end().driver_err()?, &options, false)?
+                .map_err(|_| differs())?;
+        let items = unchecked.nodes.items.clone();
+        if !unchecked.has_plain_scratch()
+            || !items.iter().all(|item| owners.contains_key(&item.node))
+        {
             return Err(differs());
         }
-        let whole = raw.prepare(self.context, Ok(queue_of(own)?))?;
+        let whole = unchecked.prepare(self.context, Ok(own.cuda()?))?;
         match &whole.seat {
             Seat::Anywhere => Ok((0..count)
                 .map(|at| whole.part(&items, |item| owners[&item.node] == at))
@@ -162,7 +172,7 @@ impl Recorder<'_> {
     /// Runs a closure for real, and then puts back what it may have written.
     fn warm_up(
         &self,
-        request: &Request<'_>,
+        request: &ResolvedCall<'_>,
         stream: &Stream,
         queue: &driver::Stream,
     ) -> Result<()> {
@@ -185,40 +195,30 @@ impl Recorder<'_> {
             }
             Ok(())
         };
-        let called = save().ours().and_then(|()| request.enqueue(stream));
+        let called = save().driver_err().and_then(|()| request.enqueue(stream));
         // SAFETY: as for the copies above.
         let restored = saved
             .iter()
             .try_for_each(|(at, copy)| unsafe { queue.copy(at.address, copy.address(), at.bytes) });
-        called.and(restored.and(queue.synchronize()).ours())
+        called.and(restored.and(queue.synchronize()).driver_err())
     }
-}
-
-fn queue_of(stream: &Stream) -> Result<&driver::Stream> {
-    stream
-        .queue()
-        .ok_or_else(|| Error::invalid("the stream is the reference device's: make it with the GPU"))
 }
 
 /// Whether the closure or its stream can be at fault, and not a lack of memory or a lost device.
 fn is_about_capture(error: &driver::Error) -> bool {
     !matches!(
-        error,
-        driver::Error::Call {
-            code: 2 | 700..=719 | 999,
-            ..
-        }
+        error.call_kind(),
+        Some(CallErrorKind::OutOfMemory | CallErrorKind::DeviceFault)
     )
 }
 
 /// Why a capture could not be ended.
 fn broken(error: &driver::Error) -> Fault {
-    const UNJOINED: u32 = 904;
     let text = error.to_string();
     let mut lines = text.lines();
     let message = format!("failed: {}", lines.next().unwrap_or_default());
-    let help = match error {
-        driver::Error::Call { code: UNJOINED, .. } => {
+    let help = match error.call_kind() {
+        Some(CallErrorKind::CaptureUnjoined) => {
             "make the closure's stream wait for each stream that it gave work to, before it returns"
         }
         _ => {

@@ -4,7 +4,7 @@ mod samples;
 
 use std::sync::Arc;
 
-use samples::Record;
+use samples::RawSample;
 pub use samples::{Cycles, Distribution, Mark, Sample, Samples};
 
 use crate::error::{Error, Result};
@@ -13,7 +13,7 @@ use crate::{Arg, Buffer, Device, update};
 
 /// The words before the samples: how many were taken, the capacity, and how many spans migrated.
 const HEADER_WORDS: usize = 4;
-const RECORD_WORDS: usize = size_of::<Record>() / 8;
+const RECORD_WORDS: usize = size_of::<RawSample>() / 8;
 const MOST_SAMPLES: usize = 1 << 26;
 
 /// Device memory that collects the spans which kernels time with `<kerngraph/probe.cuh>`.
@@ -75,7 +75,7 @@ impl Device {
 
 impl Probe {
     /// The text of `<kerngraph/probe.cuh>`, for a build with nvcc. [`Device::compile`] has it already.
-    pub const HEADER: &str = include_str!("../../include/kerngraph/probe.cuh");
+    pub const HEADER: &str = crate::device::PROBE_HEADER;
 
     /// Waits for the work that uses the probe, and returns its samples, which leaves it empty.
     /// Samples of work that another thread queues during the call may be lost.

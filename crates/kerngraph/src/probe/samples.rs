@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 /// As `Sample` in `probe.cuh`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-pub(super) struct Record {
+pub(super) struct RawSample {
     began_ns: u64,
     ended_ns: u64,
     block: u64,
@@ -71,7 +71,7 @@ const MARKS: [(Mark, &str); 4] = [
 
 /// One warp's pass through one span.
 #[derive(Clone, Copy, Debug)]
-pub struct Sample(Record);
+pub struct Sample(RawSample);
 
 impl Sample {
     /// The span's number.
@@ -118,10 +118,15 @@ pub struct Samples {
 }
 
 impl Samples {
-    pub(super) fn new(spans: &Arc<[String]>, all: &[Record], dropped: u64, migrated: u64) -> Self {
+    pub(super) fn new(
+        spans: &Arc<[String]>,
+        all: &[RawSample],
+        dropped: u64,
+        migrated: u64,
+    ) -> Self {
         let zero = all.iter().map(|record| record.began_ns).min().unwrap_or(0);
-        let sample = |record: &Record| {
-            Sample(Record {
+        let sample = |record: &RawSample| {
+            Sample(RawSample {
                 began_ns: record.began_ns - zero,
                 ended_ns: record.ended_ns.saturating_sub(zero),
                 ..*record
@@ -269,14 +274,14 @@ mod tests {
     use super::*;
 
     fn samples() -> Samples {
-        let record = |n: u64| Record {
+        let record = |n: u64| RawSample {
             began_ns: 5000 + n,
             ended_ns: 5100 + n,
             block: n % 2,
             span: (n / 10 * 7) as u32,
             sm: (n % 5) as u32,
             cycles: [u64::MAX, 100 - n, u64::MAX, u64::MAX],
-            ..Record::zeroed()
+            ..RawSample::zeroed()
         };
         let records: Vec<_> = (0..11).map(record).collect();
         Samples::new(&Arc::from(["lo\nad".to_owned()]), &records, 3, 0)

@@ -9,12 +9,11 @@ use kerngraph_plan::program::{OriginId, Statement};
 use kerngraph_plan::step::Work;
 use kerngraph_plan::timer::{Subject, Timer};
 
-use super::book::Record;
-use crate::Result;
-use crate::exec::machine::Machine;
+use super::Measurements;
+use super::record::TimerRecord;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum ItemKind {
     Run,
     Call,
     Timed,
@@ -27,8 +26,8 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Item {
-    pub kind: Kind,
+pub(super) struct OutlineItem {
+    pub kind: ItemKind,
     pub label: Arc<str>,
     pub location: Option<Location>,
     /// It comes before the item. The run is its own parent.
@@ -36,8 +35,8 @@ pub(super) struct Item {
     pub depth: usize,
     /// Which arm of its parent it is in.
     pub arm: usize,
-    pub time: Record,
-    pub trips: Record,
+    pub time: TimerRecord,
+    pub trips: TimerRecord,
     /// The fraction of a step's time that lies on the critical path.
     pub critical: f64,
     /// It is a branch or a loop whose condition a program with no graph would fetch from the device.
@@ -47,20 +46,20 @@ pub(super) struct Item {
 #[derive(Clone, Debug)]
 pub(super) struct Outline {
     /// The run, and then all else in the order written.
-    pub items: Vec<Item>,
+    pub items: Vec<OutlineItem>,
     /// By the present plan's number of a timer.
     pub by_timer: Vec<usize>,
 }
 
-struct Builder<'a> {
+struct OutlineBuilder<'a> {
     layout: &'a Layout,
-    items: Vec<Item>,
+    items: Vec<OutlineItem>,
     known: HashMap<OriginId, usize>,
     /// The arm of each branch that is being read.
     arms: HashMap<usize, usize>,
 }
 
-impl Kind {
+impl ItemKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Run => "run",
@@ -80,19 +79,21 @@ impl Kind {
 }
 
 impl Outline {
-    /// Waits for the runs that have been launched.
-    pub fn read(machine: &Machine) -> Result<Self> {
-        machine.wait()?;
-        let (layout, timers) = (&*machine.layout, &machine.setup.plan.timers.timers);
-        let mut builder = Builder {
+    pub fn new(measured: Measurements<'_>) -> Self {
+        let Measurements {
+            layout,
+            plan,
+            mut records,
+        } = measured;
+        let timers = &plan.timers.timers;
+        let mut builder = OutlineBuilder {
             layout,
             items: Vec::new(),
             known: layout.whole.iter().map(|&origin| (origin, 0)).collect(),
             arms: HashMap::new(),
         };
-        builder.add(Kind::Run, &layout.name, layout.whole, 0);
+        builder.add(ItemKind::Run, &layout.name, layout.whole, 0);
         builder.statements(&layout.body);
-        let mut records = machine.book.read()?;
         let mut by_timer = Vec::with_capacity(timers.len());
         for timer in timers {
             by_timer.push(builder.record(timer, records.remove(timer).unwrap_or_default()));
@@ -101,14 +102,14 @@ impl Outline {
         for (timer, record) in records {
             let step = builder.item(timer.origin);
             let is_node = matches!(timer.subject, Subject::Part(..));
-            if is_node && record.count > 0 && builder.items[step].kind == Kind::Library {
+            if is_node && record.count > 0 && builder.items[step].kind == ItemKind::Library {
                 builder.record(&timer, record);
             }
         }
-        Ok(Self {
+        Self {
             items: builder.items,
             by_timer,
-        })
+        }
     }
 
     /// The regions and calls around an item, innermost first, without the run.
@@ -126,23 +127,23 @@ impl Outline {
     }
 }
 
-impl Builder<'_> {
+impl OutlineBuilder<'_> {
     fn add(
         &mut self,
-        kind: Kind,
+        kind: ItemKind,
         label: &Arc<str>,
         origin: Option<OriginId>,
         parent: usize,
     ) -> usize {
-        self.items.push(Item {
+        self.items.push(OutlineItem {
             kind,
             label: label.clone(),
             location: origin.map(|origin| self.layout.origins[origin as usize].location.clone()),
             parent,
             depth: self.items.get(parent).map_or(0, |parent| parent.depth + 1),
             arm: self.arms.get(&parent).copied().unwrap_or(0),
-            time: Record::default(),
-            trips: Record::default(),
+            time: TimerRecord::default(),
+            trips: TimerRecord::default(),
             critical: 0.0,
             decides: false,
         });
@@ -156,15 +157,15 @@ impl Builder<'_> {
         }
         let written = &self.layout.origins[origin as usize];
         let parent = written.parent.map_or(0, |parent| self.item(parent));
-        let item = self.add(Kind::Call, &written.label, Some(origin), parent);
+        let item = self.add(ItemKind::Call, &written.label, Some(origin), parent);
         self.known.insert(origin, item);
         item
     }
 
-    fn enter(&mut self, origin: OriginId, kind: Kind) -> usize {
+    fn enter(&mut self, origin: OriginId, kind: ItemKind) -> usize {
         let item = self.item(origin);
         // A host step's copies have its origin.
-        if self.items[item].kind != Kind::HostStep {
+        if self.items[item].kind != ItemKind::HostStep {
             self.items[item].kind = kind;
         }
         item
@@ -175,10 +176,17 @@ impl Builder<'_> {
             match statement {
                 Statement::Step(origin, step) => {
                     let on_host = matches!(step.work, Work::Host { .. });
-                    self.enter(*origin, if on_host { Kind::HostStep } else { Kind::Step });
+                    self.enter(
+                        *origin,
+                        if on_host {
+                            ItemKind::HostStep
+                        } else {
+                            ItemKind::Step
+                        },
+                    );
                 }
                 Statement::Branch(branch) => {
-                    let item = self.enter(branch.origin, Kind::Branch);
+                    let item = self.enter(branch.origin, ItemKind::Branch);
                     self.items[item].decides =
                         branch.choice.span().root != kerngraph_plan::program::MAILBOX;
                     for (index, arm) in branch.arms.iter().enumerate() {
@@ -187,25 +195,25 @@ impl Builder<'_> {
                     }
                 }
                 Statement::Loop(l) => {
-                    let item = self.enter(l.origin, Kind::Loop);
+                    let item = self.enter(l.origin, ItemKind::Loop);
                     self.items[item].decides = l.test.is_some() && l.decide.is_empty();
                     self.statements(&l.body);
                     self.statements(&l.decide);
                 }
-                &Statement::StartTimer(origin) => drop(self.enter(origin, Kind::Timed)),
+                &Statement::StartTimer(origin) => drop(self.enter(origin, ItemKind::Timed)),
                 Statement::EndTimer => {}
             }
         }
     }
 
     /// Gives a timer's record to its item, and returns that.
-    fn record(&mut self, timer: &Timer, record: Record) -> usize {
+    fn record(&mut self, timer: &Timer, record: TimerRecord) -> usize {
         let mut item = self.item(timer.origin);
         if let Subject::Part(_, name) = &timer.subject {
-            self.items[item].kind = Kind::Library;
-            item = self.add(Kind::Step, name, Some(timer.origin), item);
+            self.items[item].kind = ItemKind::Library;
+            item = self.add(ItemKind::Step, name, Some(timer.origin), item);
         }
-        let Item { time, trips, .. } = &mut self.items[item];
+        let OutlineItem { time, trips, .. } = &mut self.items[item];
         *(if timer.subject == Subject::Trips {
             trips
         } else {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::book::Record;
+use super::record::TimerRecord;
 
 /// Samples of a time, or of a loop's trips, since compiling or the last
 /// [reset](crate::Executable::reset_timings). With none, every figure is zero.
@@ -11,21 +11,21 @@ pub struct Statistics<T = Duration> {
     label: String,
     count: u64,
     total: T,
-    least: T,
+    min: T,
     median: T,
-    most: T,
+    max: T,
     recent: Vec<T>,
 }
 
 impl<T: Copy> Statistics<T> {
-    pub(super) fn new(label: &str, record: &Record, unit: fn(u64) -> T) -> Self {
+    pub(super) fn new(label: &str, record: &TimerRecord, unit: fn(u64) -> T) -> Self {
         Self {
             label: label.into(),
             count: record.count,
             total: unit(record.total),
-            least: unit(record.least),
+            min: unit(record.min),
             median: unit(record.median()),
-            most: unit(record.most),
+            max: unit(record.max),
             recent: Vec::from_iter(record.samples.iter().map(|&[_, value]| unit(value))),
         }
     }
@@ -45,9 +45,14 @@ impl<T: Copy> Statistics<T> {
         self.total
     }
 
-    /// The least of all samples.
+    /// The smallest of all samples.
+    pub fn min(&self) -> T {
+        self.min
+    }
+
+    /// Another name for [`min`](Self::min).
     pub fn least(&self) -> T {
-        self.least
+        self.min
     }
 
     /// The median of the [recent](Self::recent) samples: the lower one, if two are in the middle.
@@ -55,9 +60,14 @@ impl<T: Copy> Statistics<T> {
         self.median
     }
 
-    /// The greatest of all samples.
+    /// The largest of all samples.
+    pub fn max(&self) -> T {
+        self.max
+    }
+
+    /// Another name for [`max`](Self::max).
     pub fn most(&self) -> T {
-        self.most
+        self.max
     }
 
     /// The samples that are kept, oldest first: all of them, or else those recorded last.
@@ -69,7 +79,7 @@ impl<T: Copy> Statistics<T> {
 }
 
 impl Statistics {
-    pub(super) fn of_times(label: &str, record: &Record) -> Self {
+    pub(super) fn of_times(label: &str, record: &TimerRecord) -> Self {
         Self::new(label, record, Duration::from_nanos)
     }
 }

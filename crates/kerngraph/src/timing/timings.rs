@@ -7,12 +7,12 @@ use std::time::Duration;
 use kerngraph_plan::problem::Plain;
 use kerngraph_plan::table::Table;
 
-use super::book::Record;
-use super::calibrate;
-use super::outline::{Item, Kind, Outline};
+use super::Measurements;
+use super::outline::{ItemKind, Outline, OutlineItem};
+use super::record::TimerRecord;
 use super::statistics::Statistics;
 use super::time::Time;
-use crate::{Error, Executable, Result};
+use crate::error::{Error, Result};
 
 /// The most labels that an error lists.
 const LISTED: usize = 12;
@@ -27,61 +27,20 @@ pub struct Timings {
     resolution: Duration,
 }
 
-/// Timing.
-impl Executable {
-    /// Waits for its runs, and returns what has been measured since compiling or the last
-    /// [reset](Self::reset_timings).
-    ///
-    /// ```
-    /// # use kerngraph::*;
-    /// # let device = Device::reference();
-    /// let x = device.zeros::<f32>(1024)?;
-    /// let mut g = Graph::new("paint");
-    /// g.repeat(10, |g| {
-    ///     g.timed("fill", |g| {
-    ///         g.fill(&x, 1.0);
-    ///     });
-    /// })
-    /// .label("coats");
-    /// let mut paint = g.compile(&device)?;
-    /// paint.run()?;
-    /// let timings = paint.timings()?;
-    /// assert_eq!(timings.region("fill")?.count(), 10);
-    /// assert_eq!(timings.trips("coats")?.recent(), [10]);
-    /// # Ok::<(), Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// The graph has no timed region and is not [profiled](crate::Options::profile), or a run faulted.
-    pub fn timings(&self) -> Result<Timings> {
-        if !self.machine.layout.has_timers() {
-            return Err(Error::invalid(format!(
-                "nothing in `{}` is timed: put steps in a timed region, or compile it with the profile option",
-                Plain(&self.machine.layout.name)
-            )));
-        }
-        let resolution = calibrate::clock(&self.machine.device)?.resolution;
-        Ok(Timings::new(&Outline::read(&self.machine)?, resolution))
-    }
-
-    /// Waits for its runs, and forgets what has been measured. Do so before a run to time it alone.
-    pub fn reset_timings(&mut self) -> Result<()> {
-        self.machine.wait()?;
-        self.machine.spent.runs = Default::default();
-        self.machine.book.clear()
-    }
-}
-
 impl Timings {
+    pub(crate) fn of(measured: Measurements<'_>, resolution: Duration) -> Self {
+        Self::new(&Outline::new(measured), resolution)
+    }
+
     pub(super) fn new(outline: &Outline, resolution: Duration) -> Self {
         Self {
             regions: merged(
                 outline,
-                Kind::Timed,
+                ItemKind::Timed,
                 |item| &item.time,
                 Duration::from_nanos,
             ),
-            loops: merged(outline, Kind::Loop, |item| &item.trips, |trips| trips),
+            loops: merged(outline, ItemKind::Loop, |item| &item.trips, |trips| trips),
             resolution,
         }
     }
@@ -121,8 +80,8 @@ impl Timings {
 
 fn merged<T: Copy>(
     outline: &Outline,
-    kind: Kind,
-    record: fn(&Item) -> &Record,
+    kind: ItemKind,
+    record: fn(&OutlineItem) -> &TimerRecord,
     unit: fn(u64) -> T,
 ) -> Vec<Statistics<T>> {
     let (mut places, mut groups) = (HashMap::new(), Vec::new());
@@ -134,7 +93,7 @@ fn merged<T: Copy>(
         groups[place].1.push(record(item));
     }
     let merge = |(label, records): (&std::sync::Arc<str>, _)| {
-        Statistics::new(label, &Record::merge(records), unit)
+        Statistics::new(label, &TimerRecord::merge(records), unit)
     };
     groups.into_iter().map(merge).collect()
 }
@@ -165,7 +124,7 @@ impl fmt::Display for Timings {
         ) -> Table {
             let mut table = Table::new(&heading);
             for it in all {
-                let spread = [it.least(), it.median(), it.most()].map(|value| match it.count() {
+                let spread = [it.min(), it.median(), it.max()].map(|value| match it.count() {
                     0 => "-".into(),
                     _ => show(value),
                 });

@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 
 use serde_json::json;
 
-use super::outline::{Kind, Outline};
+use super::outline::{ItemKind, Outline};
 use super::profile::Profile;
 
 /// One sample of one item. Times are nanoseconds.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Slice {
+pub(super) struct TraceSlice {
     pub item: usize,
     pub start: u64,
     pub time: u64,
@@ -22,11 +22,11 @@ pub(super) struct Slice {
 
 impl Outline {
     /// The samples that start at `from` or later, by their start.
-    pub(super) fn slices(&self, from: u64) -> Vec<Slice> {
+    pub(super) fn slices(&self, from: u64) -> Vec<TraceSlice> {
         let mut slices = Vec::new();
         for (item, own) in self.items.iter().enumerate() {
             let mut trips = self.trips_of(item).into_iter().flatten();
-            let all = own.time.samples.iter().map(|&[start, time]| Slice {
+            let all = own.time.samples.iter().map(|&[start, time]| TraceSlice {
                 item,
                 start,
                 time,
@@ -65,7 +65,8 @@ impl Outline {
     /// The trip of each sample of an item that runs once in every trip, and has kept all of them.
     fn trips_of(&self, item: usize) -> Option<impl Iterator<Item = u64>> {
         let around = self.around(item).map(|at| &self.items[at]);
-        let mut deciding = around.filter(|outer| matches!(outer.kind, Kind::Loop | Kind::Branch));
+        let mut deciding =
+            around.filter(|outer| matches!(outer.kind, ItemKind::Loop | ItemKind::Branch));
         let (time, trips) = (&self.items[item].time, &deciding.next()?.trips);
         let known = time.is_whole() && trips.is_whole() && time.count == trips.total;
         known.then(|| trips.samples.iter().flat_map(|&[_, trips]| 0..trips))

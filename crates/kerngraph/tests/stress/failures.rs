@@ -181,7 +181,7 @@ fn each_call_of_the_driver_fails_in_turn() {
     with_shim("failures", Behind::Gpu, || sweep(Behind::Gpu, 151));
 }
 
-/// The parts of a long graph are made on two threads, and either may meet the failure.
+/// A long graph is built and launched in parts, and any of them may meet the failure.
 fn fail_each_part(behind: Behind) -> Result<()> {
     let device = Device::cuda(0)?;
     for (call, code, lasts) in [

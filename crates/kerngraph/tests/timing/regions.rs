@@ -67,6 +67,10 @@ fn regions_count_what_ran_in_loops_branches_and_calls(rig: &Rig) -> Result<()> {
             assert_eq!(region.total(), recent.clone().sum());
             assert_eq!(region.least(), recent.clone().min().unwrap_or_default());
             assert_eq!(region.most(), recent.max().unwrap_or_default());
+            assert_eq!(
+                [region.min(), region.max()],
+                [region.least(), region.most()]
+            );
             assert!((region.least()..=region.most()).contains(&region.median()));
         }
         let table = timings.to_string();

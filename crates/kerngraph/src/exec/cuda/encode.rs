@@ -13,17 +13,17 @@ use kerngraph_plan::value::{Class, Window};
 use kerngraph_ptx::Prologue;
 use smallvec::SmallVec;
 
-use super::builtins::Builtin;
+use crate::args::resolve::{Arguments, Resolver};
 use crate::device::Gpu;
+use crate::device::builtins::Builtin;
 use crate::device::kernel::Code;
-use crate::error::{Ours, Result};
-use crate::exec::resolve::{Arguments, Resolver};
-use crate::timing::book::Clockwork;
+use crate::error::{MapDriverError, Result};
+use crate::exec::timer_storage::TimerBuffers;
 
-/// As in `steering.cuh`.
+/// `Latch` in `device/builtins/steering.cuh`.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-struct Latch {
+struct LatchArgs {
     counters: u64,
     flags: u64,
     indices: u64,
@@ -57,17 +57,17 @@ pub(super) enum Encoded<'a> {
 
 pub(super) struct Encoder<'a> {
     gpu: &'a Gpu,
-    clockwork: &'a Clockwork,
+    timers: &'a TimerBuffers,
     pub resolver: &'a Resolver<'a>,
     arguments: Arguments,
     pointers: SmallVec<[*mut c_void; 16]>,
 }
 
 impl<'a> Encoder<'a> {
-    pub fn new(gpu: &'a Gpu, clockwork: &'a Clockwork, resolver: &'a Resolver<'a>) -> Self {
+    pub fn new(gpu: &'a Gpu, timers: &'a TimerBuffers, resolver: &'a Resolver<'a>) -> Self {
         Self {
             gpu,
-            clockwork,
+            timers,
             resolver,
             arguments: Arguments::default(),
             pointers: SmallVec::new(),
@@ -107,7 +107,7 @@ impl<'a> Encoder<'a> {
                 .filter(|(on, _)| *on)
                 .map(|(_, flag)| flag)
                 .sum::<u64>();
-            prologue.stamp = node.stamp.map_or(0, |slot| self.clockwork.slot(slot));
+            prologue.stamp = node.stamp.map_or(0, |slot| self.timers.slot(slot));
             self.arguments.push(prologue);
         }
         self.pointers.clear();
@@ -191,12 +191,12 @@ impl<'a> Encoder<'a> {
                         shared_bytes: 0,
                         ..shape
                     };
-                    return Ok((function, code.opt_in(function, shape).ours()?));
+                    return Ok((function, code.opt_in(function, shape).driver_err()?));
                 }
                 let function = code
                     .function(node.has_prologue())
                     .expect("the plan uses only the forms that a kernel has");
-                return Ok((function, code.opt_in(function, shape).ours()?));
+                return Ok((function, code.opt_in(function, shape).driver_err()?));
             }
             Work::Copy { to, from } => {
                 self.arguments
@@ -258,18 +258,18 @@ impl<'a> Encoder<'a> {
             Helper::Nothing | Helper::Mark(_) | Helper::Trip { .. } => Builtin::Nothing,
             Helper::Collect(intervals) => {
                 let jobs = intervals.chunk_by(|a, b| a.timer == b.timer).count() as u32;
-                let (table, slots) = (self.clockwork.table(intervals), self.clockwork.slot(0));
+                let (table, slots) = (self.timers.table(intervals), self.timers.slot(0));
                 self.arguments
                     .push(table)
                     .push(jobs)
                     .push(slots)
                     .push(node.stamp.unwrap_or(u32::MAX))
-                    .push(self.clockwork.mark_cost);
+                    .push(self.timers.mark_cost);
                 Builtin::Collect
             }
             Helper::Tally(timer, trips) => {
                 let ((block, mask), (counted, known)) =
-                    (self.clockwork.blocks[*timer as usize], self.trips(trips));
+                    (self.timers.blocks[*timer as usize], self.trips(trips));
                 self.arguments
                     .push(block)
                     .push(mask)
@@ -357,9 +357,9 @@ impl<'a> Encoder<'a> {
             .map_or(u64::MAX, |limit| self.resolver.count(limit))
     }
 
-    fn latch(&self, latch: &plan::Latch) -> Latch {
+    fn latch(&self, latch: &plan::Latch) -> LatchArgs {
         let (resolver, memory) = (self.resolver, &latch.memory);
-        Latch {
+        LatchArgs {
             counters: resolver.address(&memory.count()),
             flags: resolver.address(&memory.flag(0)),
             indices: memory

@@ -9,24 +9,23 @@ use kerngraph_plan::plan::{Library, Node, Op, RegionKind};
 use smallvec::SmallVec;
 
 use super::encode::{Encoded, Encoder};
-use super::instantiate;
+use crate::args::resolve::{Input, Resolver};
 use crate::device::Gpu;
-use crate::error::{Ours, Result};
-use crate::exec::machine::Setup;
-use crate::exec::resolve::{Input, Resolver};
+use crate::error::{MapDriverError, Result};
+use crate::exec::backend::LoadedPlan;
+use crate::library::cache::StepCaptures;
+use crate::library::captured_graph::CapturedGraph;
 use crate::library::lane::Lane;
-use crate::library::piece::Piece;
-use crate::library::shelf::Pieces;
 use kerngraph_plan::program::Span;
 use kerngraph_plan::step::Step;
 
 /// A segment, a node in it, and then a body and a node in that for each region on the way.
-type Path = SmallVec<[u32; 4]>;
+type NodePath = SmallVec<[u32; 4]>;
 
 /// A native node that depends on an input.
 #[derive(Debug)]
 struct Patch {
-    path: Path,
+    path: NodePath,
     part: usize,
     native: driver::Node,
     handle: u64,
@@ -34,10 +33,10 @@ struct Patch {
 
 /// The native nodes of one copy of a library step.
 #[derive(Debug)]
-struct Graft {
+struct InlinedCapture {
     part: usize,
     step: Arc<Step<Span>>,
-    piece: Arc<Piece>,
+    captured: Arc<CapturedGraph>,
     nodes: Vec<(usize, driver::Node)>,
 }
 
@@ -49,8 +48,8 @@ pub(super) struct Graphs {
     parts: Vec<Range<usize>>,
     /// By segment: the lanes of its library steps, sorted.
     pub lanes: Vec<Vec<Arc<Lane>>>,
-    pub pieces: Pieces,
-    grafts: Vec<Graft>,
+    pub captures: StepCaptures,
+    inlined: Vec<InlinedCapture>,
     patches: Vec<Patch>,
     dependents: HashMap<Input, Vec<usize>>,
 }
@@ -58,32 +57,26 @@ pub(super) struct Graphs {
 impl Graphs {
     pub fn build(
         gpu: &Gpu,
-        setup: &Setup,
+        loaded: &LoadedPlan,
         resolver: &Resolver<'_>,
-        pieces: Pieces,
+        captures: StepCaptures,
     ) -> Result<Self> {
-        let _current = gpu.context.enter().ours()?;
+        let _current = gpu.context.enter().driver_err()?;
         let mut graphs = Self {
-            pieces,
+            captures,
             ..Self::default()
         };
-        let mut encoder = Encoder::new(gpu, &setup.clockwork, resolver);
-        let segments = &setup.plan.segments;
+        let mut encoder = Encoder::new(gpu, &loaded.timers, resolver);
+        let segments = &loaded.plan.segments;
         let parts = segments.iter().flat_map(|segment| {
             let nodes = &segment.nodes;
             segment.parts().map(move |part| (nodes, part))
         });
-        let filled = parts.map(|(nodes, part)| {
-            let graph = driver::Graph::new(&gpu.context).ours()?;
+        for (nodes, part) in parts {
+            let graph = driver::Graph::new(&gpu.context).driver_err()?;
             graphs.add_part(&mut encoder, &graph, nodes, part)?;
-            Ok(graph)
-        });
-        graphs.executables = if segments.iter().any(|segment| !segment.cuts.is_empty()) {
-            instantiate::side_by_side(filled)?
-        } else {
-            let instantiate = |graph: Result<driver::Graph>| graph?.instantiate().ours();
-            filled.map(instantiate).collect::<Result<_>>()?
-        };
+            graphs.executables.push(graph.instantiate().driver_err()?);
+        }
         Ok(graphs)
     }
 
@@ -95,16 +88,16 @@ impl Graphs {
     pub fn assemble(
         &self,
         gpu: &Gpu,
-        setup: &Setup,
+        loaded: &LoadedPlan,
         resolver: &Resolver<'_>,
         graph: &driver::Graph,
     ) -> Result<()> {
         let mut copy = Self {
-            pieces: self.pieces.clone(),
+            captures: self.captures.clone(),
             ..Self::default()
         };
-        let mut encoder = Encoder::new(gpu, &setup.clockwork, resolver);
-        setup.plan.segments.iter().try_for_each(|segment| {
+        let mut encoder = Encoder::new(gpu, &loaded.timers, resolver);
+        loaded.plan.segments.iter().try_for_each(|segment| {
             copy.add_part(&mut encoder, graph, &segment.nodes, 0..segment.nodes.len())
         })
     }
@@ -124,7 +117,7 @@ impl Graphs {
         }
         let segment = self.parts.len() - 1;
         self.parts[segment].end += 1;
-        let (mut path, first) = (Path::from_slice(&[segment as u32]), part.start as u32);
+        let (mut path, first) = (NodePath::from_slice(&[segment as u32]), part.start as u32);
         self.add_list(encoder, graph.root(), (first, &nodes[part]), &mut path, 0)
     }
 
@@ -140,7 +133,7 @@ impl Graphs {
         encoder: &mut Encoder<'_>,
         graph: GraphRef<'_>,
         (first, nodes): (u32, &[Node]),
-        path: &mut Path,
+        path: &mut NodePath,
         outer: u64,
     ) -> Result<()> {
         // Each node's last native node, and whether a programmatic edge can leave that.
@@ -156,7 +149,9 @@ impl Graphs {
             let edges: SmallVec<[_; 4]> = node.after.iter().filter_map(edge).collect();
             path.push(at);
             let native = match &node.op {
-                Op::Library(library) => self.graft(graph, library, &edges, path[0] as usize),
+                Op::Library(library) => {
+                    self.inline_capture(graph, library, &edges, path[0] as usize)
+                }
                 _ => self
                     .add_node(encoder, graph, node, &edges, path, outer)
                     .map(|native| (native, true)),
@@ -168,7 +163,7 @@ impl Graphs {
         Ok(())
     }
 
-    fn graft(
+    fn inline_capture(
         &mut self,
         graph: GraphRef<'_>,
         library: &Library,
@@ -176,47 +171,51 @@ impl Graphs {
         segment: usize,
     ) -> Result<(driver::Node, bool)> {
         let (step, mut nodes) = (library.step.clone(), Vec::new());
-        let used = self.pieces.get(&step);
-        let piece = used.piece.clone().expect("an eager step is in no segment");
+        let used = self.captures.get(&step);
+        let captured = used
+            .captured
+            .clone()
+            .expect("an eager step is in no segment");
         if let Err(at) = self.lanes[segment].binary_search_by_key(&used.lane.id, |lane| lane.id) {
             self.lanes[segment].insert(at, used.lane.clone());
         }
         // SAFETY: whoever added the step vouched for what it touches, the edges and the lanes order all
-        // that conflicts, and the shelf waits for the lanes before it drops a piece.
-        let last = unsafe { piece.add(graph, edges, library.part.clone(), &mut nodes) }.ours()?;
+        // that conflicts, and the capture cache waits for the lanes before it drops a captured graph.
+        let last =
+            unsafe { captured.add(graph, edges, library.part.clone(), &mut nodes) }.driver_err()?;
         let leads = nodes
             .last()
-            .is_some_and(|&(item, node)| node == last && piece.can_lead(item));
-        self.grafts.push(Graft {
+            .is_some_and(|&(item, node)| node == last && captured.can_lead(item));
+        self.inlined.push(InlinedCapture {
             part: self.part(),
             step,
-            piece,
+            captured,
             nodes,
         });
         Ok((last, leads))
     }
 
-    /// Puts other pieces in place of the present ones. The error says why the graphs must be
+    /// Puts other captured graphs in place of the present ones. The error says why the graphs must be
     /// built again, and they may then be part old and part new.
-    pub fn regraft(&mut self, pieces: Pieces) -> std::result::Result<(), String> {
-        for graft in &mut self.grafts {
-            let Some(piece) = pieces
-                .get(&graft.step)
-                .piece
+    pub fn replace_captures(&mut self, captures: StepCaptures) -> std::result::Result<(), String> {
+        for copy in &mut self.inlined {
+            let Some(captured) = captures
+                .get(&copy.step)
+                .captured
                 .as_ref()
-                .filter(|piece| !Arc::ptr_eq(piece, &graft.piece))
+                .filter(|captured| !Arc::ptr_eq(captured, &copy.captured))
             else {
                 continue;
             };
-            if !piece.is_like(&graft.piece) {
+            if !captured.is_like(&copy.captured) {
                 return Err("a library step has other nodes than before".into());
             }
             // SAFETY: as when the nodes were added.
-            unsafe { piece.replace(&self.executables[graft.part], &graft.nodes) }
+            unsafe { captured.replace(&self.executables[copy.part], &copy.nodes) }
                 .map_err(|error| error.to_string())?;
-            graft.piece = piece.clone();
+            copy.captured = captured.clone();
         }
-        self.pieces = pieces;
+        self.captures = captures;
         Ok(())
     }
 
@@ -226,11 +225,11 @@ impl Graphs {
         graph: GraphRef<'_>,
         node: &Node,
         edges: &[Dependency],
-        path: &mut Path,
+        path: &mut NodePath,
         outer: u64,
     ) -> Result<driver::Node> {
         let region = if let Op::Region(region) = &node.op {
-            Some((region, graph.conditional_handle(None).ours()?))
+            Some((region, graph.conditional_handle(None).driver_err()?))
         } else {
             None
         };
@@ -252,7 +251,7 @@ impl Graphs {
                 Encoded::Empty => graph.add_empty(edges),
             }
         }
-        .ours()?;
+        .driver_err()?;
         let inputs = encoder.resolver.take_seen();
         if !inputs.is_empty() {
             inputs.into_iter().for_each(|input| {
@@ -281,7 +280,7 @@ impl Graphs {
         };
         let (conditional, bodies) = graph
             .add_conditional(&[native.into()], steered_by, kind)
-            .ours()?;
+            .driver_err()?;
         for ((index, nodes), body) in (0..).zip(&region.bodies).zip(bodies) {
             path.push(index);
             self.add_list(encoder, body, (0, nodes), path, handle)?;
@@ -295,7 +294,7 @@ impl Graphs {
     pub fn patch(
         &self,
         gpu: &Gpu,
-        setup: &Setup,
+        loaded: &LoadedPlan,
         resolver: &Resolver<'_>,
         changed: &[Input],
     ) -> Result<driver::Result<()>> {
@@ -307,7 +306,7 @@ impl Graphs {
             .collect();
         stale.sort_unstable();
         stale.dedup();
-        let (plan, mut encoder) = (&setup.plan, Encoder::new(gpu, &setup.clockwork, resolver));
+        let (plan, mut encoder) = (&loaded.plan, Encoder::new(gpu, &loaded.timers, resolver));
         for Patch {
             path,
             part,

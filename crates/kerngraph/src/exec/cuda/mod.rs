@@ -1,67 +1,80 @@
-//! The CUDA executor.
+//! The CUDA backend.
 
-pub mod builtins;
 mod encode;
 mod graph;
-mod instantiate;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use kerngraph_driver::{self as driver, Stream};
+use kerngraph_driver as driver;
 use kerngraph_plan::program::{OriginId, Span, mailbox};
 use kerngraph_plan::step::Step;
-use std::sync::Arc;
 
 use self::graph::Graphs;
-use super::machine::Setup;
-use super::resolve::{Input, Resolver};
-use super::run::Watch;
-use super::script::Queue;
+use super::backend::{Backend, LoadedPlan, SegmentQueue};
+use super::run::RunMonitor;
+use crate::args::resolve::{Input, Resolver};
+use crate::device::stream::Stream;
+use crate::device::usage::Claim;
 use crate::device::{Device, Gpu};
-use crate::error::{Ours, Result};
-use crate::library::Request;
+use crate::error::{MapDriverError, Result};
+use crate::library::ResolvedCall;
+use crate::library::cache::{StepCapture, StepCaptures};
 use crate::library::lane::Lane;
-use crate::library::shelf::{Pieces, Use};
 
 /// A signal never comes from a run that has faulted, so a wait asks the driver this often.
 const FAULT_PERIOD: Duration = Duration::from_micros(500);
 
-#[derive(Debug, Default)]
-pub(super) struct Engine {
+#[derive(Debug)]
+pub(super) struct CudaBackend {
     /// `None` until every parameter and slot has been given something.
     graphs: Option<Graphs>,
     /// How many launches of signalling segments there have been.
     issued: u64,
     /// By segment: if it signals, the ticket of its latest launch.
     tickets: Vec<Option<u64>>,
+    device: Device,
+    gpu: Arc<Gpu>,
 }
 
-/// An engine during one run.
-pub(super) struct Launcher<'a> {
-    pub engine: &'a mut Engine,
-    pub device: &'a Device,
-    pub resolver: &'a Resolver<'a>,
+/// Launches the segments of one run on a stream.
+struct CudaQueue<'a> {
+    graphs: &'a Graphs,
+    issued: &'a mut u64,
+    tickets: &'a mut [Option<u64>],
+    device: &'a Device,
+    resolver: &'a Resolver<'a>,
     /// A claim on the run's memory has ordered it.
-    pub stream: &'a Stream,
-    pub watch: &'a Watch<'a>,
+    stream: &'a driver::Stream,
+    monitor: &'a RunMonitor<'a>,
 }
 
-impl Engine {
-    pub fn is_built(&self) -> bool {
+impl CudaBackend {
+    pub fn new(device: &Device, gpu: &Arc<Gpu>) -> Self {
+        Self {
+            graphs: None,
+            issued: 0,
+            tickets: Vec::new(),
+            device: device.clone(),
+            gpu: gpu.clone(),
+        }
+    }
+}
+
+impl Backend for CudaBackend {
+    fn is_built(&self) -> bool {
         self.graphs.is_some()
     }
 
-    /// Builds the graphs anew. If that fails, the old ones stay.
-    pub fn rebuild(
+    fn build(
         &mut self,
-        gpu: &Gpu,
-        setup: &Setup,
+        loaded: &LoadedPlan,
         resolver: &Resolver<'_>,
-        pieces: Pieces,
+        captures: StepCaptures,
     ) -> Result<()> {
-        self.graphs = Some(Graphs::build(gpu, setup, resolver, pieces)?);
-        self.tickets = setup
+        self.graphs = Some(Graphs::build(&self.gpu, loaded, resolver, captures)?);
+        self.tickets = loaded
             .plan
             .segments
             .iter()
@@ -70,26 +83,23 @@ impl Engine {
         Ok(())
     }
 
-    /// Makes built graphs agree with inputs of which these have changed, and with new pieces if there
-    /// are any.
-    pub fn update(
+    fn update(
         &mut self,
-        gpu: &Gpu,
-        setup: &Setup,
+        loaded: &LoadedPlan,
         resolver: &Resolver<'_>,
         changed: &[Input],
-        pieces: Option<Pieces>,
+        captures: Option<StepCaptures>,
     ) -> Result<()> {
         let Some(graphs) = &mut self.graphs else {
             return Ok(());
         };
         let patched = graphs
-            .patch(gpu, setup, resolver, changed)?
+            .patch(&self.gpu, loaded, resolver, changed)?
             .map_err(|error| error.to_string());
         let Err(why) = patched.and_then(|()| {
-            pieces
+            captures
                 .clone()
-                .map_or(Ok(()), |pieces| graphs.regraft(pieces))
+                .map_or(Ok(()), |captures| graphs.replace_captures(captures))
         }) else {
             return Ok(());
         };
@@ -98,68 +108,78 @@ impl Engine {
             graph = &*resolver.layout.name,
             "the driver refuses an update, so the graph is built again"
         );
-        let pieces = pieces.unwrap_or_else(|| graphs.pieces.clone());
-        self.rebuild(gpu, setup, resolver, pieces)
+        let captures = captures.unwrap_or_else(|| graphs.captures.clone());
+        self.build(loaded, resolver, captures)
     }
 
-    /// Adds the nodes of a built plan of at most one segment to a graph.
-    pub fn assemble(
-        &self,
-        gpu: &Gpu,
-        setup: &Setup,
+    fn export(&self, loaded: &LoadedPlan, resolver: &Resolver<'_>) -> Result<driver::Graph> {
+        let graph = driver::Graph::new(&self.gpu.context).driver_err()?;
+        if let Some(graphs) = &self.graphs {
+            graphs.assemble(&self.gpu, loaded, resolver, &graph)?;
+        }
+        Ok(graph)
+    }
+
+    fn run<'s>(
+        &mut self,
+        _: &LoadedPlan,
         resolver: &Resolver<'_>,
-        graph: &driver::Graph,
+        monitor: &RunMonitor<'_>,
+        claim: &mut Claim<'s>,
+        stream: &'s Stream,
+        drive: &mut dyn FnMut(&mut dyn SegmentQueue) -> Result<()>,
     ) -> Result<()> {
-        self.graphs
-            .iter()
-            .try_for_each(|graphs| graphs.assemble(gpu, setup, resolver, graph))
+        let stream = stream.cuda()?;
+        claim.order(stream)?;
+        drive(&mut CudaQueue {
+            graphs: self
+                .graphs
+                .as_ref()
+                .expect("the graphs are built before a run"),
+            issued: &mut self.issued,
+            tickets: &mut self.tickets,
+            device: &self.device,
+            resolver,
+            stream,
+            monitor,
+        })
     }
 }
 
-impl Queue for Launcher<'_> {
+impl SegmentQueue for CudaQueue<'_> {
     fn library(&mut self, origin: OriginId, step: &Arc<Step<Span>>) -> Result<()> {
-        let graphs = self
-            .engine
-            .graphs
-            .as_ref()
-            .expect("the graphs are built before a run");
-        let Use { piece, lane, .. } = graphs.pieces.get(step);
-        if let Some(piece) = piece {
-            // SAFETY: as for a segment; and the shelf waits for the lane before it drops a piece.
-            let launch = || unsafe { piece.launch(self.stream) }.ours();
+        let StepCapture { captured, lane, .. } = self.graphs.captures.get(step);
+        if let Some(captured) = captured {
+            // SAFETY: as for a segment; and the capture cache waits for the lane before it drops a
+            // captured graph.
+            let launch = || unsafe { captured.launch(self.stream) }.driver_err();
             return Lane::in_turn(std::slice::from_ref(lane), self.stream, launch)
                 .map_err(|error| error.at_step(self.resolver.layout, origin));
         }
         let (request, own) = (
-            Request::new(self.resolver, origin, step),
+            ResolvedCall::new(self.resolver, origin, step),
             lane.stream(self.device),
         );
         let stream = request.call.options.stream.as_deref().unwrap_or(&own);
         let _turn = lane.lock();
         stream.accept(self.device)?;
-        lane.detour(self.stream, stream.queue().unwrap_or(self.stream), || {
+        lane.detour(self.stream, stream.native().unwrap_or(self.stream), || {
             request.enqueue(stream)
         })
     }
 
     fn launch(&mut self, segment: usize) -> Result<()> {
-        let Engine {
-            graphs,
-            issued,
-            tickets,
-        } = &mut *self.engine;
-        let graphs = graphs.as_ref().expect("the graphs are built before a run");
-        Lane::in_turn(&graphs.lanes[segment], self.stream, || {
-            for part in graphs.parts_of(segment) {
+        Lane::in_turn(&self.graphs.lanes[segment], self.stream, || {
+            for part in self.graphs.parts_of(segment) {
                 // SAFETY: the run's claim keeps its memory alive and all other work off it, and the
                 // executable, which holds the modules, waits for its runs before it goes.
-                unsafe { part.launch(self.stream) }.ours()?;
+                unsafe { part.launch(self.stream) }.driver_err()?;
             }
             // The device counts this launch whatever fails next. If the host fell behind, each
             // later wait would end one launch early.
-            if let Some(ticket) = &mut tickets[segment] {
-                *issued += 1;
-                *ticket = *issued;
+            if let Some(ticket) = &mut self.tickets[segment] {
+                *self.issued += 1;
+                *ticket = *self.issued;
             }
             Ok(())
         })
@@ -167,12 +187,12 @@ impl Queue for Launcher<'_> {
 
     /// Polling a word that the segment's last kernel writes is quicker than any wait of the driver's.
     fn wait(&mut self, segment: usize, behind: bool) -> Result<()> {
-        let wanted = self.engine.tickets[segment]
+        let wanted = self.tickets[segment]
             .unwrap_or(0)
             .saturating_sub(behind.into());
-        let ticket = self.watch.tower().mailbox.counter(mailbox::TICKET);
+        let ticket = self.monitor.registry().mailbox.counter(mailbox::TICKET);
         let mut asked = Instant::now();
-        self.watch.poll_until(|| {
+        self.monitor.poll_until(|| {
             if ticket.load(Ordering::Acquire) >= wanted {
                 return Ok(true);
             }
@@ -180,14 +200,14 @@ impl Queue for Launcher<'_> {
                 return Ok(false);
             }
             asked = Instant::now();
-            self.stream.query().ours()
+            self.stream.query().driver_err()
         })
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.watch.wait(
-            || self.stream.query().ours(),
-            || self.stream.synchronize().ours(),
+        self.monitor.wait(
+            || self.stream.query().driver_err(),
+            || self.stream.synchronize().driver_err(),
         )
     }
 }

@@ -12,13 +12,13 @@ use kerngraph_plan::program::{OriginId, RootKind, Span};
 use kerngraph_plan::step::{Mode, Step};
 
 use self::writes::Snapshot;
-use super::resolve::Resolver;
-use super::script::Queue;
+use super::backend::SegmentQueue;
+use crate::args::resolve::Resolver;
 use crate::{Device, Error, ErrorKind, Result};
 
 /// A queue that waits for each step, and can check what it has written.
-pub(super) struct Stepper<'a> {
-    queue: &'a mut dyn Queue,
+pub(super) struct StepwiseQueue<'a> {
+    queue: &'a mut dyn SegmentQueue,
     plan: &'a Plan,
     resolver: &'a Resolver<'a>,
     /// The device, if writes are checked.
@@ -27,10 +27,10 @@ pub(super) struct Stepper<'a> {
     trips: HashMap<OriginId, u64>,
 }
 
-impl<'a> Stepper<'a> {
+impl<'a> StepwiseQueue<'a> {
     /// It waits for earlier work, whose faults are no step's.
     pub fn new(
-        queue: &'a mut dyn Queue,
+        queue: &'a mut dyn SegmentQueue,
         plan: &'a Plan,
         resolver: &'a Resolver<'a>,
         checked: Option<&'a Device>,
@@ -50,7 +50,7 @@ impl<'a> Stepper<'a> {
         &mut self,
         origin: OriginId,
         step: Option<&Step<Span>>,
-        start: impl FnOnce(&mut dyn Queue) -> Result<()>,
+        start: impl FnOnce(&mut dyn SegmentQueue) -> Result<()>,
     ) -> Result<()> {
         let checked = self.checked.zip(step);
         let before = checked.map(|(device, step)| Snapshot::take(device, self.resolver, step));
@@ -130,7 +130,7 @@ impl<'a> Stepper<'a> {
     }
 }
 
-impl Queue for Stepper<'_> {
+impl SegmentQueue for StepwiseQueue<'_> {
     fn launch(&mut self, segment: usize) -> Result<()> {
         let node = &self.plan.segments[segment].nodes[0];
         let step = match &node.op {

@@ -6,10 +6,10 @@ use kerngraph_plan::problem::counted;
 use kerngraph_plan::program::{ARENA, CONTROL, EVERYTHING, RootId, RootKind, Span};
 use kerngraph_plan::step::{Step, Work};
 
+use crate::args::resolve::Resolver;
 use crate::device::memory::{Allocation, pointer};
 use crate::element::zeroed;
-use crate::error::Ours;
-use crate::exec::resolve::Resolver;
+use crate::error::MapDriverError;
 use crate::{Device, Result};
 
 /// What the graph's memory held before a step.
@@ -73,7 +73,7 @@ impl<'a> Snapshot<'a> {
             // SAFETY: a root has this many bytes there, under the run's claim, and the copy is waited for.
             Some(gpu) => unsafe { gpu.transfers.copy(to.expose_provenance() as u64, from, len) }
                 .and_then(|()| gpu.transfers.synchronize())
-                .ours()?,
+                .driver_err()?,
             // SAFETY: the same, and the reference device's memory is initialised host memory.
             None => unsafe { pointer::<u8>(from).copy_to_nonoverlapping(to, len) },
         }

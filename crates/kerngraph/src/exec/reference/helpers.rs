@@ -7,10 +7,10 @@ use kerngraph_plan::program::{CONTROL, Span, mailbox};
 use kerngraph_plan::step::Test;
 use kerngraph_plan::value::Value;
 
-use super::Interpreter;
+use super::NodeInterpreter;
 use crate::error::Result;
 
-impl Interpreter<'_> {
+impl NodeInterpreter<'_> {
     /// The bits of an element of up to 8 bytes.
     fn number(&self, span: &Span) -> u64 {
         self.load(self.resolver.place(span))
@@ -33,13 +33,13 @@ impl Interpreter<'_> {
         })
     }
 
-    /// Works out a guard's verdict, and stores it if the guard says so.
-    pub(super) fn verdict(&self, guard: &Guard) -> u32 {
+    /// Works out a guard's predicate, and stores it if the guard says so.
+    pub(super) fn predicate(&self, guard: &Guard) -> u32 {
         let gate = guard
             .gate
             .as_ref()
             .map_or(u32::MAX, |gate| self.number(gate) as u32);
-        let verdict = if self.holds(guard.test.as_ref()) {
+        let predicate = if self.holds(guard.test.as_ref()) {
             gate.saturating_sub(guard.decrement.into())
         } else {
             0
@@ -47,8 +47,8 @@ impl Interpreter<'_> {
         guard
             .store
             .iter()
-            .for_each(|flag| self.set_number(flag, verdict.into()));
-        verdict
+            .for_each(|flag| self.set_number(flag, predicate.into()));
+        predicate
     }
 
     fn trips(&self, trips: &Trips) -> u64 {
@@ -82,7 +82,7 @@ impl Interpreter<'_> {
                 self.tally(*timer, self.trips(trips));
                 0
             }
-            Helper::Decide(guard, _) => (self.verdict(guard) != 0).into(),
+            Helper::Decide(guard, _) => (self.predicate(guard) != 0).into(),
             Helper::Select(span, ..) => self.number(span).try_into().unwrap_or(u32::MAX),
             Helper::Latch(latch) => self.latch(latch)?.into(),
             Helper::Rotate { ring, trips } => {
@@ -120,7 +120,7 @@ impl Interpreter<'_> {
     }
 
     fn latch(&self, latch: &Latch) -> Result<bool> {
-        self.watch.tick()?;
+        self.monitor.tick()?;
         let memory = &latch.memory;
         let ran = latch.sure
             + (latch.sure..latch.copies)
@@ -133,8 +133,10 @@ impl Interpreter<'_> {
                 self.number(&memory.count())
             };
         let (holds, left) = self.outlook(&latch.end, count);
-        let more =
-            ran == latch.copies && holds && left > 0 && (latch.first || !self.watch.is_cancelled());
+        let more = ran == latch.copies
+            && holds
+            && left > 0
+            && (latch.first || !self.monitor.is_cancelled());
 
         self.set_number(&memory.count(), count);
         self.set_number(&memory.flag(0), if more { left.min(1 << 31) } else { 0 });
@@ -147,8 +149,8 @@ impl Interpreter<'_> {
         }
         if latch.records && !more && (latch.first || ran > 0) {
             let word = |index: u64| {
-                self.watch
-                    .tower()
+                self.monitor
+                    .registry()
                     .mailbox
                     .counter(memory.history + 8 * index)
             };

@@ -1,11 +1,10 @@
-//! The reference executor: runs a plan on the CPU, as badly behaved as a GPU may be.
+//! The reference backend: runs a plan on the CPU, as badly behaved as a GPU may be.
 //!
 //! Nodes run in any order that their edges allow, a launched segment may not run until it is waited
 //! for, and temporaries start as garbage. So a missing edge, guard or wait changes the result.
 
 mod helpers;
 mod timing;
-pub mod twin;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,43 +14,104 @@ use kerngraph_plan::problem::Fault;
 use kerngraph_plan::program::{ARENA, OriginId, Span};
 use kerngraph_plan::step::{Step, Work};
 
-use self::twin::Twin;
-use super::machine::Setup;
-use super::resolve::{Arguments, Resolver};
-use super::run::Watch;
-use super::script::Queue;
+use super::backend::{Backend, LoadedPlan, SegmentQueue};
+use super::run::RunMonitor;
 use crate::Device;
-use crate::build::args::Placed;
+use crate::args::kernel::Placed;
+use crate::args::resolve::{Arguments, Input, Resolver};
 use crate::device::kernel::Code;
 use crate::device::memory::pointer;
+use crate::device::stream::Stream;
+use crate::device::twin::Twin;
+use crate::device::usage::Claim;
 use crate::error::{Error, ErrorKind, Result, call_user};
-use crate::library::Request;
+use crate::library::ResolvedCall;
+use crate::library::cache::StepCaptures;
 
-pub(super) struct Interpreter<'a> {
+#[derive(Debug)]
+pub(super) struct ReferenceBackend {
+    device: Device,
+    rng: fastrand::Rng,
+}
+
+impl ReferenceBackend {
+    pub fn new(device: &Device) -> Self {
+        Self {
+            device: device.clone(),
+            rng: fastrand::Rng::with_seed(device.0.seed),
+        }
+    }
+}
+
+/// It reads the plan and the inputs as it runs, so it has nothing to build or to update.
+impl Backend for ReferenceBackend {
+    fn is_built(&self) -> bool {
+        true
+    }
+
+    fn build(&mut self, _: &LoadedPlan, _: &Resolver<'_>, _: StepCaptures) -> Result<()> {
+        Ok(())
+    }
+
+    fn update(
+        &mut self,
+        _: &LoadedPlan,
+        _: &Resolver<'_>,
+        _: &[Input],
+        _: Option<StepCaptures>,
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    fn export(&self, _: &LoadedPlan, _: &Resolver<'_>) -> Result<kerngraph_driver::Graph> {
+        Err(Error::invalid(
+            "the reference device cannot export a native graph: use a GPU",
+        ))
+    }
+
+    /// All earlier work on the reference device has ended, so there is nothing to order.
+    fn run<'s>(
+        &mut self,
+        loaded: &LoadedPlan,
+        resolver: &Resolver<'_>,
+        monitor: &RunMonitor<'_>,
+        _: &mut Claim<'s>,
+        _: &'s Stream,
+        drive: &mut dyn FnMut(&mut dyn SegmentQueue) -> Result<()>,
+    ) -> Result<()> {
+        let (device, rng) = (&self.device, &mut self.rng);
+        drive(&mut NodeInterpreter::new(
+            device, loaded, resolver, monitor, rng,
+        ))
+    }
+}
+
+/// Runs the segments of one run, node by node.
+struct NodeInterpreter<'a> {
     device: &'a Device,
-    setup: &'a Setup,
+    loaded: &'a LoadedPlan,
     resolver: &'a Resolver<'a>,
-    watch: &'a Watch<'a>,
+    monitor: &'a RunMonitor<'a>,
     rng: &'a mut fastrand::Rng,
     /// The segments that have been launched and have not run yet.
     queued: VecDeque<usize>,
     arguments: Arguments,
 }
 
-impl<'a> Interpreter<'a> {
+impl<'a> NodeInterpreter<'a> {
     /// The resolver's addresses are the reference device's, under a claim that lasts for `'a`.
-    pub fn new(
+    fn new(
         device: &'a Device,
-        setup: &'a Setup,
+        loaded: &'a LoadedPlan,
         resolver: &'a Resolver<'a>,
-        watch: &'a Watch<'a>,
+        monitor: &'a RunMonitor<'a>,
         rng: &'a mut fastrand::Rng,
     ) -> Self {
         let this = Self {
             device,
-            setup,
+            loaded,
             resolver,
-            watch,
+            monitor,
             rng,
             queued: VecDeque::new(),
             arguments: Arguments::default(),
@@ -81,7 +141,7 @@ impl<'a> Interpreter<'a> {
     fn catch_up(&mut self, count: usize) -> Result<()> {
         for _ in 0..count {
             if let Some(segment) = self.queued.pop_front() {
-                self.list(&self.setup.plan.segments[segment].nodes)?;
+                self.list(&self.loaded.plan.segments[segment].nodes)?;
             }
         }
         Ok(())
@@ -120,10 +180,10 @@ impl<'a> Interpreter<'a> {
         let passed = node
             .guard
             .as_ref()
-            .is_none_or(|guard| self.verdict(guard) != 0);
+            .is_none_or(|guard| self.predicate(guard) != 0);
         node.stamp
             .into_iter()
-            .for_each(|slot| self.stamp(slot, passed));
+            .for_each(|slot| self.timestamp(slot, passed));
         if !passed {
             return Ok(None);
         }
@@ -180,7 +240,7 @@ impl<'a> Interpreter<'a> {
                 self.store(to.address, &element.repeat(to.bytes / element.len()));
             }
             Work::Emit { from, .. } => {
-                let emitter = &self.watch.tower().emitter;
+                let emitter = &self.monitor.registry().emitter;
                 emitter
                     .iter()
                     .for_each(|emitter| emitter.put(origin, self.load(resolver.place(&from.at))));
@@ -222,7 +282,7 @@ impl<'a> Interpreter<'a> {
                 }
             }
             Work::Library { .. } => {
-                Request::new(resolver, origin, step).enqueue(&self.device.stream()?)?
+                ResolvedCall::new(resolver, origin, step).enqueue(&self.device.stream()?)?
             }
             Work::Host { .. } => {}
         }
@@ -230,7 +290,7 @@ impl<'a> Interpreter<'a> {
     }
 }
 
-impl Queue for Interpreter<'_> {
+impl SegmentQueue for NodeInterpreter<'_> {
     fn launch(&mut self, segment: usize) -> Result<()> {
         self.queued.push_back(segment);
         let count = if self.rng.u8(..4) == 0 {

@@ -1,14 +1,14 @@
-//! Stamps and collectors on the CPU, by the host's clock. The device's forms are the prologue and
-//! `cuda/timing.cuh`.
+//! Timestamps and collectors on the CPU, by the host's clock. The device's forms are the prologue and
+//! `device/builtins/timing.cuh`.
 
 use std::sync::LazyLock;
 use std::time::Instant;
 
 use kerngraph_plan::timer::{Interval, SlotId, TimerId};
 
-use super::Interpreter;
-use crate::build::args::Placed;
-use crate::timing::book::HEADER;
+use super::NodeInterpreter;
+use crate::args::kernel::Placed;
+use crate::exec::timer_storage::HEADER;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
@@ -16,22 +16,22 @@ fn clock() -> u64 {
     EPOCH.elapsed().as_nanos() as u64
 }
 
-impl Interpreter<'_> {
+impl NodeInterpreter<'_> {
     fn word(&self, address: u64) -> u64 {
         bytemuck::pod_read_unaligned(&self.load(Placed { address, bytes: 8 }))
     }
 
-    pub(super) fn stamp(&self, slot: SlotId, passed: bool) {
+    pub(super) fn timestamp(&self, slot: SlotId, passed: bool) {
         let reading = clock() & !1 | u64::from(passed);
-        self.store(self.setup.clockwork.slot(slot), &reading.to_le_bytes());
+        self.store(self.loaded.timers.slot(slot), &reading.to_le_bytes());
     }
 
     pub(super) fn collect(&self, intervals: &[Interval]) {
         for interval in intervals {
             let slot = |mark: SlotId| {
-                self.setup
-                    .clockwork
-                    .slot(self.setup.plan.timers.slots[mark as usize])
+                self.loaded
+                    .timers
+                    .slot(self.loaded.plan.timers.slots[mark as usize])
             };
             let [start, end] = interval.marks.map(|mark| self.word(slot(mark)));
             if start & 1 == 1 {
@@ -45,13 +45,13 @@ impl Interpreter<'_> {
     }
 
     fn sample(&self, timer: TimerId, start: u64, value: u64) {
-        let (block, mask) = self.setup.clockwork.blocks[timer as usize];
-        let [count, total, least, most] = [0, 8, 16, 24].map(|offset| self.word(block + offset));
+        let (block, mask) = self.loaded.timers.blocks[timer as usize];
+        let [count, total, min, max] = [0, 8, 16, 24].map(|offset| self.word(block + offset));
         let header = [
             count + 1,
             total.wrapping_add(value),
-            least.max(!value),
-            most.max(value),
+            min.max(!value),
+            max.max(value),
         ];
         self.store(block, bytemuck::bytes_of(&header));
         self.store(

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use kerngraph_plan::problem::counted;
 
-use crate::exec::spent::Spent;
-use crate::timing::calibrate::OnStream;
-use crate::timing::outline::{Item, Kind, Outline};
+use crate::timing::calibration::OnStream;
+use crate::timing::host_times::HostTimes;
+use crate::timing::outline::{ItemKind, Outline, OutlineItem};
 use crate::timing::time::Time;
 
 /// The host's time for a profiled graph. The same graph with no profile has fewer nodes, or as many.
@@ -23,18 +23,18 @@ pub struct Costs {
 }
 
 impl Costs {
-    pub(super) fn new(spent: &Spent, outline: &Outline, stream: Option<OnStream>) -> Self {
+    pub(super) fn new(host_times: &HostTimes, outline: &Outline, stream: Option<OnStream>) -> Self {
         let runs = outline.items[0].time.count;
         let per_run = |nanoseconds: u128| {
             Duration::from_nanos((nanoseconds / u128::from(runs.max(1))) as u64)
         };
         let all = |stream| (outline.items.iter().map(|item| on_stream(item, stream))).sum();
         // The reference device has no stream, and runs a segment inside any call.
-        let launch = per_run(stream.map_or(0, |_| spent.runs.launch.as_nanos()));
+        let launch = per_run(stream.map_or(0, |_| host_times.runs.launch.as_nanos()));
         Self {
-            layout: spent.layout,
-            lower: spent.lower,
-            instantiate: spent.instantiate,
+            layout: host_times.layout,
+            lower: host_times.lower,
+            instantiate: host_times.instantiate,
             launch,
             run: per_run(outline.items[0].time.total.into()).max(launch),
             on_stream: stream.filter(|_| runs > 0).map(all).map(per_run),
@@ -69,13 +69,13 @@ impl Costs {
 }
 
 /// The nanoseconds that an item would have taken on a stream, in all runs.
-fn on_stream(item: &Item, stream: OnStream) -> u128 {
+fn on_stream(item: &OutlineItem, stream: OnStream) -> u128 {
     let times = |count: u64, each: Duration| u128::from(count) * each.as_nanos();
     match item.kind {
-        Kind::Step => times(item.time.count, stream.launch).max(item.time.total.into()),
-        Kind::HostStep => item.time.total.into(),
-        Kind::Branch if item.decides => times(item.time.count, stream.round_trip),
-        Kind::Loop if item.decides => times(item.trips.total, stream.round_trip),
+        ItemKind::Step => times(item.time.count, stream.launch).max(item.time.total.into()),
+        ItemKind::HostStep => item.time.total.into(),
+        ItemKind::Branch if item.decides => times(item.time.count, stream.round_trip),
+        ItemKind::Loop if item.decides => times(item.trips.total, stream.round_trip),
         _ => 0,
     }
 }

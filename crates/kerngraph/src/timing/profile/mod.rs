@@ -8,19 +8,21 @@ use std::path::Path;
 use std::time::Duration;
 
 use kerngraph_plan::flow::Flow;
-use kerngraph_plan::problem::{Location, Plain};
+use kerngraph_plan::problem::Location;
 
 pub use self::costs::Costs;
-use super::calibrate::{self, Launches};
-use super::outline::{Kind, Outline};
+use super::Measurements;
+use super::calibration::Launches;
+use super::host_times::HostTimes;
+use super::outline::{ItemKind, Outline};
 use super::statistics::Statistics;
 use super::timings::Timings;
-use crate::{Error, Executable, Result};
+use crate::error::{Error, Result};
 
 /// The time of every step of a graph that was compiled with [`Options::profile`](crate::Options::profile).
 ///
 /// It prints as a table of the slowest steps, or with `{:#}` of all, with no name cut. Its times cover the runs since
-/// compiling or the last [reset](Executable::reset_timings).
+/// compiling or the last [reset](crate::Executable::reset_timings).
 #[derive(Clone, Debug)]
 pub struct Profile {
     pub(super) device: String,
@@ -48,52 +50,6 @@ pub struct StepProfile {
     critical: bool,
 }
 
-/// Profiling.
-impl Executable {
-    /// Waits for its runs, and returns where their time went.
-    ///
-    /// The first call on a device also times some empty kernels there, to learn what a launch costs.
-    ///
-    /// # Errors
-    /// It was not compiled with [`Options::profile`](crate::Options::profile), or a run faulted.
-    pub fn profile(&self) -> Result<Profile> {
-        let (machine, device) = (&self.machine, &self.machine.device);
-        if !machine.layout.passes.profile {
-            return Err(Error::invalid(format!(
-                "`{}` has no profile: compile it with the profile option",
-                Plain(&machine.layout.name)
-            )));
-        }
-        let (mut outline, launches) = (Outline::read(machine)?, calibrate::launches(device)?);
-        let flow = Flow::new(&machine.setup.plan);
-        for &timer in &flow.beside_the_device {
-            let origin = machine.setup.plan.timers.timers[timer as usize].origin;
-            let time = &mut outline.items[outline.by_timer[timer as usize]].time;
-            if let Some(closure) = machine.spent.runs.closures.get(&origin) {
-                *time = time.with_values_of(closure);
-            }
-        }
-        let parts = find_critical_path(&mut outline, &flow, &launches);
-        let item = |timer: u32| outline.by_timer[timer as usize];
-        Ok(Profile {
-            device: device.name().into(),
-            edges: flow
-                .edges()
-                .into_iter()
-                .map(|edge| edge.map(item))
-                .collect(),
-            parts,
-            launches,
-            runs: Statistics::of_times(&machine.layout.name, &outline.items[0].time),
-            steps: steps(&outline),
-            timings: Timings::new(&outline, calibrate::clock(device)?.resolution),
-            costs: Costs::new(&machine.spent, &outline, launches.stream),
-            dot: self.plan().dot(),
-            outline,
-        })
-    }
-}
-
 /// Marks the steps on the critical path, and returns [`Profile::parts`].
 fn find_critical_path(outline: &mut Outline, flow: &Flow, launches: &Launches) -> [f64; 4] {
     let total = |&item: &usize| outline.items[item].time.total as f64;
@@ -106,7 +62,7 @@ fn find_critical_path(outline: &mut Outline, flow: &Flow, launches: &Launches) -
         }
         item.critical = fraction;
         let [time, count] = [item.time.total, item.time.count].map(|all| all as f64 * fraction);
-        if item.kind == Kind::HostStep {
+        if item.kind == ItemKind::HostStep {
             host += time;
             continue;
         }
@@ -134,6 +90,43 @@ fn steps(outline: &Outline) -> Vec<StepProfile> {
 }
 
 impl Profile {
+    /// `resolution` is the least step of the clock of the `device`, which is given by its name.
+    pub(crate) fn new(
+        device: &str,
+        measured: Measurements<'_>,
+        host_times: &HostTimes,
+        launches: Launches,
+        resolution: Duration,
+    ) -> Self {
+        let (layout, plan) = (measured.layout, measured.plan);
+        let (mut outline, flow) = (Outline::new(measured), Flow::new(plan));
+        for &timer in &flow.beside_the_device {
+            let origin = plan.timers.timers[timer as usize].origin;
+            let time = &mut outline.items[outline.by_timer[timer as usize]].time;
+            if let Some(closure) = host_times.runs.closures.get(&origin) {
+                *time = time.with_values_of(closure);
+            }
+        }
+        let parts = find_critical_path(&mut outline, &flow, &launches);
+        let item = |timer: u32| outline.by_timer[timer as usize];
+        Self {
+            device: device.into(),
+            edges: flow
+                .edges()
+                .into_iter()
+                .map(|edge| edge.map(item))
+                .collect(),
+            parts,
+            launches,
+            runs: Statistics::of_times(&layout.name, &outline.items[0].time),
+            steps: steps(&outline),
+            timings: Timings::new(&outline, resolution),
+            costs: Costs::new(host_times, &outline, launches.stream),
+            dot: plan.dot(layout).to_string(),
+            outline,
+        }
+    }
+
     /// The times of whole runs, by the device's clock.
     pub fn runs(&self) -> &Statistics {
         &self.runs

@@ -40,7 +40,7 @@ impl fmt::Display for Profile {
                 true => step.path.clone(),
                 false => format!("… / {}", time.label()),
             };
-            let times = [time.total(), time.least(), time.median(), time.most()];
+            let times = [time.total(), time.min(), time.median(), time.max()];
             let times = times.iter().filter(|_| time.count() > 0);
             let first = [name, percent(step.share), time.count().to_string()];
             let cells = first

@@ -44,9 +44,9 @@ impl Profile {
                 item.critical,
                 time.count,
                 time.total,
-                time.least,
+                time.min,
                 time.median(),
-                time.most,
+                time.max,
                 item.trips.total,
             ])
         });

@@ -1,0 +1,99 @@
+//! What decides a branch or a loop.
+
+use kerngraph_plan::describe;
+use kerngraph_plan::step::Test;
+use kerngraph_plan::value::Comparison;
+
+use crate::args::host::{HostArgs, HostResult, host_step};
+use crate::args::param::Operand;
+use crate::args::view::{Slot, View};
+use crate::device::buffer::Buffer;
+use crate::element::{Integer, Scalar, type_of};
+
+/// Decides an if or a loop.
+///
+/// It is a reference to one integer element, which holds if that is not zero; a comparison such as
+/// [`residual.gt(tolerance)`](View::gt), for which no kernel need be written; or a
+/// [closure](Self::host). Any step may write the element: a branch or a trip that has begun runs to
+/// its end all the same.
+///
+/// The bound of a comparison is a constant or a parameter. To compare two elements, or to combine
+/// tests, let a kernel write the result.
+#[derive(Clone, Debug)]
+pub struct Condition(pub(crate) describe::Condition);
+
+/// Picks the arm of a switch: a reference to one integer element, or a [closure](Self::host). If
+/// there is no such arm, nothing runs.
+#[derive(Clone, Debug)]
+pub struct Selector(pub(crate) describe::Selector);
+
+impl Condition {
+    /// A [host step](crate::Graph::host) whose result decides. A loop calls it before each trip that
+    /// it tests, and once more when it ends.
+    pub fn host<A: HostArgs, R: HostResult<bool>>(
+        label: &str,
+        args: A,
+        decide: impl for<'a> Fn(A::Slices<'a>) -> R + Send + Sync + 'static,
+    ) -> Self {
+        Self(describe::Condition::Host(
+            label.into(),
+            host_step(args, decide, u32::from),
+        ))
+    }
+}
+
+impl Selector {
+    /// A [host step](crate::Graph::host) whose result is the number of the arm.
+    pub fn host<A: HostArgs, R: HostResult<usize>>(
+        label: &str,
+        args: A,
+        select: impl for<'a> Fn(A::Slices<'a>) -> R + Send + Sync + 'static,
+    ) -> Self {
+        let arm = |arm: usize| arm.try_into().unwrap_or(u32::MAX);
+        Self(describe::Selector::Host(
+            label.into(),
+            host_step(args, select, arm),
+        ))
+    }
+}
+
+macro_rules! from_elements {
+    ($($holder:ident),*) => {$(
+        impl<T: Integer> From<&$holder<T>> for Condition {
+            fn from(element: &$holder<T>) -> Self {
+                let element: &View<T> = element;
+                Self(describe::Condition::Test(Test::nonzero(element.0.clone(), type_of::<T>())))
+            }
+        }
+
+        impl<T: Integer> From<&$holder<T>> for Selector {
+            fn from(element: &$holder<T>) -> Self {
+                let element: &View<T> = element;
+                Self(describe::Selector::Element(element.0.clone(), type_of::<T>()))
+            }
+        }
+    )*};
+}
+from_elements!(View, Buffer, Slot);
+
+macro_rules! comparisons {
+    ($($method:ident $comparison:ident $words:literal),*) => {$(
+        #[doc = concat!("Holds if its one element is ", $words, " `bound`.")]
+        pub fn $method(&self, bound: impl Into<Operand<T>>) -> Condition {
+            Condition(describe::Condition::Test(Test::new(self.0.clone(), Comparison::$comparison, bound.into().0)))
+        }
+    )*};
+}
+
+/// Comparisons, for a view of one element. As in Rust, only `ne` holds for a NaN, so a solver that
+/// runs while `residual.gt(tolerance)` stops when it breaks down.
+impl<T: Scalar> View<T> {
+    comparisons!(
+        eq Eq "equal to",
+        ne Ne "not equal to",
+        lt Lt "less than",
+        le Le "at most",
+        gt Gt "greater than",
+        ge Ge "at least"
+    );
+}

@@ -1,0 +1,112 @@
+//! The host's part of a plan: launching segments, waiting, host steps, and the regions that the
+//! device cannot hold.
+
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use kerngraph_plan::plan::Action;
+use kerngraph_plan::program::{OriginId, Span};
+use kerngraph_plan::step::{Step, Work};
+
+use super::backend::SegmentQueue;
+use super::run::RunMonitor;
+use crate::args::host::{Frame, HostCall};
+use crate::args::resolve::Resolver;
+use crate::error::{Result, call_user};
+
+/// Performs the actions of a plan during one run.
+pub(super) struct ActionInterpreter<'a> {
+    pub queue: &'a mut dyn SegmentQueue,
+    pub resolver: &'a Resolver<'a>,
+    pub monitor: &'a RunMonitor<'a>,
+}
+
+impl ActionInterpreter<'_> {
+    /// Performs the actions, and then waits for the device if `finish`.
+    pub fn run(mut self, actions: &[Action], finish: bool) -> Result<()> {
+        self.perform(actions)?;
+        if finish { self.queue.finish() } else { Ok(()) }
+    }
+
+    fn perform(&mut self, actions: &[Action]) -> Result<()> {
+        for action in actions {
+            match action {
+                &Action::Launch(segment) => self.queue.launch(segment)?,
+                &Action::Wait(Some(segment)) => self.queue.wait(segment, false)?,
+                Action::Wait(None) => self.queue.finish()?,
+                Action::Host(origin, step) => self.host_step(*origin, step)?,
+                Action::Library(origin, step) => {
+                    self.checkpoint()?;
+                    self.queue.library(*origin, step)?;
+                }
+                Action::Choose { word, arms, .. } => {
+                    if let Some(arm) = arms.get(self.read(word)? as usize) {
+                        self.perform(arm)?;
+                    }
+                }
+                Action::Repeat { word, body, .. } => {
+                    while self.read(word)? != 0 {
+                        self.perform(body)?;
+                    }
+                }
+                &Action::RunAhead {
+                    ref word, segment, ..
+                } => {
+                    if self.read(word)? != 0 {
+                        self.queue.launch(segment)?;
+                    }
+                    while self.read(word)? != 0 {
+                        self.queue.launch(segment)?;
+                        self.queue.wait(segment, true)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Delivers what has been emitted, and ends the run if it is to stop.
+    fn checkpoint(&self) -> Result<()> {
+        self.monitor.tick()?;
+        self.monitor.proceed()
+    }
+
+    fn read(&self, word: &Span) -> Result<u32> {
+        self.checkpoint()?;
+        Ok(self
+            .monitor
+            .registry()
+            .mailbox
+            .word(word.hull.start)
+            .load(Ordering::Acquire))
+    }
+
+    fn host_step(&mut self, origin: OriginId, step: &Step<Span>) -> Result<()> {
+        self.checkpoint()?;
+        let Work::Host {
+            call,
+            args,
+            verdict,
+        } = &step.work
+        else {
+            return Ok(());
+        };
+        let HostCall(call) = call.downcast_ref().expect("a host step holds a host call");
+        let args = self.resolver.resolve(args);
+        // SAFETY: the layout has put each slice in zeroed pinned memory, and checked that it is in
+        // bounds, aligned and apart from those that are written. The plan has waited for all device
+        // work that conflicts with them, and the run's claim keeps other threads off.
+        let frame = unsafe { Frame::new(&args) };
+        let start = Instant::now();
+        let result = call_user(self.resolver.layout, origin, "host step", || call(frame))?;
+        self.queue.called(origin, start.elapsed());
+        if let Some(verdict) = verdict {
+            self.monitor
+                .registry()
+                .mailbox
+                .word(verdict.at.hull.start)
+                .store(result, Ordering::Release);
+        }
+        Ok(())
+    }
+}
