@@ -446,6 +446,10 @@ typedef struct {
   // The samples that are kept, oldest first.
   const uint64_t *recent;
   size_t recent_count;
+  // The same as `least`.
+  uint64_t min;
+  // The same as `most`.
+  uint64_t max;
 } kg_statistics;
 
 typedef struct {

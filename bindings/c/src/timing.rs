@@ -43,6 +43,10 @@ pub struct kg_statistics {
     /// The samples that are kept, oldest first.
     recent: *const u64,
     recent_count: usize,
+    /// The same as `least`.
+    min: u64,
+    /// The same as `most`.
+    max: u64,
 }
 
 #[repr(C)]
@@ -140,7 +144,7 @@ impl Series {
         Self {
             label: c_string(of.label()),
             count: of.count(),
-            figures: [of.total(), of.least(), of.median(), of.most()].map(number),
+            figures: [of.total(), of.min(), of.median(), of.max()].map(number),
             recent: of.recent().iter().copied().map(number).collect(),
         }
     }
@@ -152,17 +156,19 @@ impl Series {
     /// # Safety
     /// As for [`write_sized`].
     unsafe fn write(&self, to: *mut kg_statistics) -> Result {
-        let [total, least, median, most] = self.figures;
+        let [total, min, median, max] = self.figures;
         let ours = kg_statistics {
             struct_size: 0,
             label: self.label.as_ptr(),
             count: self.count,
             total,
-            least,
+            least: min,
             median,
-            most,
+            most: max,
             recent: self.recent.as_ptr(),
             recent_count: self.recent.len(),
+            min,
+            max,
         };
         // SAFETY: the caller vouches for the struct.
         unsafe { write_sized(to, ours, "statistics") }

@@ -20,6 +20,9 @@ struct Statistics {
         most(of.most),
         recent(of.recent, of.recent + of.recent_count) {}
 
+  T min() const { return least; }
+  T max() const { return most; }
+
   std::string label;
   uint64_t count;
   T total, least, median, most;

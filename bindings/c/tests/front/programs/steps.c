@@ -93,6 +93,7 @@ static void a_loop_tests_a_parameter_and_is_timed(void) {
   OK(kg_executable_timings(count, &timings));
   OK(kg_timings_find(timings, KG_TIMINGS_REGIONS, "bump", &it));
   EXPECT(it.count == 7 && it.least <= it.median && it.median <= it.most && it.most < it.total);
+  EXPECT(it.min == it.least && it.max == it.most);
   OK(kg_timings_get(timings, KG_TIMINGS_LOOPS, 0, &it));
   EXPECT(!strcmp(it.label, "climb") && it.recent_count == 2 && it.recent[0] == 3 &&
          it.recent[1] == 4);
