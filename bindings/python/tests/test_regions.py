@@ -84,6 +84,7 @@ def test_timings_and_a_profile(device, kernels, tmp_path):
     timings, profile = run.timings(), run.profile()
     paint = timings.regions["paint"]
     assert paint.count == len(paint.recent) == 10 and 0 < paint.least <= paint.median < 1
+    assert (paint.min, paint.max) == (min(paint.recent), max(paint.recent))
     assert timings.loops["coats"].recent == [10] and "paint" in str(timings)
     step = next(step for step in profile.steps if step.time.label == "one more")
     assert (step.file, step.time.count, profile.runs.count) == (__file__, 10, 1)

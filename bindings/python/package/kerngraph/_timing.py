@@ -25,6 +25,16 @@ class Statistics:
     most: float
     recent: Sequence[float] = field(repr=False)
 
+    @property
+    def min(self) -> float:
+        """The smallest of all samples: the same as `least`."""
+        return self.least
+
+    @property
+    def max(self) -> float:
+        """The largest of all samples: the same as `most`."""
+        return self.most
+
 
 @dataclass(frozen=True)
 class Timings:
