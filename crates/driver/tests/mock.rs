@@ -299,3 +299,16 @@ fn graph_memory(context: &Context) -> GraphMemory {
     // SAFETY: the mock only counts the frees.
     unsafe { GraphMemory::new(&executable, vec![1..2, 2..3]) }
 }
+
+#[test]
+fn a_copy_node_never_calls_managed_memory_unified() {
+    let mock = Mock::build(&[]);
+    let (plain, managed) = (0x1000, 0x10_0000);
+    for [dst, src] in [[managed, plain], [plain, managed], [plain, plain + 8]] {
+        let graph = Graph::new(&mock.context(None)).unwrap();
+        // SAFETY: the mock runs nothing.
+        let node = unsafe { graph.root().add_copy(&[], dst, src, 8) }.unwrap();
+        // SAFETY: the mock runs nothing.
+        unsafe { graph.instantiate().unwrap().set_copy(node, src, dst, 8) }.unwrap();
+    }
+}

@@ -126,7 +126,7 @@ impl<'g> GraphRef<'g> {
             return self.add_empty(deps);
         }
         let (driver, context) = (self.owner.context.driver(), self.owner.context.raw());
-        let params = transfer::copy(dst, src, bytes);
+        let params = transfer::copy(&self.owner.context, dst, src, bytes)?;
         self.add(ordinary(deps)?, |node, first, count| {
             // SAFETY: there are `count` handles, and the caller vouches for the memory.
             unsafe {

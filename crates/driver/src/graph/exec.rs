@@ -101,7 +101,7 @@ impl GraphExec {
     /// As for [`add_copy`](super::GraphRef::add_copy).
     pub unsafe fn set_copy(&self, node: Node, dst: u64, src: u64, bytes: usize) -> Result<()> {
         let (context, node) = (&self.graph.context, self.graph.handle(node)?);
-        let params = transfer::copy(dst, src, bytes);
+        let params = transfer::copy(context, dst, src, bytes)?;
         // SAFETY: the handles are live, and the caller vouches for the memory.
         unsafe {
             call_in!(

@@ -106,7 +106,8 @@ static int trim(void) {
 }
 
 // An address of 0x1000 to 0x6fff is, by its page: this GPU's, another's, a peer's, pinned, and the
-// host's and the device's address for memory that has two.
+// host's and the device's address for memory that has two. From MANAGED on, memory is managed.
+#define MANAGED 0x100000
 static int pointer(unsigned n, int *which, void **values, unsigned long long address) {
   unsigned long long page = address >> 12, on_host = page == 4 || page == 5 ? address : 0;
   unsigned long long on_device = page == 2 ? 0 : page == 5 ? address + 0x1000 : address;
@@ -115,10 +116,24 @@ static int pointer(unsigned n, int *which, void **values, unsigned long long add
     if (which[i] == 2) *(unsigned *)values[i] = page > 6 ? 0 : on_host ? 1 : 2;
     if (which[i] == 3) *(unsigned long long *)values[i] = on_device;
     if (which[i] == 4) *(unsigned long long *)values[i] = on_host;
+    if (which[i] == 8) *(unsigned *)values[i] = address >= MANAGED;
     if (which[i] == 9) *(int *)values[i] = page == 2 || page == 3;
   }
   return 0;
 }
+
+// The start of a CUDA_MEMCPY3D.
+struct end { size_t place[4]; int type; void *host; unsigned long long device; void *unused[2]; size_t sides[2]; };
+
+// As a system without concurrent managed access does, it refuses managed memory as "unified".
+static int check_copy(const struct end ends[2]) {
+  for (int i = 0; i < 2; i++)
+    if (ends[i].type != (ends[i].device >= MANAGED ? 2 : 4)) return 1;
+  return 0;
+}
+
+static int add_copy(void **node, void *graph, void *deps, size_t n, const struct end *ends) { return check_copy(ends); }
+static int set_copy(void *executable, void *node, const struct end *ends) { return check_copy(ends); }
 
 static int load(void **module, const void *image, unsigned n, int *options, void **values) {
   if (TRACE) fprintf(stderr, "mock loads\n%s\n", (const char *)image);
@@ -151,7 +166,8 @@ static const struct { const char *name; void *function; } entries[] = {
     {"cuFuncGetAttribute", function_attribute}, {"cuMemHostAlloc", allocate_pinned},
     {"cuGraphInstantiateWithFlags", instantiate}, {"cuGraphExecKernelNodeSetParams", update},
     {"cuPointerGetAttributes", pointer}, {"cuMemFree", free_memory}, {"cuDeviceGraphMemTrim", trim},
-    {"cuGraphExecDestroy", destroy},
+    {"cuGraphExecDestroy", destroy}, {"cuGraphAddMemcpyNode", add_copy},
+    {"cuGraphExecMemcpyNodeSetParams", set_copy},
 };
 
 int cuDriverGetVersion(int *version) { *version = VERSION; return VERSION_CODE; }
