@@ -63,6 +63,11 @@ impl Fence {
         self.state() == DONE
     }
 
+    /// Whether its claim has not ended, so that more of its work may yet be queued.
+    pub fn is_held(&self) -> bool {
+        self.state() == HELD
+    }
+
     pub fn is_done(&self) -> Result<bool> {
         if let Some(event) = self.pending()
             && event.query().driver_err()?

@@ -41,6 +41,8 @@ struct EmitState {
     queue: VecDeque<(OriginId, Vec<u8>)>,
     /// The run has been cancelled, so what it emits is unspecified.
     dropping: bool,
+    /// A record has been dropped since the latest run started.
+    dropped: bool,
     /// The number of the latest run that may be in flight.
     in_flight: Option<u64>,
     closed: bool,
@@ -104,6 +106,7 @@ impl Emitter {
         let mut at = first;
         while at < put {
             let (origin, len) = (word(at) as u32, word(at) >> 32);
+            state.dropped |= state.dropping;
             if !state.dropping {
                 let mut bytes = Vec::with_capacity(len as usize + 8);
                 (1..=len.div_ceil(8))
@@ -129,7 +132,7 @@ impl Emitter {
     pub fn started(&self, run: u64) {
         let mut state = self.state.lock();
         self.drain(&mut state);
-        (state.dropping, state.in_flight) = (false, Some(run));
+        (state.dropping, state.dropped, state.in_flight) = (false, false, Some(run));
         self.woken.notify_one();
     }
 
@@ -142,6 +145,13 @@ impl Emitter {
         let mut state = self.state.lock();
         self.drain(&mut state);
         state.dropping = true;
+    }
+
+    /// Whether [`cut_off`](Self::cut_off) has cost any record so far.
+    pub fn has_dropped(&self) -> bool {
+        let mut state = self.state.lock();
+        self.drain(&mut state);
+        state.dropped
     }
 
     /// Drops what has not been delivered yet.

@@ -2,6 +2,10 @@
 //!
 //! One word of the mailbox tells the device's loops to stop. It is the same for all runs of an
 //! executable, so it is cleared only once the runs that it was meant for have ended.
+//!
+//! A cancel cannot ask the driver whether a launched run has finished. So the outcome of such a run is
+//! decided when it has: it counts as cancelled only if the cancel has stopped a loop or dropped an
+//! emitted value.
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -26,6 +30,11 @@ const LONGEST_SLEEP: Duration = Duration::from_micros(200);
 /// How long after a time limit the deadline thread steps in for the waiting thread.
 const GRACE: Duration = Duration::from_millis(10);
 
+/// The values of the cancel word, which is otherwise zero. The host writes the first, and a loop on
+/// the device replaces it with the second when it ends early.
+const CANCEL_REQUESTED: u32 = 1;
+const CANCEL_OBEYED: u32 = 2;
+
 const CHECK_PERIOD: Duration = Duration::from_millis(20);
 
 /// What an executable shares with its runs and cancellers.
@@ -42,6 +51,8 @@ pub(super) struct RunRegistry {
 #[derive(Debug, Default)]
 struct RunList {
     observable: Vec<Weak<RunState>>,
+    /// The runs that are [undecided](RunState::undecided), or have been since the word was cleared.
+    undecided: Vec<Arc<RunState>>,
     latest: Option<Arc<Fence>>,
     count: u64,
 }
@@ -51,6 +62,8 @@ struct RunState {
     number: u64,
     fence: Arc<Fence>,
     cancelled: AtomicBool,
+    /// A cancel came when all its work was queued, and may have come too late to affect it.
+    undecided: AtomicBool,
 }
 
 /// A run that has been [launched](crate::Executable::launch).
@@ -105,7 +118,7 @@ impl RunRegistry {
         if cancel.load(Ordering::Relaxed) != 0 {
             let latest = runs.latest.clone();
             MutexGuard::unlocked(&mut runs, || latest.iter().try_for_each(|it| it.wait()))?;
-            cancel.store(0, Ordering::Release);
+            self.withdraw_cancel(&mut runs);
         }
         runs.forget_finished();
         runs.count += 1;
@@ -113,6 +126,7 @@ impl RunRegistry {
             number: runs.count,
             fence: fence.clone(),
             cancelled: AtomicBool::new(false),
+            undecided: AtomicBool::new(false),
         });
         if runs.observable.len() == runs.observable.capacity() {
             runs.observable.retain(|state| state.strong_count() > 0);
@@ -131,16 +145,52 @@ impl RunRegistry {
     /// It never asks the driver which runs have finished. CUDA allows any call to block, perhaps
     /// behind a thread that waits for the very loop that is to be stopped.
     pub fn cancel(&self) {
-        let mut runs = self.runs.lock();
+        let runs = &mut *self.runs.lock();
         runs.forget_finished();
         let newest_first = runs.observable.iter().rev().filter_map(Weak::upgrade);
         for state in newest_first.take_while(|state| !state.fence.is_known_done()) {
-            state.cancelled.store(true, Ordering::Release);
+            if state.fence.is_held() {
+                state.cancelled.store(true, Ordering::Release);
+            } else if !state.undecided.swap(true, Ordering::AcqRel) {
+                runs.undecided.push(state);
+            }
         }
         self.emitter.iter().for_each(|emitter| emitter.cut_off());
+        let cancel = self.mailbox.word(mailbox::CANCEL);
+        if cancel.load(Ordering::Relaxed) == 0 {
+            cancel.store(CANCEL_REQUESTED, Ordering::Release);
+        }
+    }
+
+    /// Cancels the runs, and this one for certain: the caller has just found it unfinished, or failed.
+    fn cancel_with(&self, state: &RunState) {
+        state.cancelled.store(true, Ordering::Release);
+        self.cancel();
+    }
+
+    /// Decides the outcome of a run that has finished, if a cancel has left it open. The caller holds
+    /// the lock on the runs, so that the word is not cleared meanwhile.
+    ///
+    /// The device does not say which run it cut short, so that counts for each that is still undecided.
+    fn decide(&self, state: &RunState) {
+        let obeyed = || {
+            self.mailbox.word(mailbox::CANCEL).load(Ordering::Acquire) == CANCEL_OBEYED
+                || self.emitter.as_ref().is_some_and(|it| it.has_dropped())
+        };
+        if state.undecided.load(Ordering::Acquire) && obeyed() {
+            state.cancelled.store(true, Ordering::Release);
+        }
+        state.undecided.store(false, Ordering::Release);
+    }
+
+    /// Takes back the request to stop. The runs that it was meant for have ended.
+    fn withdraw_cancel(&self, runs: &mut RunList) {
+        runs.undecided
+            .drain(..)
+            .for_each(|state| self.decide(&state));
         self.mailbox
             .word(mailbox::CANCEL)
-            .store(1, Ordering::Release);
+            .store(0, Ordering::Release);
     }
 
     /// The end of the latest run.
@@ -151,20 +201,20 @@ impl RunRegistry {
     /// Waits for the latest run, and takes back any request to stop.
     pub fn clear_cancel(&self) -> Result<()> {
         self.latest().iter().try_for_each(|latest| latest.wait())?;
-        self.mailbox
-            .word(mailbox::CANCEL)
-            .store(0, Ordering::Release);
+        self.withdraw_cancel(&mut self.runs.lock());
         Ok(())
     }
 
     /// Calls the owner's check if that is due.
-    fn check(&self, checked: &Cell<Option<Instant>>) {
+    fn check(&self, state: &RunState, checked: &Cell<Option<Instant>>) {
         let Some(StopWhen(check)) = &self.stop_when else {
             return;
         };
         match checked.get() {
             Some(last) if last.elapsed() < CHECK_PERIOD => return,
-            Some(_) if catch_unwind(AssertUnwindSafe(&**check)).unwrap_or(true) => self.cancel(),
+            Some(_) if catch_unwind(AssertUnwindSafe(&**check)).unwrap_or(true) => {
+                self.cancel_with(state)
+            }
             _ => {}
         }
         checked.set(Some(Instant::now()));
@@ -181,12 +231,16 @@ impl RunRegistry {
 }
 
 impl Canceller {
-    /// Cancels the runs that have started, and that no wait or poll has seen finish. Later ones are
-    /// not affected. It returns at once.
+    /// Cancels the runs that have started and not finished. Later ones are not affected. It returns
+    /// at once.
     ///
     /// Each loop stops at the end of a trip, within about 0.1 ms and one round of trips, and no
     /// further host step is called. A kernel that never returns cannot be stopped. The runs end with
     /// an error of kind [`Cancelled`](ErrorKind::Cancelled), and the device stays usable.
+    ///
+    /// A [launched](crate::Executable::launch) run that the cancel came too late to change succeeds.
+    /// Only if it has stopped a later run do the earlier ones that no wait or poll had seen finish
+    /// report it too.
     pub fn cancel(&self) {
         if let Some(registry) = self.0.upgrade() {
             registry.cancel();
@@ -253,7 +307,7 @@ impl Run {
             let (registry, state) = (self.registry.clone(), self.state.clone());
             Deadline::new(due, move || {
                 if !state.fence.is_known_done() {
-                    registry.cancel();
+                    registry.cancel_with(&state);
                 }
             })
         });
@@ -288,10 +342,10 @@ impl RunMonitor<'_> {
 
     /// Delivers what has been emitted, and enforces the time limit.
     pub fn tick(&self) -> Result<()> {
-        self.registry().check(&self.checked);
+        self.registry().check(&self.run.state, &self.checked);
         self.deliver(|| !self.is_cancelled() && self.is_late())?;
         if !self.is_cancelled() && self.is_late() {
-            self.registry().cancel();
+            self.registry().cancel_with(&self.run.state);
         }
         Ok(())
     }
@@ -304,8 +358,7 @@ impl RunMonitor<'_> {
             .deliver(&self.registry().layout, stop)
             .inspect_err(|error| {
                 if error.kind() == ErrorKind::Callback {
-                    self.registry().cancel();
-                    self.run.state.cancelled.store(true, Ordering::Release);
+                    self.registry().cancel_with(&self.run.state);
                     emitter.discard();
                 }
             })
@@ -360,6 +413,10 @@ impl RunMonitor<'_> {
             .iter()
             .for_each(|emitter| emitter.ended(self.run.state.number));
         self.deliver(|| false)?;
+        if self.run.state.undecided.load(Ordering::Acquire) {
+            let _runs = self.registry().runs.lock();
+            self.registry().decide(&self.run.state);
+        }
         self.proceed()
     }
 }

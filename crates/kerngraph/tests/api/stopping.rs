@@ -17,10 +17,12 @@ on_both!(
     an_outer_loop_stops,
     a_host_driven_loop_stops,
     a_cancel_between_runs_affects_none,
+    a_cancel_after_the_end_of_a_launched_run_spares_it,
     no_host_step_is_called_after_a_cancel,
     a_failed_run_does_not_cancel_those_before_it,
 );
 on_gpu_alone!(
+    a_stopped_run_stays_cancelled_after_the_next_has_started,
     a_launched_run_and_those_behind_it_stop,
     a_loop_stops_while_another_thread_waits_in_the_driver,
     a_time_limit_stops_the_device_while_a_host_step_runs,
@@ -181,6 +183,17 @@ fn a_cancel_between_runs_affects_none(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
+fn a_cancel_after_the_end_of_a_launched_run_spares_it(rig: &Rig) -> Result<()> {
+    let ((mut executable, counts), stream) = (plain(rig)?, rig.device.stream()?);
+    executable.set(counts.end, 200)?;
+    let run = executable.launch(&stream)?;
+    stream.synchronize()?;
+    executable.canceller().cancel();
+    run.wait()?;
+    assert_eq!(counts.second.download()?, [200]);
+    Ok(())
+}
+
 fn no_host_step_is_called_after_a_cancel(rig: &Rig) -> Result<()> {
     let (cancellers, mut g) = (Log::<Canceller>::new(), Graph::new("quits"));
     let own = cancellers.clone();
@@ -225,6 +238,19 @@ fn a_launched_run_and_those_behind_it_stop(rig: &Rig) -> Result<()> {
         refused(run.wait_within(LIMIT), ErrorKind::Cancelled, &[]);
     }
     counts.assert_stopped(&mut executable)
+}
+
+fn a_stopped_run_stays_cancelled_after_the_next_has_started(rig: &Rig) -> Result<()> {
+    let ((mut executable, counts), stream) = (plain(rig)?, rig.device.stream()?);
+    let run = launch_endless(rig, &mut executable, &stream)?;
+    executable.canceller().cancel();
+    stream.synchronize()?;
+    executable.canceller().cancel();
+    counts.assert_stopped(&mut executable)?;
+    if let Some(run) = run {
+        refused(run.wait(), ErrorKind::Cancelled, &["was cancelled"]);
+    }
+    Ok(())
 }
 
 /// Loading code and freeing memory can wait for the loop, which must not keep it from stopping.

@@ -7,6 +7,7 @@ mod endurance;
 mod failures;
 mod faults;
 mod habits;
+mod late_cancel;
 mod misuse;
 mod mock;
 mod process;

@@ -24,13 +24,15 @@ struct Latch {
   u32* flags;
   u64* indices;
   volatile u64* history;
-  const volatile u32* cancel;
+  volatile u32* cancel;
   u64 limit;
   u32 first, test_last, copies, sure, next, history_len;
 };
 
 // Reading the host's memory takes as long as a small kernel, so a loop does it only this often.
 constexpr u64 CANCEL_PERIOD_NS = 100000;
+// What a loop leaves in the cancel word when it ends early because of it. As in exec/run.rs.
+constexpr u32 CANCEL_OBEYED = 2;
 
 __device__ __forceinline__ u64 load_bits(const void* at, u32 width) {
   return width == 8 ? *(const u64*)at : width == 4 ? *(const u32*)at : width == 2 ? *(const u16*)at : *(const u8*)at;
@@ -72,7 +74,7 @@ extern "C" __global__ void kg_latch(Latch latch, Guard test, u64 sink) {
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
   if (latch.first || (more && now - looked > CANCEL_PERIOD_NS)) {
     latch.counters[1] = now;
-    if (!latch.first) more = !*latch.cancel;
+    if (!latch.first && *latch.cancel) more = false, *latch.cancel = CANCEL_OBEYED;
   }
   latch.counters[0] = count;
   latch.flags[0] = more ? (u32)min(latch.limit - count, 1ull << 31) : 0;
