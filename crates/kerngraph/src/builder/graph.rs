@@ -220,7 +220,7 @@ impl Graph {
     /// nothing on the device waits for it. So it may call any CUDA function, or run another
     /// executable. An error or a panic in it ends the run.
     ///
-    /// Device memory is copied to the host and back; [pinned](Device::pinned) memory is not. Reaching
+    /// Device memory is copied to the host and back; [pinned](crate::Device::pinned) memory is not. Reaching
     /// for the run's buffers in another way is an error of kind [`Busy`](crate::ErrorKind::Busy).
     ///
     /// ```
