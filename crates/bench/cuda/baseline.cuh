@@ -26,9 +26,15 @@ class Baseline {
   Baseline() { CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking)); }
 
   virtual ~Baseline() {
+    // A failure may have left a capture open, or an error behind. Neither must reach the next baseline.
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    cudaGraph_t unfinished;
+    cudaStreamIsCapturing(stream, &status);
+    if (status != cudaStreamCaptureStatusNone) cudaStreamEndCapture(stream, &unfinished);
     destroy_graph();
     for (void* block : blocks) cudaFree(block);
     cudaStreamDestroy(stream);
+    cudaGetLastError();
   }
 
   // What is timed.

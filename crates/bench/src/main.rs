@@ -51,6 +51,9 @@ struct Args {
     /// Switch an optimisation off; can be given several times
     #[arg(long, value_name = "OPTIMIZATION", value_parser = one_of(OPTIMIZATIONS.iter().copied()))]
     without: Vec<Optimization>,
+    /// In `ordinary-worst`, run only the graphs with this text in their names
+    #[arg(long, value_name = "TEXT")]
+    graphs: Option<String>,
     /// Print kerngraph's plan for each case, after its runs, to standard error
     #[arg(long)]
     plan: bool,
@@ -80,6 +83,8 @@ fn main() -> Result<()> {
         python_args: off.chain(args.plan.then(|| "--plan".into())).collect(),
         baselines: Library::compile(device.compute_capability(), &["plain.cu"])?,
         library_baselines: Default::default(),
+        ordinary: Default::default(),
+        graph_filter: args.graphs.unwrap_or_default(),
         ours: Ours::new(device.clone(), options, args.plan)?,
         data: match args.data {
             Some(folder) => folder,

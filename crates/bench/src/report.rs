@@ -16,7 +16,7 @@ pub fn heading(device: &str) -> String {
 
 /// The widths are fixed, because each row is printed as soon as its case has been measured.
 fn row(cells: [&str; 8]) -> String {
-    table::line(&cells, &[13, 8, 8, 13, 5, 5, 4, 3], 1)
+    table::line(&cells, &[14, 10, 10, 13, 5, 5, 4, 3], 1)
 }
 
 pub fn table_line(case: &Case, outcome: Outcome) -> String {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use kerngraph::{Device, Executable, Graph, Module, Options, Source};
 
 use crate::baseline::Library;
+use crate::cases::ordinary;
 use crate::sources::Sources;
 
 /// The size of a block, as in the kernels.
@@ -18,6 +19,10 @@ pub struct Bench {
     pub baselines: Library,
     /// Those of `cuda/libraries.cu`, once a case has needed them.
     pub library_baselines: OnceCell<Library>,
+    /// The code of the ordinary graphs, once a case has needed it.
+    pub ordinary: OnceCell<ordinary::Compiled>,
+    /// Only the ordinary graphs with this in their names are run.
+    pub graph_filter: String,
     /// The folder of the matrices.
     pub data: PathBuf,
     /// The options, for a case that is a Python program.
@@ -34,10 +39,8 @@ pub struct Ours {
 
 impl Ours {
     pub fn new(device: Device, options: Options, show_plans: bool) -> Result<Self> {
-        let sources = Sources::unpack()?;
-        let source = Source::new("#include <kernels.cu>").include_dir(sources.folder());
         Ok(Self {
-            module: device.compile(source)?,
+            module: load(&device, "kernels.cu")?,
             device,
             options,
             show_plans,
@@ -47,6 +50,11 @@ impl Ours {
     /// The same on another device.
     pub fn on(&self, device: Device) -> Result<Self> {
         Self::new(device, self.options.clone(), self.show_plans)
+    }
+
+    /// The kernels of another file in `cuda/`.
+    pub fn load(&self, file: &str) -> Result<Module> {
+        load(&self.device, file)
     }
 
     pub fn compile(&self, graph: &Graph) -> Result<Executable> {
@@ -59,4 +67,10 @@ impl Ours {
             eprintln!("{}", executable.plan());
         }
     }
+}
+
+fn load(device: &Device, file: &str) -> Result<Module> {
+    let sources = Sources::unpack()?;
+    let source = Source::new(&format!("#include <{file}>")).include_dir(sources.folder());
+    Ok(device.compile(source)?)
 }

@@ -17,6 +17,8 @@ const FILES: &[(&str, &str)] = &embed![
     "bench/cuda/baseline.cuh",
     "bench/cuda/kernels.cu",
     "bench/cuda/libraries.cu",
+    "bench/cuda/ordinary.cu",
+    "bench/cuda/ordinary_kernels.cu",
     "bench/cuda/plain.cu",
     "bench/cuda/timers.cuh",
     "bench/cuda/scalars.cu",

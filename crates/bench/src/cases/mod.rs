@@ -8,8 +8,10 @@
 mod build;
 mod bumps;
 mod cg;
+mod cold_start;
 mod libraries;
 mod memory;
+pub mod ordinary;
 mod timers;
 mod torch;
 
@@ -70,6 +72,9 @@ pub static CASES: &[Case] = cases! {
     "torch-loop",  "µs/trip",      1.15, 1.5, torch::fixed_point;
     "nest-potrf",  "µs/run",       0.98, 1.2, |b| libraries::nest_potrf(b, 1024);
     "library-loop", "µs/iteration", 0.95, 1.5, |b| libraries::library_loop(b, 256, 500);
+    "ordinary-worst", "µs/run",    0.97, 1.0, ordinary::worst;
+    "trips-fall",  "µs/64 runs",   0.6,  1.0, ordinary::trips_fall;
+    "cold-start",  "µs/start",     0.95, 5.0, |b| cold_start::first_result(b, 200);
     "memory",      "MiB",          4.0,  0.0, memory::temporaries;
 };
 
