@@ -231,7 +231,7 @@ impl fmt::Display for Samples {
             }
         }
         match table.is_empty() {
-            true => f.write_str("no samples")?,
+            true => f.write_str(&heading.join("  "))?,
             false => f.write_str(format!("{table:#}").trim_end())?,
         }
         if self.dropped > 0 {
