@@ -1,50 +1,92 @@
-//! What a function's body does that bears on a rewrite.
+//! What a function's body does that bears on a variant.
 //!
-//! Opcodes are reserved words, so they are recognised wherever they stand. That needs no grammar
-//! of instructions, and those of later PTX versions pass through untouched.
+//! Statements are split into an opcode, its qualifiers and its operands. There is no grammar for
+//! each instruction, so those of later PTX versions are read too, and noted as unknown.
 
-use std::collections::HashSet;
-use std::ops::Range;
-
-use crate::lex::{Lexer, ParseError, Token};
+use crate::known;
+use crate::lex::{Lexer, ParseError, Span, Token};
 
 /// A range of the source, and the text to put in its place.
-pub(crate) type Edit<'t> = (Range<usize>, &'t str);
+pub(crate) type Edit<'t> = (Span, &'t str);
 
 #[derive(Debug, Default)]
-pub(crate) struct Body<'a> {
+pub(crate) struct Body {
     /// From the opening brace to the closing one, both included.
-    pub span: Range<usize>,
+    pub span: Span,
     /// What turns the loads that assume read-only memory into ordinary ones.
     pub coherent_loads: Vec<Edit<'static>>,
     /// What `call` instructions name: functions, or registers that point to one.
-    pub callees: Vec<&'a str>,
-    pub labels: HashSet<&'a str>,
-    /// Every mention of a name, but for those that start with `%`, as registers do.
-    pub names: Vec<Token<'a>>,
+    pub callees: Vec<Span>,
+    /// Every other mention of a name, parameters included, but for those that start with `%`.
+    pub mentions: Vec<Mention>,
+    /// The stems of names that are declared by number: `r` for `.reg .u32 r<8>`.
+    pub numbered: Vec<Span>,
+    /// The parts of line information that need a debug section other than a labelled string.
+    pub section_references: Vec<Span>,
     /// An instruction that manages the kernel's launch, as the prologue does.
-    pub launch_control: Option<&'a str>,
+    pub launch_control: Option<Span>,
+    /// An instruction or directive that is not known, or that has a qualifier that is not.
+    pub unknown: Option<Span>,
     /// Whether it declares `.global` or `.const` variables.
     pub has_statics: bool,
-    /// Whether it reads through the texture or constant cache.
-    pub cached_reads: bool,
+    /// Whether it uses textures or surfaces.
+    pub uses_textures: bool,
+    /// Whether an instruction names the constant state space.
+    pub uses_constants: bool,
     /// Whether it has an instruction that PTX 7.8 refuses for sm_90, or a `.target` of its own.
     pub retired: bool,
-    /// Whether it has volatile accesses to shared memory.
-    pub volatile_shared: bool,
+    /// Whether it has a volatile access or a fence within the block. That is how threads pass values
+    /// to each other when they rely on a warp running in step.
+    pub may_need_lockstep: bool,
 }
 
-impl<'a> Body<'a> {
-    pub fn parse(lexer: &mut Lexer<'a>) -> Result<Self, ParseError> {
+#[derive(Debug)]
+pub(crate) struct Mention {
+    pub name: Span,
+    pub role: Role,
+}
+
+/// Where a name stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// `[name]` or `[name+offset]`.
+    Address,
+    /// `name` or `name+offset`, as the source of a 64-bit `mov` or `cvta`.
+    Value,
+    /// `name:`.
+    Label,
+    /// Anywhere else, such as in a declaration.
+    Other,
+}
+
+/// The kind of statement that a token is in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Statement {
+    /// The last one has ended, so a name is a label or an opcode.
+    None,
+    /// A 64-bit `mov` or `cvta`.
+    Move,
+    Instruction,
+    Directive,
+}
+
+impl Body {
+    /// Reads from an opening brace to its match. `params` are the names of the parameters.
+    pub fn parse(lexer: &mut Lexer<'_>, params: Vec<Span>) -> Result<Self, ParseError> {
         let start = lexer.expect("{")?.start;
         let mut body = Self::default();
-        let mut depth = 1_usize;
-        let mut modifiers = Vec::new();
+        let role = Role::Other;
+        body.mentions
+            .extend(params.into_iter().map(|name| Mention { name, role }));
+        let (mut depth, mut statement) = (1_usize, Statement::None);
+        let mut qualifiers = Vec::new();
         loop {
             if lexer.peek().text.is_empty() {
                 return Err(lexer.error(start, "this `{` is never closed"));
             }
+            let before = lexer.last().text;
             let token = lexer.take()?;
+            let first = statement == Statement::None;
             match token.text {
                 "{" => depth += 1,
                 "}" if depth > 1 => depth -= 1,
@@ -52,72 +94,123 @@ impl<'a> Body<'a> {
                     body.span = start..token.end();
                     return Ok(body);
                 }
-                // A state space that follows no opcode starts a declaration.
-                ".global" | ".const" => body.has_statics = true,
-                ".target" => body.retired = true,
-                ".loc" => skip_location(lexer)?,
-                _ if token.is_name() && lexer.peek().text == ":" => {
-                    body.labels.insert(token.text);
-                    body.names.push(token);
+                ";" => statement = Statement::None,
+                ".loc" | ".loc_intermediate" => body.read_location(lexer, token)?,
+                _ if token.is_directive() => {
+                    body.note_directive(token, first);
+                    statement = if first {
+                        Statement::Directive
+                    } else {
+                        statement
+                    };
                 }
-                _ if token.is_name() => {
-                    modifiers.clear();
+                _ if !token.is_name() => {}
+                _ if first && lexer.peek().text == ":" => body.mention(token, Role::Label),
+                _ if first && matches!(before, "@" | "!") => body.mention(token, Role::Other),
+                // A directive with no semicolon runs into the next instruction, which must be seen.
+                _ if first || statement == Statement::Directive && lexer.peek().is_directive() => {
+                    qualifiers.clear();
                     while lexer.peek().is_directive() {
-                        modifiers.push(lexer.take()?);
+                        qualifiers.push(lexer.take()?);
                     }
+                    statement = body.note_instruction(token, &qualifiers);
                     if token.text == "call" {
                         body.callees.push(callee(lexer)?);
-                    } else if !modifiers.is_empty() {
-                        body.note_instruction(token, &modifiers);
-                    } else if !token.text.starts_with('%') {
-                        body.names.push(token);
                     }
                 }
-                _ => {}
+                _ => body.note_operand(statement, before, token, lexer.peek().text),
             }
         }
     }
 
-    fn note_instruction(&mut self, opcode: Token<'a>, modifiers: &[Token<'a>]) {
-        let modifier = |text| modifiers.iter().find(|token| token.text == text);
-        let has = |text| modifier(text).is_some();
+    fn mention(&mut self, name: Token<'_>, role: Role) {
+        if !name.text.starts_with('%') {
+            let name = name.span();
+            self.mentions.push(Mention { name, role });
+        }
+    }
+
+    fn note_directive(&mut self, directive: Token<'_>, first: bool) {
+        self.has_statics |= matches!(directive.text, ".global" | ".const");
+        self.retired |= directive.text == ".target";
+        if first && !known::is_body_directive(directive.text) {
+            self.unknown.get_or_insert(directive.span());
+        }
+    }
+
+    fn note_operand(&mut self, statement: Statement, before: &str, name: Token<'_>, after: &str) {
+        if after == "<" && !name.text.starts_with('%') {
+            self.numbered.push(name.span());
+        }
+        let role = match (statement, before, after) {
+            (Statement::Move, ",", ";" | "+") => Role::Value,
+            (Statement::Instruction, "[", "]" | "+") => Role::Address,
+            _ => Role::Other,
+        };
+        self.mention(name, role);
+    }
+
+    fn note_instruction(&mut self, opcode: Token<'_>, qualifiers: &[Token<'_>]) -> Statement {
+        let qualifier = |text| qualifiers.iter().find(|token| token.text == text);
+        let has = |text| qualifier(text).is_some();
+        if !known::is_instruction(opcode.text, qualifiers.iter().map(|token| token.text)) {
+            let end = qualifiers.last().unwrap_or(&opcode).end();
+            self.unknown.get_or_insert(opcode.start..end);
+        }
+        self.uses_constants |= has(".const");
+        self.may_need_lockstep |= has(".volatile");
         match opcode.text {
-            "griddepcontrol" | "clusterlaunchcontrol" => self.launch_control = Some(opcode.text),
-            "tex" | "tld4" | "suld" | "sust" | "sured" => self.cached_reads = true,
+            "griddepcontrol" | "clusterlaunchcontrol" => self.launch_control = Some(opcode.span()),
+            "tex" | "tld4" | "suld" | "sust" | "sured" => self.uses_textures = true,
             "shfl" | "vote" => self.retired |= !has(".sync"),
             "wmma" => self.retired |= !has(".aligned") || has(".satfinite") && !has(".s32"),
+            "membar" | "fence" => self.may_need_lockstep |= has(".cta"),
             "ldu" => self.coherent_loads.push((opcode.span(), "ld")),
-            "ld" => {
-                let edit = modifier(".nc").map(|nc| (nc.span(), ""));
-                self.coherent_loads.extend(edit);
-                self.cached_reads |= has(".const");
-                self.volatile_shared |= has(".volatile") && has(".shared");
-            }
+            "ld" => (self.coherent_loads).extend(qualifier(".nc").map(|nc| (nc.span(), ""))),
+            "mov" | "cvta" if has(".u64") || has(".b64") || has(".s64") => return Statement::Move,
             _ => {}
         }
+        Statement::Instruction
+    }
+
+    /// Takes the operands of `.loc` or `.loc_intermediate`, which end with no semicolon.
+    fn read_location(
+        &mut self,
+        lexer: &mut Lexer<'_>,
+        directive: Token<'_>,
+    ) -> Result<(), ParseError> {
+        // Where the text starts that needs a section, if any does.
+        let mut needs_section = (directive.text != ".loc").then_some(directive.start);
+        loop {
+            while lexer.peek().integer().is_some() || lexer.peek().text == "+" {
+                lexer.take()?;
+            }
+            let comma = lexer.peek().start;
+            if !lexer.eat(",")? {
+                break;
+            }
+            if lexer.name()?.text == "function_name" {
+                let label = match lexer.peek().is_directive() {
+                    true => lexer.take()?,
+                    false => lexer.name()?,
+                };
+                if label.is_name() && lexer.peek().text != "+" {
+                    self.mention(label, Role::Other);
+                } else {
+                    needs_section.get_or_insert(comma);
+                }
+            }
+        }
+        let span = needs_section.map(|start| start..lexer.last().end());
+        self.section_references.extend(span);
+        Ok(())
     }
 }
 
-/// Takes the operands of `.loc`. It has no semicolon, so a label at its end would otherwise look
-/// like the opcode of a declaration that follows.
-fn skip_location(lexer: &mut Lexer<'_>) -> Result<(), ParseError> {
-    loop {
-        while lexer.peek().integer().is_some() || lexer.peek().text == "+" {
-            lexer.take()?;
-        }
-        if !lexer.eat(",")? {
-            return Ok(());
-        }
-        if lexer.take()?.text == "function_name" {
-            lexer.take()?;
-        }
-    }
-}
-
-fn callee<'a>(lexer: &mut Lexer<'a>) -> Result<&'a str, ParseError> {
+fn callee(lexer: &mut Lexer<'_>) -> Result<Span, ParseError> {
     if lexer.eat("(")? {
         lexer.skip_past(")")?;
         lexer.expect(",")?;
     }
-    Ok(lexer.name()?.text)
+    Ok(lexer.name()?.span())
 }

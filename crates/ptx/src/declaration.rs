@@ -1,6 +1,6 @@
 //! Types and sizes. Parameters and variables are declared with the same syntax.
 
-use crate::lex::{Lexer, ParseError};
+use crate::lex::{Lexer, ParseError, Span, Token};
 use crate::module::ParamKind;
 
 /// The directives before a declared name.
@@ -9,11 +9,13 @@ pub(crate) struct Type {
     pub bytes: Option<u64>,
     pub align: Option<u32>,
     pub kind: ParamKind,
+    /// Whether it has an `.attribute`, such as `.managed`.
+    pub has_attribute: bool,
 }
 
 /// A declared name with its dimensions.
 pub(crate) struct Declarator<'a> {
-    pub name: &'a str,
+    pub name: Token<'a>,
     pub bytes: Option<u64>,
     pub is_array: bool,
 }
@@ -21,12 +23,16 @@ pub(crate) struct Declarator<'a> {
 impl Type {
     pub fn parse(lexer: &mut Lexer<'_>) -> Result<Self, ParseError> {
         let (mut scalar, mut align, mut lanes, mut pointer) = (None, None, 1, false);
+        let mut has_attribute = false;
         while lexer.peek().is_directive() {
             match lexer.take()?.text {
                 ".ptr" => pointer = true,
                 ".align" if pointer => _ = lexer.number::<u32>()?,
                 ".align" => align = Some(lexer.number()?),
-                ".attribute" => skip_group(lexer)?,
+                ".attribute" => {
+                    has_attribute = true;
+                    skip_group(lexer, &mut Vec::new())?;
+                }
                 ".v2" => lanes = 2,
                 ".v4" => lanes = 4,
                 ".v8" => lanes = 8,
@@ -36,6 +42,7 @@ impl Type {
         Ok(Self {
             bytes: scalar.map(|(bytes, _)| bytes * lanes),
             align,
+            has_attribute,
             kind: match scalar {
                 Some((_, kind)) if lanes == 1 => kind,
                 _ => ParamKind::Untyped,
@@ -44,7 +51,7 @@ impl Type {
     }
 
     pub fn declarator<'a>(&self, lexer: &mut Lexer<'a>) -> Result<Declarator<'a>, ParseError> {
-        let name = lexer.name()?.text;
+        let name = lexer.name()?;
         let (mut bytes, mut is_array) = (self.bytes, false);
         while lexer.eat("[")? {
             is_array = true;
@@ -83,13 +90,16 @@ fn scalar_type(name: &str) -> Option<(u64, ParamKind)> {
     })
 }
 
-/// Takes one token or, if that opens a bracket, everything up to its match.
-pub(crate) fn skip_group(lexer: &mut Lexer<'_>) -> Result<(), ParseError> {
+/// Takes one token or, if that opens a bracket, everything up to its match. The names among
+/// them are added to `names`.
+pub(crate) fn skip_group(lexer: &mut Lexer<'_>, names: &mut Vec<Span>) -> Result<(), ParseError> {
     let mut depth = 0_usize;
     loop {
-        match lexer.take()?.text {
+        let token = lexer.take()?;
+        match token.text {
             "(" | "{" => depth += 1,
             ")" | "}" => depth = depth.saturating_sub(1),
+            _ if token.is_name() => names.push(token.span()),
             _ => {}
         }
         if depth == 0 {

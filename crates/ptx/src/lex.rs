@@ -3,6 +3,9 @@
 
 use std::ops::Range;
 
+/// A range of bytes in the source.
+pub(crate) type Span = Range<usize>;
+
 /// Why a text could not be read as PTX.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {cause}")]
@@ -26,7 +29,7 @@ impl Token<'_> {
         self.start + self.text.len()
     }
 
-    pub fn span(self) -> Range<usize> {
+    pub fn span(self) -> Span {
         self.start..self.end()
     }
 
@@ -55,18 +58,28 @@ impl Token<'_> {
 pub(crate) struct Lexer<'a> {
     source: &'a str,
     ahead: Token<'a>,
+    last: Token<'a>,
 }
 
 impl<'a> Lexer<'a> {
     pub fn new(source: &'a str) -> Result<Self, ParseError> {
         let ahead = Token { text: "", start: 0 };
-        let mut lexer = Self { source, ahead };
+        let mut lexer = Self {
+            source,
+            ahead,
+            last: ahead,
+        };
         lexer.ahead = lexer.scan(0)?;
         Ok(lexer)
     }
 
     pub fn peek(&self) -> Token<'a> {
         self.ahead
+    }
+
+    /// The token that was taken last.
+    pub fn last(&self) -> Token<'a> {
+        self.last
     }
 
     /// Takes a token. Fails at the end of the input, which bounds every loop over tokens.
@@ -76,6 +89,7 @@ impl<'a> Lexer<'a> {
             return Err(self.error(token.start, "the text ends in the middle of a statement"));
         }
         self.ahead = self.scan(token.end())?;
+        self.last = token;
         Ok(token)
     }
 
@@ -146,6 +160,11 @@ impl<'a> Lexer<'a> {
                     continue;
                 }
                 [b'"', ..] => string_len(rest).ok_or_else(|| unclosed("string"))?,
+                // Between these two directives stands text in another language.
+                [b'.', b's', ..] if &rest[..word_len(rest)] == ".source_begin" => {
+                    let end = rest.find(".source_end");
+                    end.ok_or_else(|| unclosed("`.source_begin`"))? + ".source_end".len()
+                }
                 [first, ..] if in_word(*first) || b".%".contains(first) => word_len(rest),
                 _ => rest.chars().next().map_or(0, char::len_utf8),
             };

@@ -1,31 +1,61 @@
 //! What is known of a module: the facts that callers check launches against, and the places in the
 //! text that a rewrite needs.
 
-use std::collections::HashSet;
-use std::ops::Range;
+use std::borrow::Cow;
 
 use crate::body::Body;
+use crate::lex::Span;
 
 /// A PTX module, read as far as its declarations.
 #[derive(Debug, Default)]
 pub struct Module<'a> {
-    pub(crate) source: &'a str,
+    pub(crate) source: Cow<'a, str>,
     pub(crate) header: Header,
     pub(crate) entries: Vec<Entry>,
     /// One for each of `entries`.
-    pub(crate) kernels: Vec<Kernel<'a>>,
-    /// Device functions, each with its body if this mention of it has one.
-    pub(crate) functions: Vec<(&'a str, Option<Body<'a>>)>,
-    /// Other names for device functions, and what they stand for.
-    pub(crate) aliases: Vec<(&'a str, &'a str)>,
+    pub(crate) kernels: Vec<Kernel>,
+    /// Everything outside the header that a kernel may depend on, in the order of the text.
+    pub(crate) declarations: Vec<Declaration>,
     pub(crate) variables: Vec<Variable>,
-    /// The names of the `.const` variables.
-    pub(crate) constants: HashSet<&'a str>,
     /// The names that debug sections mention.
-    pub(crate) in_sections: HashSet<&'a str>,
+    pub(crate) in_sections: Vec<Span>,
+    /// Whether it has a construct whose effect on other statements is not known, so that no part
+    /// can be taken out of it.
+    pub(crate) indivisible: bool,
 }
 
 impl Module<'_> {
+    /// The text that was read, without a byte-order mark or trailing NULs.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    pub(crate) fn text(&self, span: &Span) -> &str {
+        &self.source[span.clone()]
+    }
+
+    pub(crate) fn into_owned(self) -> Module<'static> {
+        Module {
+            source: Cow::Owned(self.source.into_owned()),
+            header: self.header,
+            entries: self.entries,
+            kernels: self.kernels,
+            declarations: self.declarations,
+            variables: self.variables,
+            in_sections: self.in_sections,
+            indivisible: self.indivisible,
+        }
+    }
+
+    /// The code of a declaration that defines a kernel or a function.
+    pub(crate) fn body<'m>(&'m self, declaration: &'m Declaration) -> Option<&'m Body> {
+        match &declaration.kind {
+            Kind::Kernel(entry) => entry.map(|entry| &self.kernels[entry].body),
+            Kind::Function(body) => body.as_deref(),
+            _ => None,
+        }
+    }
+
     /// The version of the PTX language, major and minor.
     pub fn version(&self) -> (u32, u32) {
         self.header.version
@@ -100,10 +130,12 @@ pub struct Variable {
 #[derive(Debug, Default)]
 pub(crate) struct Header {
     pub version: (u32, u32),
-    pub version_span: Range<usize>,
+    pub version_span: Span,
+    /// From `.version` to the end of the first `.target` directive.
+    pub span: Span,
     /// The number in the target's name: 90 for `sm_90a`.
     pub sm: u32,
-    pub sm_span: Range<usize>,
+    pub sm_span: Span,
     /// Whether another `.target` follows the first.
     pub retargeted: bool,
     pub debug: bool,
@@ -112,12 +144,63 @@ pub(crate) struct Header {
 
 /// Where the parts of an entry are.
 #[derive(Debug)]
-pub(crate) struct Kernel<'a> {
+pub(crate) struct Kernel {
+    /// Its index among the module's declarations.
+    pub declaration: usize,
     /// The parameters, up to the closing parenthesis. Empty if there are none.
-    pub params: Range<usize>,
+    pub params: Span,
     /// The text between the parameter list and the body.
-    pub directives: Range<usize>,
+    pub directives: Span,
     /// Whether a parameter has a type whose size is not known.
     pub opaque_params: bool,
-    pub body: Body<'a>,
+    pub body: Body,
+}
+
+/// A statement outside function bodies. One that declares several variables gives one for each.
+#[derive(Debug)]
+pub(crate) struct Declaration {
+    /// Empty if it declares no name.
+    pub name: Span,
+    /// Its text, without a final semicolon. That of a variable starts at the name.
+    pub span: Span,
+    pub kind: Kind,
+}
+
+#[derive(Debug)]
+pub(crate) enum Kind {
+    /// A kernel, with its index among the entries if this defines it.
+    Kernel(Option<usize>),
+    /// A device function, with its body if this defines it.
+    Function(Option<Box<Body>>),
+    /// Another name for the function that is named here.
+    Alias(Span),
+    Variable(Storage),
+    /// A label in `.debug_str` with the bytes that follow it. `.loc` names inlined functions so.
+    DebugString,
+    /// A `.file` or a `.pragma`, which applies to the whole module.
+    Directive,
+}
+
+/// How a variable is declared.
+#[derive(Debug)]
+pub(crate) struct Storage {
+    pub space: Space,
+    /// The directives before the first name of its statement.
+    pub directives: Span,
+    /// Whether it is `.extern`.
+    pub external: bool,
+    /// Whether it has no linking directive, such as `.visible`.
+    pub private: bool,
+    /// Whether the driver does more than give it memory: it is managed or has another attribute,
+    /// or is a texture, sampler or surface reference.
+    pub special: bool,
+    /// The names in its initialiser, if it has one.
+    pub initializer: Option<Vec<Span>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Space {
+    Global,
+    Const,
+    Shared,
 }

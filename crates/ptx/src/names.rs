@@ -1,5 +1,8 @@
 //! Finds a symbol by the name it has in C++, so that sources need no `extern "C"`.
 
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
 use cpp_demangle::{DemangleOptions, Symbol};
 
 /// The most names that a message lists, and the most characters of each.
@@ -36,43 +39,90 @@ fn list(names: &[String]) -> String {
     }
 }
 
-/// The one of `symbols` that is `wanted`, or has that name in C++.
+/// The symbols of a module, for finding any number of them by name.
 ///
-/// A C++ name is written with its namespaces and template arguments, as in `ns::scale<float>`, and
-/// may have its parameter list. White space and anonymous namespaces do not matter.
+/// They are demangled once, when a name is first asked for that is not itself a symbol.
+#[derive(Debug, Default)]
+pub struct NameIndex {
+    symbols: Vec<String>,
+    by_symbol: HashMap<String, usize>,
+    by_name: OnceLock<Positions>,
+    by_signature: OnceLock<Positions>,
+}
+
+/// For each [`key`], the positions of the symbols that have it.
+type Positions = HashMap<String, Vec<usize>>;
+
+impl NameIndex {
+    /// Indexes symbols, which keep their order.
+    pub fn new(symbols: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let symbols: Vec<String> = symbols.into_iter().map(Into::into).collect();
+        Self {
+            by_symbol: symbols
+                .iter()
+                .cloned()
+                .zip(0..symbols.len())
+                .rev()
+                .collect(),
+            symbols,
+            ..Self::default()
+        }
+    }
+
+    /// The symbols, in the order given.
+    pub fn symbols(&self) -> &[String] {
+        &self.symbols
+    }
+
+    /// The position of the symbol that is `wanted`, or has that name in C++.
+    ///
+    /// A C++ name is written with its namespaces and template arguments, as in `ns::scale<float>`,
+    /// and may have its parameter list. White space and anonymous namespaces do not matter.
+    pub fn find(&self, wanted: &str) -> Result<usize, FindError> {
+        if let Some(&exact) = self.by_symbol.get(wanted) {
+            return Ok(exact);
+        }
+        let wanted = key(wanted);
+        let (index, spelling): (_, fn(&str) -> String) = match wanted.ends_with(')') {
+            true => (&self.by_signature, signature),
+            false => (&self.by_name, display_name),
+        };
+        let spellings = || self.symbols.iter().map(|symbol| spelling(symbol));
+        let index = index.get_or_init(|| {
+            let mut index = Positions::new();
+            for (position, name) in spellings().enumerate() {
+                index.entry(key(&name)).or_default().push(position);
+            }
+            index
+        });
+        match index.get(&wanted).map(Vec::as_slice) {
+            Some(&[only]) => Ok(only),
+            None => {
+                let mut known: Vec<_> = spellings().collect();
+                known.sort_by_cached_key(|name| (distance(&wanted, &key(name)), name.clone()));
+                known.dedup();
+                Err(FindError::Missing { known })
+            }
+            Some(matches) => {
+                let matches = matches.iter().map(|&position| &self.symbols[position]);
+                let mut candidates: Vec<_> = matches.clone().map(|it| signature(it)).collect();
+                candidates.sort();
+                if candidates.windows(2).any(|pair| pair[0] == pair[1]) {
+                    candidates = matches.cloned().collect();
+                }
+                Err(FindError::Ambiguous { candidates })
+            }
+        }
+    }
+}
+
+/// Finds one symbol as [`NameIndex::find`] does. For several, build the index once.
 pub fn find<'n>(
     wanted: &str,
     symbols: impl IntoIterator<Item = &'n str>,
 ) -> Result<&'n str, FindError> {
     let symbols: Vec<_> = symbols.into_iter().collect();
-    if let Some(exact) = symbols.iter().find(|symbol| **symbol == wanted) {
-        return Ok(exact);
-    }
-    let wanted = key(wanted);
-    let spelling = if wanted.ends_with(')') {
-        signature
-    } else {
-        display_name
-    };
-    let named = |symbol: &&str| key(&spelling(symbol)) == wanted;
-    let matches: Vec<_> = symbols.iter().copied().filter(named).collect();
-    match matches[..] {
-        [only] => Ok(only),
-        [] => {
-            let mut known: Vec<_> = symbols.into_iter().map(spelling).collect();
-            known.sort_by_cached_key(|name| (distance(&wanted, &key(name)), name.clone()));
-            known.dedup();
-            Err(FindError::Missing { known })
-        }
-        _ => {
-            let mut candidates: Vec<_> = matches.iter().copied().map(signature).collect();
-            candidates.sort();
-            if candidates.windows(2).any(|pair| pair[0] == pair[1]) {
-                candidates = matches.into_iter().map(str::to_owned).collect();
-            }
-            Err(FindError::Ambiguous { candidates })
-        }
-    }
+    Ok(symbols[NameIndex::new(symbols.iter().copied()).find(wanted)?])
 }
 
 /// A symbol as a person would name it: demangled, with no return type and no parameters.

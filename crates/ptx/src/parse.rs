@@ -2,24 +2,29 @@
 
 use crate::body::Body;
 use crate::declaration::{Type, skip_group};
-use crate::lex::{Lexer, ParseError};
-use crate::module::{Entry, Kernel, Module, Param, ParamKind, Variable};
+use crate::known;
+use crate::lex::{Lexer, ParseError, Span};
+use crate::module::{
+    Declaration, Entry, Kernel, Kind, Module, Param, ParamKind, Space, Storage, Variable,
+};
 
 impl<'a> Module<'a> {
     /// Reads PTX, in time linear in its length. A byte-order mark and trailing NULs are dropped.
     pub fn parse(source: &'a str) -> Result<Self, ParseError> {
         let source = source.trim_start_matches('\u{feff}').trim_end_matches('\0');
         let mut module = Module {
-            source,
+            source: source.into(),
             ..Module::default()
         };
         let lexer = &mut Lexer::new(source)?;
         if let Some(at) = source.find('\0') {
             return Err(lexer.error(at, "PTX is text, but this holds a NUL byte"));
         }
+        let start = lexer.peek().start;
         module.read_version(lexer)?;
         lexer.expect(".target")?;
         module.read_target(lexer)?;
+        module.header.span = start..lexer.last().end();
         while !lexer.peek().text.is_empty() {
             module.read_statement(lexer)?;
         }
@@ -58,7 +63,14 @@ impl<'a> Module<'a> {
         }
     }
 
+    fn declare(&mut self, name: Span, span: Span, kind: Kind) {
+        // Bodies are not searched for names that look like registers.
+        self.indivisible |= self.text(&name).starts_with('%');
+        self.declarations.push(Declaration { name, span, kind });
+    }
+
     fn read_statement(&mut self, lexer: &mut Lexer<'a>) -> Result<(), ParseError> {
+        let start = lexer.peek().start;
         let mut external = false;
         while let ".extern" | ".visible" | ".weak" | ".common" = lexer.peek().text {
             external |= lexer.take()?.text == ".extern";
@@ -70,33 +82,59 @@ impl<'a> Module<'a> {
             ";" => {}
             ".target" => {
                 self.header.retargeted = true;
+                self.indivisible = true;
                 self.read_target(lexer)?;
             }
             ".address_size" => self.header.address_size = Some(lexer.number()?),
             ".entry" => self.read_entry(lexer)?,
-            ".func" => self.read_function(lexer)?,
-            space @ (".global" | ".const") => self.read_variables(lexer, space, external)?,
+            ".func" => self.read_function(lexer, start)?,
+            ".global" => self.read_variables(lexer, start, Space::Global, external)?,
+            ".const" => self.read_variables(lexer, start, Space::Const, external)?,
+            ".shared" => self.read_variables(lexer, start, Space::Shared, external)?,
             ".alias" => {
-                let alias = lexer.name()?.text;
+                let alias = lexer.name()?.span();
                 lexer.expect(",")?;
-                self.aliases.push((alias, lexer.name()?.text));
+                let function = lexer.name()?.span();
+                self.declare(alias, start..function.end, Kind::Alias(function));
+            }
+            ".pragma" => {
+                lexer.skip_past(";")?;
+                self.declare(0..0, start..lexer.last().end(), Kind::Directive);
             }
             // These end with no semicolon.
-            ".file" | ".loc" => {
+            directive @ (".file" | ".loc") => {
                 while !lexer.peek().is_directive() && !lexer.peek().text.is_empty() {
                     lexer.take()?;
                 }
-            }
-            ".section" => {
-                lexer.skip_past("{")?;
-                while !lexer.eat("}")? {
-                    let token = lexer.take()?;
-                    if token.is_name() {
-                        self.in_sections.insert(token.text);
-                    }
+                if directive == ".file" {
+                    self.declare(0..0, start..lexer.last().end(), Kind::Directive);
                 }
             }
-            _ => lexer.skip_past(";")?,
+            ".section" => self.read_section(lexer)?,
+            ".nv_intermediate_source_section" => skip_group(lexer, &mut Vec::new())?,
+            _ => {
+                self.indivisible = true;
+                lexer.skip_past(";")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_section(&mut self, lexer: &mut Lexer<'a>) -> Result<(), ParseError> {
+        let holds_strings = lexer.peek().text == ".debug_str";
+        lexer.skip_past("{")?;
+        let first = self.declarations.len();
+        while !lexer.eat("}")? {
+            let token = lexer.take()?;
+            if token.is_name() {
+                self.in_sections.push(token.span());
+            }
+            if holds_strings && token.is_name() && lexer.peek().text == ":" {
+                self.declare(token.span(), token.span(), Kind::DebugString);
+            } else if let Some(string) = self.declarations[first..].last_mut() {
+                self.indivisible |= token.is_name();
+                string.span.end = token.end();
+            }
         }
         Ok(())
     }
@@ -104,46 +142,62 @@ impl<'a> Module<'a> {
     fn read_variables(
         &mut self,
         lexer: &mut Lexer<'a>,
-        space: &str,
+        start: usize,
+        space: Space,
         external: bool,
     ) -> Result<(), ParseError> {
+        let private = lexer.last().start == start;
         let ty = Type::parse(lexer)?;
+        let directives = start..lexer.last().end();
         if lexer.eat(";")? {
             return Ok(());
         }
         loop {
             let declared = ty.declarator(lexer)?;
-            let mut initialized = false;
+            // `name<3>` declares three names.
+            self.indivisible |= lexer.peek().text == "<";
+            let (mut initialized, mut names) = (false, Vec::new());
             while !matches!(lexer.peek().text, "," | ";") {
                 initialized |= lexer.peek().text == "=";
-                skip_group(lexer)?;
+                skip_group(lexer, &mut names)?;
             }
-            if space == ".const" {
-                self.constants.insert(declared.name);
-            }
-            if !external && ty.bytes.is_some() {
+            if space != Space::Shared && !external && ty.bytes.is_some() {
                 self.variables.push(Variable {
-                    name: declared.name.to_owned(),
+                    name: declared.name.text.to_owned(),
                     bytes: declared.bytes,
                     initialized,
                 });
             }
+            let storage = Storage {
+                space,
+                directives: directives.clone(),
+                external,
+                private,
+                special: ty.has_attribute || ty.bytes.is_none(),
+                initializer: initialized.then_some(names),
+            };
+            let span = declared.name.start..lexer.last().end();
+            self.declare(declared.name.span(), span, Kind::Variable(storage));
             if lexer.take()?.text == ";" {
                 return Ok(());
             }
         }
     }
 
-    fn read_function(&mut self, lexer: &mut Lexer<'a>) -> Result<(), ParseError> {
+    fn read_function(&mut self, lexer: &mut Lexer<'a>, start: usize) -> Result<(), ParseError> {
+        let mut params = Vec::new();
         while lexer.peek().text == "(" || lexer.peek().is_directive() {
-            skip_group(lexer)?;
+            // An attribute can give a function an identity beyond its module.
+            self.indivisible |= lexer.peek().is_directive();
+            skip_group(lexer, &mut params)?;
         }
-        let name = lexer.name()?.text;
+        let name = lexer.name()?.span();
         if lexer.peek().text == "(" {
-            skip_group(lexer)?;
+            skip_group(lexer, &mut params)?;
         }
-        let body = read_definition(lexer, &mut Entry::default())?;
-        self.functions.push((name, body));
+        let body = read_definition(lexer, &mut Entry::default(), params)?;
+        let kind = Kind::Function(body.map(Box::new));
+        self.declare(name, start..lexer.last().end(), kind);
         Ok(())
     }
 
@@ -154,23 +208,27 @@ impl<'a> Module<'a> {
             ..Entry::default()
         };
         let (mut params, mut after_params) = (0..0, name.end());
-        let mut opaque_params = false;
+        let (mut opaque_params, mut names) = (false, Vec::new());
         if lexer.eat("(")? {
             let start = lexer.peek().start;
             while lexer.peek().text != ")" {
                 if !entry.params.is_empty() {
                     lexer.expect(",")?;
                 }
-                let param = read_param(lexer)?;
+                let param = read_param(lexer, &mut names)?;
                 opaque_params |= param.is_none();
                 entry.params.push(param.unwrap_or(HANDLE));
             }
             params = start..lexer.peek().start;
             after_params = lexer.take()?.end();
         }
-        if let Some(body) = read_definition(lexer, &mut entry)? {
+        let body = read_definition(lexer, &mut entry, names)?;
+        let kind = Kind::Kernel(body.is_some().then_some(self.entries.len()));
+        self.declare(name.span(), name.start..lexer.last().end(), kind);
+        if let Some(body) = body {
             self.entries.push(entry);
             self.kernels.push(Kernel {
+                declaration: self.declarations.len() - 1,
                 params,
                 directives: after_params..body.span.start,
                 opaque_params,
@@ -188,11 +246,12 @@ const HANDLE: Param = Param {
     kind: ParamKind::Untyped,
 };
 
-/// Reads one parameter, which is `None` if its type has no size.
-fn read_param(lexer: &mut Lexer<'_>) -> Result<Option<Param>, ParseError> {
+/// Reads one parameter, which is `None` if its type has no size. Its name is added to `names`.
+fn read_param(lexer: &mut Lexer<'_>, names: &mut Vec<Span>) -> Result<Option<Param>, ParseError> {
     let start = lexer.expect(".param")?.start;
     let ty = Type::parse(lexer)?;
     let declared = ty.declarator(lexer)?;
+    names.push(declared.name.span());
     let Some(element) = ty.bytes else {
         return Ok(None);
     };
@@ -208,16 +267,35 @@ fn read_param(lexer: &mut Lexer<'_>) -> Result<Option<Param>, ParseError> {
 }
 
 /// Reads what follows a parameter list: directives, then a body unless this only declares.
-fn read_definition<'a>(
-    lexer: &mut Lexer<'a>,
+fn read_definition(
+    lexer: &mut Lexer<'_>,
     entry: &mut Entry,
-) -> Result<Option<Body<'a>>, ParseError> {
+    params: Vec<Span>,
+) -> Result<Option<Body>, ParseError> {
+    let mut unknown = None;
     loop {
         match lexer.peek().text {
-            "{" => return Body::parse(lexer).map(Some),
+            "{" => {
+                let mut body = Body::parse(lexer, params)?;
+                body.unknown = unknown.or(body.unknown);
+                return Ok(Some(body));
+            }
             // A declaration's semicolon is optional.
-            "" | ";" | ".entry" | ".func" | ".visible" | ".extern" | ".weak" | ".common"
-            | ".global" | ".const" | ".shared" | ".file" | ".section" | ".alias" => {
+            ""
+            | ";"
+            | ".entry"
+            | ".func"
+            | ".visible"
+            | ".extern"
+            | ".weak"
+            | ".common"
+            | ".global"
+            | ".const"
+            | ".shared"
+            | ".file"
+            | ".section"
+            | ".alias"
+            | ".nv_intermediate_source_section" => {
                 return Ok(None);
             }
             _ => {}
@@ -231,6 +309,9 @@ fn read_definition<'a>(
             ".maxclusterrank" => entry.max_cluster = Some(lexer.number()?),
             ".maxntid" => {
                 entry.max_threads = read_extent(lexer)?.into_iter().reduce(u32::saturating_mul);
+            }
+            other if other.starts_with('.') && !known::is_function_directive(other) => {
+                unknown = Some(lexer.last().span());
             }
             _ => {}
         }

@@ -1,31 +1,31 @@
 //! The code that a variant runs first, and the argument that steers it.
 //!
-//! One prologue serves every use, chosen by its argument, so a module is rewritten once, at load,
-//! and only doubles in size. The code is in `prologue.ptx`. It lies between one kernel's end and
-//! the next one's start, so the usual ways through it do all their work before the wait. Read the
-//! machine code, and run the benchmarks, after any change to it.
+//! One prologue serves every use, chosen by its argument, so one variant of a kernel serves every
+//! launch of it. The code is in `prologue.ptx`. It lies between one kernel's end and the next one's
+//! start, so the usual ways through it do all their work before the wait. Read the machine code,
+//! and run the benchmarks, after any change to it.
 
 use bytemuck::{Pod, Zeroable};
 
 /// The last argument of a variant. All zeros mean "just run".
 ///
-/// Every thread computes the same *verdict*, and returns at once if it is 0:
+/// Every thread computes the same *predicate*, and returns at once if it is 0:
 ///
-/// 1. It starts as the `u32` at `gate`, or `u32::MAX` without one.
-/// 2. With a width, the number at `value` is shifted to the top of 64 bits, and the verdict
+/// 1. It starts as the `u32` at `parent_predicate`, or `u32::MAX` without one.
+/// 2. With a width, the number at `value` is shifted to the top of 64 bits, and the predicate
 ///    becomes 0 unless that, less `low` and wrapping, is at most `span`.
-/// 3. With [`DECREMENT`](Self::DECREMENT), a verdict above 0 goes down by one.
+/// 3. With [`DECREMENT`](Self::DECREMENT), a predicate above 0 goes down by one.
 ///
-/// Nothing may change the gate or the value while the kernel runs, its own `store` included:
-/// threads that disagree would hang at a barrier.
+/// Nothing may change the parent predicate or the value while the kernel runs, its own `store`
+/// included: threads that disagree would hang at a barrier.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 pub struct Prologue {
-    /// The address of an earlier verdict, or 0.
-    pub gate: u64,
+    /// The address of the predicate of the enclosing region or the previous trip, or 0.
+    pub parent_predicate: u64,
     /// The address of the number to test. Unused if the width is 0.
     pub value: u64,
-    /// Where the grid's first thread stores the verdict as a `u32`, or 0.
+    /// Where the grid's first thread stores the predicate as a `u32`, or 0.
     pub store: u64,
     /// The first of the shifted values that pass.
     pub low: u64,
@@ -34,8 +34,8 @@ pub struct Prologue {
     /// The value's width and the constants of this type. All other bits must be 0.
     pub flags: u64,
     /// Where the grid's first thread stores `%globaltimer` after the wait, or 0. The lowest bit is
-    /// replaced by whether the verdict is above 0.
-    pub stamp: u64,
+    /// replaced by whether the predicate is above 0.
+    pub timestamp: u64,
 }
 
 impl Prologue {
@@ -43,15 +43,16 @@ impl Prologue {
     pub const WIDTH: u64 = 15;
     /// If the shifted value's top bit is set, invert the others: floats then order as `i64` does.
     pub const FLOAT: u64 = 16;
-    /// Count the verdict down, as a limit on trips does.
+    /// Count the predicate down, as a limit on trips does.
     pub const DECREMENT: u64 = 32;
-    /// Read the gate and the value before the wait. No kernel that may still be running may write them.
+    /// Read the parent predicate and the value before the wait. No kernel that may still be running
+    /// may write them.
     pub const EARLY: u64 = 64;
     /// Let dependent kernels start as soon as the guard is passed.
     pub const TRIGGER: u64 = 128;
-    /// There is a stamp.
-    pub const STAMPS: u64 = 256;
-    /// Work the verdict out. Without this it is above 0, and is not stored.
+    /// Store the time at `timestamp`.
+    pub const TIMESTAMP: u64 = 256;
+    /// Work the predicate out. Without this it is above 0, and is not stored.
     pub const GUARDED: u64 = 512;
 }
 
@@ -60,7 +61,7 @@ impl Prologue {
 pub(crate) fn emit(out: &mut String, param: &str, waits: bool) {
     for line in include_str!("prologue.ptx").lines() {
         let (code, comment) = line.split_once("//").unwrap_or((line, ""));
-        if !code.trim().is_empty() && (waits || comment.trim() != "overlap only") {
+        if !code.trim().is_empty() && (waits || comment.trim() != "waiting only") {
             out.push('\n');
             out.push_str(&code.trim_end().replace("PROLOGUE", param));
         }

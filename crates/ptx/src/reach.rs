@@ -1,104 +1,247 @@
-//! The call graph. A kernel does whatever the functions that it can reach do.
+//! Which declarations each declaration needs: the functions that it calls, the variables that it
+//! names, and so on. A kernel does whatever the functions that it can reach do.
 //!
 //! Facts spread from callees to callers once for the whole module, since a walk from each kernel
 //! would take quadratic time on a library's thousands of them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::body::Body;
-use crate::module::Module;
+use crate::body::{Body, Role};
+use crate::known;
+use crate::lex::Span;
+use crate::module::{Declaration, Kind, Module, Space, Storage};
 
-/// The first nodes are the module's kernels, in order. Device functions follow.
-pub(crate) struct CallGraph<'m> {
-    pub nodes: Vec<Node<'m>>,
-    callees: Vec<Vec<usize>>,
-    callers: Vec<Vec<usize>>,
+/// A node for each of the module's declarations, with the same index. One more comes last: it
+/// stands for the target of an indirect call, and leads to every function.
+#[derive(Debug)]
+pub(crate) struct Dependencies {
+    pub nodes: Vec<Node>,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Node<'m> {
-    Defined(&'m Body<'m>),
-    /// A function whose code is not in the module.
-    External(&'m str),
-    /// An alias, or the target of indirect calls, which leads to every function.
-    Link,
+#[derive(Debug, Default)]
+pub(crate) struct Node {
+    needs: Vec<usize>,
+    /// Whether it would mean something else, or could not be written, in a second module.
+    pub tied_to_module: bool,
+    /// Whether it is a function whose code is not in the module.
+    pub external: bool,
+    /// The uses of variables that a second module must replace with addresses.
+    pub bindings: Vec<Binding>,
 }
 
-impl<'m> CallGraph<'m> {
-    pub fn new(module: &'m Module<'m>) -> Self {
-        let kernels = module.kernels.iter();
-        let mut nodes: Vec<_> = kernels.map(|kernel| Node::Defined(&kernel.body)).collect();
-        let mut index = HashMap::new();
-        for (name, body) in &module.functions {
-            let node = *index.entry(*name).or_insert_with(|| {
-                nodes.push(Node::External(name));
-                nodes.len() - 1
-            });
-            if let Some(body) = body {
-                nodes[node] = Node::Defined(body);
-            }
-        }
-        let any = nodes.len();
-        nodes.push(Node::Link);
+#[derive(Debug)]
+pub(crate) struct Binding {
+    pub name: Span,
+    pub role: Role,
+    /// The variable's declaration.
+    pub variable: usize,
+}
 
-        let resolve = |name: &&str| index.get(name).copied().unwrap_or(any);
-        let direct = |node: &Node<'_>| match node {
-            Node::Defined(body) => body.callees.iter().map(resolve).collect(),
-            _ => Vec::new(),
-        };
-        let mut callees: Vec<Vec<usize>> = nodes.iter().map(direct).collect();
-        callees[any].extend(module.kernels.len()..any);
-        for (alias, function) in &module.aliases {
-            nodes[resolve(alias)] = Node::Link;
-            callees[resolve(alias)].push(resolve(function));
-        }
+/// How a second module gets a variable.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sharing {
+    /// It declares its own, which holds the same.
+    Copy,
+    /// It uses the address of the original.
+    Address,
+    /// It cannot.
+    Impossible,
+}
 
-        let mut callers = vec![Vec::new(); nodes.len()];
-        for (caller, called) in callees.iter().enumerate() {
-            for &callee in called {
-                callers[callee].push(caller);
-            }
-        }
-        Self {
-            nodes,
-            callees,
-            callers,
-        }
+pub(crate) fn sharing(module: &Module<'_>, declaration: &Declaration) -> Option<Sharing> {
+    let Kind::Variable(storage) = &declaration.kind else {
+        return None;
+    };
+    let name = module.text(&declaration.name);
+    let is_constant = known::is_compiler_constant(name, storage.initializer.is_some());
+    Some(match storage.space {
+        Space::Shared => Sharing::Copy,
+        _ if storage.special || storage.external => Sharing::Impossible,
+        _ if storage.private && is_constant => Sharing::Copy,
+        Space::Global => Sharing::Address,
+        // Reading it by its global address would be slower, and each module has its own bank.
+        Space::Const => Sharing::Impossible,
+    })
+}
+
+impl Dependencies {
+    pub fn new(module: &Module<'_>) -> Self {
+        let resolver = Resolver::new(module);
+        let declarations = module.declarations.iter().enumerate();
+        let mut nodes: Vec<_> = declarations.map(|(at, it)| resolver.node(at, it)).collect();
+        let is_function = |&at: &usize| resolver.is_function(at);
+        nodes.push(Node {
+            needs: (0..nodes.len()).filter(is_function).collect(),
+            tied_to_module: true,
+            ..Node::default()
+        });
+        Self { nodes }
     }
 
+    /// The given nodes and all that they need, in the order of the text.
+    pub fn reached_from(&self, roots: impl IntoIterator<Item = usize>) -> BTreeSet<usize> {
+        let mut reached: BTreeSet<_> = roots.into_iter().collect();
+        let mut work: Vec<_> = reached.iter().copied().collect();
+        while let Some(from) = work.pop() {
+            let needs = self.nodes[from].needs.iter();
+            work.extend(needs.filter(|&&to| reached.insert(to)));
+        }
+        reached
+    }
+
+    pub fn reversed(&self) -> Users {
+        let mut users = vec![Vec::new(); self.nodes.len()];
+        for (user, node) in self.nodes.iter().enumerate() {
+            for &needed in &node.needs {
+                users[needed].push(user);
+            }
+        }
+        Users(users)
+    }
+}
+
+/// For each node, the nodes that need it.
+pub(crate) struct Users(Vec<Vec<usize>>);
+
+impl Users {
     /// For each node, the `fact` of itself or of some node that it can reach.
-    pub fn inherit<T: Copy>(&self, fact: impl Fn(Node<'m>) -> Option<T>) -> Vec<Option<T>> {
-        spread(
-            self.nodes.iter().copied().map(fact).collect(),
-            &self.callers,
-        )
-    }
-
-    /// The bodies of the device functions that the given kernels can reach.
-    pub fn reached_from(&self, kernels: impl Iterator<Item = usize>) -> Vec<&'m Body<'m>> {
-        let mut marks = vec![None; self.nodes.len()];
-        for &callee in kernels.flat_map(|kernel| &self.callees[kernel]) {
-            marks[callee] = Some(());
+    pub fn inherit<T: Copy>(&self, fact: impl Fn(usize) -> Option<T>) -> Vec<Option<T>> {
+        let mut facts: Vec<_> = (0..self.0.len()).map(fact).collect();
+        let mut work: Vec<_> = (0..facts.len()).filter(|&i| facts[i].is_some()).collect();
+        while let Some(from) = work.pop() {
+            for &to in &self.0[from] {
+                if facts[to].is_none() {
+                    facts[to] = facts[from];
+                    work.push(to);
+                }
+            }
         }
-        let marked = spread(marks, &self.callees).into_iter().zip(&self.nodes);
-        marked
-            .filter_map(|pair| match pair {
-                (Some(()), Node::Defined(body)) => Some(*body),
-                _ => None,
-            })
-            .collect()
+        facts
     }
 }
 
-fn spread<T: Copy>(mut facts: Vec<Option<T>>, edges: &[Vec<usize>]) -> Vec<Option<T>> {
-    let mut work: Vec<_> = (0..facts.len()).filter(|&i| facts[i].is_some()).collect();
-    while let Some(from) = work.pop() {
-        for &to in &edges[from] {
-            if facts[to].is_none() {
-                facts[to] = facts[from];
-                work.push(to);
+/// Finds the declarations that names stand for.
+struct Resolver<'m> {
+    module: &'m Module<'m>,
+    /// The last declaration of each name. It needs the one before, and so on.
+    last: HashMap<&'m str, usize>,
+    previous: Vec<Option<usize>>,
+    /// The functions that have a body or are an alias.
+    defined: HashSet<&'m str>,
+    /// Whether the module has `.const` variables that cannot be copied.
+    has_own_constants: bool,
+}
+
+impl<'m> Resolver<'m> {
+    fn new(module: &'m Module<'m>) -> Self {
+        let mut resolver = Self {
+            module,
+            last: HashMap::new(),
+            previous: Vec::new(),
+            defined: HashSet::new(),
+            has_own_constants: false,
+        };
+        for (at, declaration) in module.declarations.iter().enumerate() {
+            let name = module.text(&declaration.name);
+            let previous = resolver.last.insert(name, at);
+            resolver
+                .previous
+                .push(previous.filter(|_| !name.is_empty()));
+            match &declaration.kind {
+                Kind::Function(Some(_)) | Kind::Alias(_) => _ = resolver.defined.insert(name),
+                Kind::Variable(storage) if storage.space == Space::Const => {
+                    resolver.has_own_constants |= resolver.sharing(at) != Some(Sharing::Copy);
+                }
+                _ => {}
             }
         }
+        resolver
     }
-    facts
+
+    fn find(&self, name: &Span) -> Option<usize> {
+        self.last.get(self.module.text(name)).copied()
+    }
+
+    fn sharing(&self, at: usize) -> Option<Sharing> {
+        sharing(self.module, &self.module.declarations[at])
+    }
+
+    fn is_function(&self, at: usize) -> bool {
+        let kind = &self.module.declarations[at].kind;
+        matches!(kind, Kind::Function(_) | Kind::Alias(_))
+    }
+
+    fn callee(&self, name: &Span) -> usize {
+        let function = self.find(name).filter(|&at| self.is_function(at));
+        function.unwrap_or(self.module.declarations.len())
+    }
+
+    fn node(&self, at: usize, declaration: &Declaration) -> Node {
+        let mut node = Node::default();
+        match &declaration.kind {
+            Kind::Function(None) => {
+                node.external = !self.defined.contains(self.module.text(&declaration.name));
+            }
+            Kind::Alias(function) => node.needs.push(self.callee(function)),
+            Kind::Variable(storage) => self.add_variable(&mut node, at, storage),
+            _ => {}
+        }
+        if let Some(body) = self.module.body(declaration) {
+            self.add_body(&mut node, body);
+        }
+        if !matches!(declaration.kind, Kind::Kernel(_)) {
+            node.needs.extend(self.previous[at]);
+        }
+        node.needs.sort_unstable();
+        node.needs.dedup();
+        node
+    }
+
+    fn add_variable(&self, node: &mut Node, at: usize, storage: &Storage) {
+        match self.sharing(at) {
+            // The original keeps its initialiser, so what that names is not needed.
+            Some(Sharing::Address) => {}
+            Some(Sharing::Copy) => {
+                let names = storage.initializer.iter().flatten();
+                for named in names.filter_map(|name| self.find(name)) {
+                    match self.sharing(named) {
+                        Some(Sharing::Copy) => node.needs.push(named),
+                        _ => node.tied_to_module = true,
+                    }
+                }
+            }
+            _ => node.tied_to_module = true,
+        }
+    }
+
+    fn add_body(&self, node: &mut Node, body: &Body) {
+        node.needs
+            .extend(body.callees.iter().map(|name| self.callee(name)));
+        // An address in the constant space may have come through memory, with no name to show for it.
+        node.tied_to_module |= body.has_statics || body.uses_constants && self.has_own_constants;
+
+        let stem = |name| (self.module.text(name)).trim_end_matches(|c: char| c.is_ascii_digit());
+        let numbered: HashSet<_> = body.numbered.iter().map(stem).collect();
+        for mention in &body.mentions {
+            let Some(at) = self.find(&mention.name) else {
+                continue;
+            };
+            match self.module.declarations[at].kind {
+                Kind::Variable(_) | Kind::DebugString => node.needs.push(at),
+                // A function's address is valid only with the module that it came from.
+                _ => node.tied_to_module = true,
+            }
+            if self.sharing(at) != Some(Sharing::Address) {
+                continue;
+            }
+            // A parameter, register or label that hides the variable is declared in another role.
+            let replaceable = matches!(mention.role, Role::Address | Role::Value);
+            node.tied_to_module |= !replaceable || numbered.contains(stem(&mention.name));
+            node.bindings.push(Binding {
+                name: mention.name.clone(),
+                role: mention.role,
+                variable: at,
+            });
+        }
+    }
 }

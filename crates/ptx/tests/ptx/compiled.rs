@@ -15,12 +15,12 @@ fn is_global_access(instruction: &str) -> bool {
     .contains(&opcode)
 }
 
-fn has_read_only_load(code: &[String]) -> bool {
+pub fn has_read_only_load(code: &[String]) -> bool {
     (code.iter()).any(|line| line.contains("LDG") && line.contains(".CONSTANT"))
 }
 
 /// Follows every way from the kernel's start up to a wait.
-fn check_waiting_code(name: &str, code: &[String]) {
+pub fn check_waiting_code(name: &str, code: &[String]) {
     assert!(!has_read_only_load(code), "{name}");
     assert!(code.iter().any(|line| line.contains("PREEXIT")), "{name}");
     let (mut starts, mut before_wait) = (vec![0], BTreeSet::new());
@@ -42,7 +42,7 @@ fn check_waiting_code(name: &str, code: &[String]) {
             }
         }
     }
-    // Only the gate, and the value in each of four widths, are read there, and past the first cache.
+    // Only the parent predicate, and the value in each of four widths, are read there, past the L1 cache.
     let lines = || before_wait.iter().map(|&at| &code[at]);
     let early: Vec<_> = lines().filter(|line| is_global_access(line)).collect();
     assert_eq!(early.len(), 5, "{name}: {early:?}");
@@ -58,17 +58,17 @@ fn check_waiting_code(name: &str, code: &[String]) {
     );
 }
 
-/// Rewrites with and without overlap, checks all that holds for any module, and gives the kernels
-/// that did not get a waiting variant.
+/// Rewrites with and without programmatic dependent launch, checks all that holds for any module, and
+/// gives the kernels that did not get a waiting variant.
 fn check(ptx: &str, arch: &str) -> Vec<String> {
     let module = Module::parse(ptx).unwrap();
     let mut exceptions = Vec::new();
-    for overlap in [false, true] {
-        let rewritten = module.rewrite(overlap);
+    for programmatic in [false, true] {
+        let rewritten = module.rewrite(programmatic);
         let result = Module::parse(&rewritten.text).unwrap();
         assert_eq!(result.variables(), module.variables());
         assert_eq!(rewritten.variants.len(), module.entries().len());
-        let code = assemble(&rewritten.text, if overlap { "sm_90a" } else { arch });
+        let code = assemble(&rewritten.text, if programmatic { "sm_90a" } else { arch });
 
         for (entry, variant) in module.entries().iter().zip(&rewritten.variants) {
             assert!(result.entries().contains(entry));
@@ -76,7 +76,7 @@ fn check(ptx: &str, arch: &str) -> Vec<String> {
             let variant = match variant {
                 Ok(variant) => variant,
                 Err(reason) => {
-                    exceptions.extend(overlap.then(|| format!("{name}: {reason}")));
+                    exceptions.extend(programmatic.then(|| format!("{name}: {reason}")));
                     continue;
                 }
             };
@@ -91,11 +91,11 @@ fn check(ptx: &str, arch: &str) -> Vec<String> {
 
             let code = &code[&variant.name];
             if variant.waits {
-                assert!(overlap);
+                assert!(programmatic);
                 check_waiting_code(&name, code);
             } else {
                 assert!(!code.iter().any(|line| line.contains("ACQBULK")), "{name}");
-                exceptions.extend(overlap.then(|| format!("{name} does not wait")));
+                exceptions.extend(programmatic.then(|| format!("{name} does not wait")));
             }
         }
     }
@@ -127,7 +127,9 @@ fn triton_style_with_labels_in_debug_sections() {
 
 #[test]
 fn old_and_unusual_forms() {
-    assert_eq!(check(LEGACY, "sm_75"), [""; 0]);
+    let unraised = ["no_list", "later", "later_kg0"].map(|name| format!("{name} does not wait"));
+    assert_eq!(check(LEGACY, "sm_75"), unraised);
+    assert_eq!(check(&LEGACY.replace("sm_50", "sm_70"), "sm_75"), [""; 0]);
 }
 
 #[test]

@@ -1,15 +1,17 @@
 //! Seeded mutations of the corpus. `KERNGRAPH_FUZZ_SCALE` multiplies their number.
 
 use fastrand::Rng;
-use kerngraph_ptx::Module;
+use kerngraph_ptx::{Generator, Module};
 
-use crate::toolkit::{HOPPER, LEGACY, PLAIN, SEPARATE, TRITON, accept};
+use crate::generated::{all_requests, generate};
+use crate::toolkit::{HOPPER, LEGACY, PLAIN, SEPARATE, TRITON, VARIABLES, accept};
 
 /// Separated by `|`.
 const PIECES: &str = "{|}|(|)|[|]|<|>|;|,|=|:|@|%|\"|/*|*/|//|\\|é|\0|\r|\n|\t|.|::|-1|0|0x|4294967296|\
     18446744073709551615| .entry | .func | .extern | .visible | .weak | .alias | .align 0 | call |\
     .param .b8 p[4096]| .global .u32 g; | .section .debug_info { | .pragma \"nounroll\"; | .maxntid 0 |\
-    .reqntid 65536, 65536, 65536| .noreturn | .loc 1 2 3\n|_kg0|.nc|{ }|READY:| ret; | exit; ";
+    .reqntid 65536, 65536, 65536| .noreturn | .loc 1 2 3\n|_kg0|.nc|{ }|READY:| ret; | exit; |\
+    counter|[table+4]|+| .reg .b64 table; |, function_name $str|.source_begin|.source_end";
 
 fn rounds(quick: u64) -> std::ops::Range<u64> {
     0..quick * std::env::var("KERNGRAPH_FUZZ_SCALE").map_or(1, |scale| scale.parse().unwrap())
@@ -53,7 +55,7 @@ fn mutate(text: &str, rng: &mut Rng) -> String {
 
 #[test]
 fn mutated_text_is_refused_or_rewritten_with_its_declarations_intact() {
-    let (corpus, mut accepted) = ([LEGACY, TRITON, &HOPPER, &PLAIN, &SEPARATE], 0);
+    let (corpus, mut accepted) = ([LEGACY, TRITON, VARIABLES, &HOPPER, &PLAIN, &SEPARATE], 0);
     for seed in rounds(3000) {
         let mut rng = Rng::with_seed(seed);
         let original = String::from(rng.choice(corpus).unwrap());
@@ -79,6 +81,17 @@ fn mutated_text_is_refused_or_rewritten_with_its_declarations_intact() {
             }
         }
         assert_eq!(entries.next(), None, "{seed}");
+
+        let generator = Generator::new(&text, rng.bool()).unwrap();
+        let mut requests = all_requests(&generator);
+        requests.retain(|_| rng.bool());
+        let second = generate(&generator, &requests);
+        let second = Module::parse(&second).unwrap_or_else(|e| panic!("{seed}: {e}\n{second}"));
+        let symbols = second.entries().iter().map(|entry| entry.name.clone());
+        assert!(
+            symbols.eq(requests.iter().map(|&it| generator.symbol(it))),
+            "{seed}"
+        );
     }
     let all = rounds(3000).end;
     println!("{accepted} of {all} mutants were read");
@@ -90,15 +103,20 @@ fn what_the_assembler_takes_is_read_and_rewritten_to_what_it_takes() {
     let mut valid = 0;
     for seed in rounds(60) {
         let mut rng = Rng::with_seed(seed);
-        let text = mutate(rng.choice([LEGACY, TRITON]).unwrap(), &mut rng);
+        let text = mutate(rng.choice([LEGACY, TRITON, VARIABLES]).unwrap(), &mut rng);
         // The driver stops at a NUL, where the assembler reads on.
         if text.contains('\0') || accept(&text).is_err() {
             continue;
         }
         valid += 1;
         let module = Module::parse(&text).unwrap_or_else(|e| panic!("{seed}: {e}\n{text}"));
-        let rewritten = module.rewrite(rng.bool()).text;
-        accept(&rewritten).unwrap_or_else(|e| panic!("{seed}: {e}\n{text}"));
+        let generator = Generator::new(&text, rng.bool()).unwrap();
+        for result in [
+            module.rewrite(rng.bool()).text,
+            generate(&generator, &all_requests(&generator)),
+        ] {
+            accept(&result).unwrap_or_else(|e| panic!("{seed}: {e}\n{text}"));
+        }
     }
     println!("{valid} of {} mutants were valid", rounds(60).end);
     assert!(valid >= 10);

@@ -2,6 +2,7 @@
 
 mod compiled;
 mod fuzz;
+mod generated;
 mod lookup;
 mod reading;
 mod refusals;

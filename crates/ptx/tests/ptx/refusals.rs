@@ -1,6 +1,6 @@
 //! What is left alone, what may not wait, and what becomes of the header.
 
-use kerngraph_ptx::{Module, Rewritten};
+use kerngraph_ptx::{CannotWait, Generator, Module, Rewritten};
 
 use crate::toolkit::{LEGACY, SEPARATE};
 
@@ -109,7 +109,11 @@ fn addresses_must_have_64_bits() {
 #[test]
 fn the_header_is_raised_only_as_far_as_needed() {
     let raised = ".version 7.8\n.target sm_90, texmode_independent\n";
-    assert!(rewrite(LEGACY).text.contains(raised));
+    assert!(
+        rewrite(&LEGACY.replace("sm_50", "sm_70"))
+            .text
+            .contains(raised)
+    );
     let plain = Module::parse(LEGACY).unwrap().rewrite(false).text;
     assert!(plain.contains(".version 6.0\n.target sm_50,") && !plain.contains("griddep"));
     for header in [
@@ -128,17 +132,69 @@ fn a_second_target_would_undo_the_raising_of_the_first() {
     }
 }
 
+/// Whether the first kernel's variant can wait.
+fn wait(text: &str) -> Result<(), CannotWait> {
+    let generator = Generator::new(text, true).unwrap();
+    generator.support(0).unwrap().wait.clone()
+}
+
 #[test]
 fn code_for_warps_that_run_in_step_keeps_its_target() {
+    let module = |sm, body| {
+        format!(
+            ".version 6.0 .target sm_{sm} .address_size 64 .func f() {{ {body} }} .entry k {{}}"
+        )
+    };
+    assert_eq!(wait(&module(60, "ld.shared.u32 a, [b];")), Ok(()));
+    for body in ["shfl.down.b32 a, b, 1, 31;", "vote.any.pred p, q;"] {
+        assert_eq!(wait(&module(60, body)), Err(CannotWait::OldTarget(60)));
+    }
     for body in [
-        "shfl.down.b32 a, b, 1, 31;",
-        "vote.any.pred p, q;",
         "ld.volatile.shared.u32 a, [b];",
+        "ld.volatile.global.u32 a, [b];",
+        "ld.volatile.u32 a, [b];",
+        "st.volatile.u32 [b], a;",
+        "membar.cta;",
     ] {
+        assert_eq!(wait(&module(60, body)), Err(CannotWait::OldTarget(60)));
+        assert_eq!(wait(&module(70, body)), Ok(()));
+    }
+}
+
+#[test]
+fn original_kernels_are_never_raised_from_below_sm_70() {
+    for (sm, expected) in [(61, Err(CannotWait::OldTarget(61))), (70, Ok(()))] {
+        let header = format!(".version 6.0 .target sm_{sm}");
         let text = format!(
-            ".version 6.0 .target sm_60 .address_size 64 .func f() {{ {body} }} .entry k {{}}"
+            "{header} .address_size 64 .func f() {{}} .entry k {{ mov.u64 a, f; }} .entry other {{}}"
         );
-        assert_eq!(outcomes(&text), ["guards"]);
-        assert!(rewrite(&text).text.starts_with(&text));
+        assert_eq!(wait(&text), expected);
+        let generator = Generator::new(&text, true).unwrap();
+        assert_eq!(generator.text_to_load().starts_with(&header), sm < 70);
+        assert_eq!(generator.support(1).unwrap().wait, Ok(()));
+    }
+}
+
+#[test]
+fn a_word_that_is_not_known_switches_waiting_off() {
+    for (code, word) in [
+        (
+            "{ ld.global.u32.proxy::readonly a, [b]; }",
+            "ld.global.u32.proxy::readonly",
+        ),
+        ("{ L: @!p gather.global.u32 a, [b]; }", "gather.global.u32"),
+        ("{ { mov.u32 a, {b, c}; } .loc 1 2 3 @p yield; }", "yield"),
+        (
+            "{ cp.async.nc.shared.global [a], [b], 4; }",
+            "cp.async.nc.shared.global",
+        ),
+        ("{ .speculate 1 ret; }", ".speculate"),
+        (".minperctamemory 16 {}", ".minperctamemory"),
+    ] {
+        let expected = Err(CannotWait::Unknown(word.into()));
+        assert_eq!(wait(&format!("{HEADER}.entry k() {code}")), expected);
+        let called = format!("{HEADER}.func f() {code} .entry k {{ call f; }} .entry other {{}}");
+        assert_eq!(wait(&called), expected);
+        assert_eq!(outcomes(&called), ["guards", "waits"]);
     }
 }

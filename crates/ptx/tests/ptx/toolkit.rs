@@ -10,6 +10,7 @@ pub static HOPPER: LazyLock<String> = LazyLock::new(|| compile("hopper.cu", "-ar
 pub static LIBRARY: LazyLock<String> = LazyLock::new(|| compile("library.cu", "-arch=sm_80"));
 pub static SEPARATE: LazyLock<String> = LazyLock::new(|| compile("separate.cu", "-rdc=true"));
 pub const TRITON: &str = include_str!("../corpus/triton.ptx");
+pub const VARIABLES: &str = include_str!("../corpus/variables.ptx");
 pub const LEGACY: &str = include_str!("../corpus/legacy.ptx");
 
 fn attempt(tool: &str, dir: &Path, args: &[&str]) -> Result<String, String> {

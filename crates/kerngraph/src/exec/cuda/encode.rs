@@ -99,7 +99,7 @@ impl<'a> Encoder<'a> {
             let wanted = [
                 (overlap.triggers, Prologue::TRIGGER),
                 (overlap.early, Prologue::EARLY),
-                (node.stamp.is_some(), Prologue::STAMPS),
+                (node.stamp.is_some(), Prologue::TIMESTAMP),
                 (node.guard.is_some(), Prologue::GUARDED),
             ];
             prologue.flags |= wanted
@@ -107,7 +107,7 @@ impl<'a> Encoder<'a> {
                 .filter(|(on, _)| *on)
                 .map(|(_, flag)| flag)
                 .sum::<u64>();
-            prologue.stamp = node.stamp.map_or(0, |slot| self.timers.slot(slot));
+            prologue.timestamp = node.stamp.map_or(0, |slot| self.timers.slot(slot));
             self.arguments.push(prologue);
         }
         self.pointers.clear();
@@ -419,7 +419,7 @@ impl<'a> Encoder<'a> {
                 0
             };
         Prologue {
-            gate: self.address(guard.gate.as_ref()),
+            parent_predicate: self.address(guard.gate.as_ref()),
             store: self.address(guard.store.as_ref()),
             flags,
             ..test

@@ -1,0 +1,118 @@
+//! A module's PTX, kept so that variants can be generated when a plan asks for them.
+
+use std::borrow::Cow;
+
+use crate::lex::ParseError;
+use crate::module::{Kind, Module, Space};
+use crate::reach::Dependencies;
+use crate::separate::Selection;
+use crate::support::{self, Refusal, Support};
+
+/// Owns a module's text and all that is known of it. The [crate's documentation](crate) shows its use.
+///
+/// Entries are given by their index in [`Module::entries`]. A method panics if there is no such entry.
+#[derive(Debug)]
+pub struct Generator {
+    pub(crate) module: Module<'static>,
+    pub(crate) dependencies: Dependencies,
+    /// The declarations that every generated module gets.
+    pub(crate) common: Vec<usize>,
+    pub(crate) tag: String,
+    support: Vec<Result<Support, Refusal>>,
+}
+
+/// A variant that is wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Request {
+    /// The kernel's index in [`Module::entries`].
+    pub entry: usize,
+    /// Whether the variant waits for its producer. One that does not keeps its read-only loads.
+    pub waits: bool,
+}
+
+/// A request that the kernel's [`Support`] does not allow.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the variant of `{symbol}` that was asked for cannot be generated in a module of its own")]
+pub struct RequestError {
+    /// The kernel's symbol.
+    pub symbol: String,
+}
+
+impl Generator {
+    /// Reads PTX, in time linear in its length. `programmatic_launch` says whether the device has
+    /// programmatic dependent launch. Without it no variant waits, and no text is newer than `source`.
+    pub fn new(source: &str, programmatic_launch: bool) -> Result<Self, ParseError> {
+        let module = Module::parse(source)?.into_owned();
+        let dependencies = Dependencies::new(&module);
+        let is_common = |&at: &usize| match &module.declarations[at].kind {
+            Kind::Directive => true,
+            // All of these start at one address, which the others' alignment can move.
+            Kind::Variable(storage) => storage.space == Space::Shared && storage.external,
+            _ => false,
+        };
+        Ok(Self {
+            support: support::decide(&module, &dependencies, programmatic_launch, false),
+            common: (0..module.declarations.len()).filter(is_common).collect(),
+            tag: module.fresh_tag(),
+            dependencies,
+            module,
+        })
+    }
+
+    /// The module as it was given.
+    pub fn module(&self) -> &Module<'static> {
+        &self.module
+    }
+
+    /// The variant that an entry can have, or why it can have none.
+    pub fn support(&self, entry: usize) -> Result<&Support, &Refusal> {
+        self.support[entry].as_ref()
+    }
+
+    /// The PTX to load first. It is the source itself, borrowed, unless some variant is
+    /// [in place](Support::in_place).
+    pub fn text_to_load(&self) -> Cow<'_, str> {
+        let module = &self.module;
+        match self.support.iter().flatten().any(|it| it.in_place) {
+            true => {
+                (module.with_variants_in_place(&self.dependencies, &self.support, &self.tag)).into()
+            }
+            false => module.source().into(),
+        }
+    }
+
+    /// The symbol of a variant. A kernel has only one variant in place, so `waits` is ignored for that.
+    pub fn symbol(&self, request: Request) -> String {
+        let support = self.support(request.entry);
+        let has_choice = support.is_ok_and(|it| it.wait.is_ok() && !it.in_place);
+        let suffix = if has_choice && !request.waits {
+            "_nowait"
+        } else {
+            ""
+        };
+        format!(
+            "{}{}{suffix}",
+            self.module.entries[request.entry].name, self.tag
+        )
+    }
+
+    /// Selects what a module with these variants needs, in time that depends only on that. Their
+    /// order and repeats make no difference.
+    ///
+    /// # Errors
+    /// A kernel has no variant, has it in place, or is asked to wait and cannot.
+    pub fn select(
+        &self,
+        requests: impl IntoIterator<Item = Request>,
+    ) -> Result<Selection<'_>, RequestError> {
+        let checked = requests
+            .into_iter()
+            .map(|request| match self.support(request.entry) {
+                Ok(it) if !it.in_place && (it.wait.is_ok() || !request.waits) => Ok(request),
+                _ => Err(RequestError {
+                    symbol: self.module.entries[request.entry].name.clone(),
+                }),
+            });
+        Ok(Selection::new(self, checked.collect::<Result<_, _>>()?))
+    }
+}
