@@ -6,8 +6,12 @@ use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use kerngraph_driver::{Driver, Nvrtc, Version};
+use kerngraph_plan::diagnostic::Plain;
+use kerngraph_plan::features::Feature::{
+    Clusters, ConditionalNodes, CooperativeKernelsInBodies, DisabledNodes, ProgrammaticEdges,
+    SwitchNodes,
+};
 use kerngraph_plan::launch::{LARGEST_CLUSTER, PLAIN_SHARED_BYTES, sides};
-use kerngraph_plan::problem::Plain;
 use kerngraph_plan::table::Table;
 use kerngraph_plan::{Target, launch};
 use serde::Serialize;
@@ -37,12 +41,12 @@ type Ability = (&'static str, fn(&Target) -> bool, Option<&'static str>);
 
 #[rustfmt::skip]
 const ABILITIES: [Ability; 7] = [
-    ("loops-and-branches", Target::conditional_nodes, Some("guarded kernels, steered by the host")),
-    ("else-and-switch", Target::switch_nodes, Some("one branch for each arm")),
-    ("cooperative-in-loops", Target::cooperative_bodies, Some("the host steers that loop or branch")),
-    ("kernel-overlap", Target::programmatic_edges, Some("ordinary edges")),
-    ("hoisted-allocations", Target::hoists_allocations, Some("library work that allocates is a graph of its own")),
-    ("clusters", Target::clusters, None),
+    ("loops-and-branches", |target| target.has(ConditionalNodes), Some("guarded kernels, steered by the host")),
+    ("else-and-switch", |target| target.has(SwitchNodes), Some("one branch for each arm")),
+    ("cooperative-in-loops", |target| target.has(CooperativeKernelsInBodies), Some("the host steers that loop or branch")),
+    ("kernel-overlap", |target| target.has(ProgrammaticEdges), Some("ordinary edges")),
+    ("hoisted-allocations", |target| target.has(DisabledNodes), Some("library work that allocates is a graph of its own")),
+    ("clusters", |target| target.has(Clusters), None),
     ("cooperative-launch", |target| target.cooperative, None),
 ];
 
@@ -151,7 +155,7 @@ fn describe(target: &Target, gpu: Option<&Gpu>) -> Described {
             threads_per_block: target.threads_per_block,
             threads_per_multiprocessor: target.threads_per_multiprocessor,
             shared_bytes_per_block: target.shared_bytes,
-            cluster_blocks: target.clusters().then_some(LARGEST_CLUSTER),
+            cluster_blocks: target.has(Clusters).then_some(LARGEST_CLUSTER),
         },
         native_features: native.map(|(name, ..)| *name).collect(),
     }

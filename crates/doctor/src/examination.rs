@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use kerngraph_plan::problem::counted;
+use kerngraph_plan::diagnostic::counted;
 use rustc_hash::FxHashMap;
 
 use crate::finding::{Code, Finding};

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use kerngraph_plan::problem::{Plain, counted};
+use kerngraph_plan::diagnostic::{Plain, counted};
 
 use crate::examination::News;
 use crate::finding::{Finding, Severity};

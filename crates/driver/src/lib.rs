@@ -34,8 +34,8 @@ pub use error::{CallErrorKind, Error, Result};
 pub use event::Event;
 pub use function::{Function, FunctionAttributes, Parameter};
 pub use graph::{
-    Capture, Conditional, ConditionalHandle, Content, Dependency, Edge, Graph, GraphExec,
-    GraphMemory, GraphRef, KernelNode, NativeGraph, NativeNode, Node,
+    Capture, Conditional, ConditionalHandle, Dependency, Graph, GraphExec, GraphMemory, GraphRef,
+    Node,
 };
 pub use launch::KernelLaunch;
 pub use memory::{DeviceMemory, MemoryKind, PinnedMemory};

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use kerngraph_driver::{CallErrorKind, Error as DriverError};
 use kerngraph_plan::Layout;
-use kerngraph_plan::problem::{Fault, Location, Problem};
-use kerngraph_plan::program::OriginId;
+use kerngraph_plan::diagnostic::{Diagnostic, Location, StepDiagnostic};
+use kerngraph_plan::ids::OriginId;
 
 /// The result of a call into kerngraph.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -61,7 +61,7 @@ struct Details {
 
 /// Something wrong with one step, and where that step was written.
 #[derive(Clone, Debug)]
-pub struct Mistake(Problem);
+pub struct Mistake(StepDiagnostic);
 
 impl Error {
     /// What kind of thing went wrong.
@@ -87,9 +87,9 @@ impl Error {
     /// [`Graph::at`](crate::Graph::at) does for a step.
     #[must_use]
     pub fn at(mut self, file: &str, line: u32, column: u32) -> Self {
-        for Mistake(problem) in &mut self.0.mistakes {
-            if let Location::Rust(_) = problem.location {
-                problem.location = Location::Given(Arc::new((file.into(), line, column)));
+        for Mistake(diagnostic) in &mut self.0.mistakes {
+            if let Location::Rust(_) = diagnostic.location {
+                diagnostic.location = Location::Given(Arc::new((file.into(), line, column)));
             }
         }
         self
@@ -114,9 +114,9 @@ impl Error {
         error
     }
 
-    pub(crate) fn of_problems(kind: ErrorKind, problems: Vec<Problem>) -> Self {
+    pub(crate) fn of_diagnostics(kind: ErrorKind, diagnostics: Vec<StepDiagnostic>) -> Self {
         let mut error = Self::new(kind, "");
-        error.0.mistakes = problems.into_iter().map(Mistake).collect();
+        error.0.mistakes = diagnostics.into_iter().map(Mistake).collect();
         error
     }
 
@@ -124,9 +124,9 @@ impl Error {
         kind: ErrorKind,
         layout: &Layout,
         origin: OriginId,
-        fault: Fault,
+        diagnostic: Diagnostic,
     ) -> Self {
-        Self::of_problems(kind, vec![layout.problem(origin, fault)])
+        Self::of_diagnostics(kind, vec![layout.diagnostic_at(origin, diagnostic)])
     }
 
     /// Joins the mistakes of two errors about steps. The first one's kind and cause stand.
@@ -145,8 +145,8 @@ impl Error {
 
     /// Adds facts to what it says of a step.
     pub(crate) fn noting(mut self, notes: impl Iterator<Item = String>) -> Self {
-        if let Some(Mistake(problem)) = self.0.mistakes.first_mut() {
-            problem.fault.notes.extend(notes);
+        if let Some(Mistake(diagnostic)) = self.0.mistakes.first_mut() {
+            diagnostic.diagnostic.notes.extend(notes);
         }
         self
     }
@@ -160,7 +160,7 @@ impl Error {
     /// Gives its mistakes another way out.
     pub(crate) fn with_help(mut self, help: &str) -> Self {
         for mistake in &mut self.0.mistakes {
-            mistake.0.fault.help = help.into();
+            mistake.0.diagnostic.help = help.into();
         }
         self
     }
@@ -178,11 +178,11 @@ impl Error {
         if !self.0.mistakes.is_empty() {
             return self;
         }
-        let fault = Fault::new(
+        let diagnostic = Diagnostic::new(
             self.0.message.replace('\n', "; "),
             "check this step's launch and its buffers",
         );
-        Self::of_step(self.0.kind, layout, origin, fault)
+        Self::of_step(self.0.kind, layout, origin, diagnostic)
     }
 }
 
@@ -214,11 +214,11 @@ pub(crate) fn call_user<T>(
         .unwrap_or_default()
         .to_owned();
     let message = format!("{what} `{}` {how}: {headline}", layout.label(origin));
-    let fault = Fault::new(
+    let diagnostic = Diagnostic::new(
         message,
         "the run has ended, and the executable can run again",
     );
-    let mut error = Error::of_step(ErrorKind::Callback, layout, origin, fault);
+    let mut error = Error::of_step(ErrorKind::Callback, layout, origin, diagnostic);
     error.0.cause = Some(cause);
     Err(error)
 }
@@ -284,17 +284,17 @@ impl std::error::Error for Error {
 impl Mistake {
     /// What is wrong.
     pub fn message(&self) -> &str {
-        &self.0.fault.message
+        &self.0.diagnostic.message
     }
 
     /// The facts behind it, such as a limit and the nearest launch that keeps within it.
     pub fn notes(&self) -> impl Iterator<Item = &str> {
-        self.0.fault.notes.iter().map(String::as_str)
+        self.0.diagnostic.notes.iter().map(String::as_str)
     }
 
     /// The way out.
     pub fn help(&self) -> &str {
-        &self.0.fault.help
+        &self.0.diagnostic.help
     }
 
     /// The label of the step, region or declaration.

@@ -4,9 +4,11 @@
 use std::sync::Arc;
 
 use crate::describe::Param;
+use crate::diagnostic::{Diagnostic, counted};
+use crate::ids::RootId;
 use crate::launch;
-use crate::problem::{Fault, counted};
-use crate::program::{Layout, RootId, Span, intersect};
+use crate::occupancy::Occupancy;
+use crate::program::{Layout, Span, intersect};
 use crate::size::Size;
 use crate::step::{Operand, Shape};
 use crate::target::Kernel;
@@ -80,14 +82,20 @@ impl Check {
         constant
     }
 
-    pub(crate) fn faults(&self, layout: &Layout, values: &[Value]) -> Vec<Fault> {
+    pub(crate) fn diagnostics(
+        &self,
+        layout: &Layout,
+        values: &[Value],
+        occupancy: &mut Occupancy,
+    ) -> Vec<Diagnostic> {
         let name = |root| &layout.root(root).name;
-        let fault = match self {
+        let diagnostic = match self {
             Self::Launch { kernel, shape } => {
-                return launch::shape_faults(
-                    &**kernel,
+                return launch::shape_diagnostics(
+                    kernel,
                     &shape.map(|s| s.eval(values)),
                     &layout.target,
+                    occupancy,
                 );
             }
             Self::InBounds {
@@ -99,7 +107,7 @@ impl Check {
                 let [start, end, len] = [start, end, len].map(|size| size.eval(values));
                 (start < 0 || end < start || len < end).then(|| {
                     let (name, elements) = (name(*root), counted(len, "element"));
-                    Fault::new(
+                    Diagnostic::new(
                         format!("the range {start}..{end} is out of bounds: this view of `{name}` has {elements}"),
                         format!("take a range within 0..{len}"),
                     )
@@ -113,7 +121,7 @@ impl Check {
                 let (offset, bytes) = (span.offset.eval(values), span.bytes.eval(values));
                 (offset % i64::from(*align) != 0 || bytes % i64::from(*element) != 0).then(|| {
                     let name = name(span.root);
-                    Fault::new(
+                    Diagnostic::new(
                         format!("{bytes} bytes at offset {offset} of `{name}` are not whole, aligned elements"),
                         format!("make the offset a multiple of {align}, and the length of {element}"),
                     )
@@ -125,7 +133,7 @@ impl Check {
             } => {
                 let (a_bytes, b_bytes) = (a_bytes.eval(values), b_bytes.eval(values));
                 (a_bytes != b_bytes).then(|| {
-                    Fault::new(
+                    Diagnostic::new(
                         format!("{what} needs equal lengths, but has {a_bytes} bytes of `{a}` and {b_bytes} of `{b}`"),
                         "slice the longer one",
                     )
@@ -134,7 +142,7 @@ impl Check {
             Self::Disjoint { what, spans } => {
                 let [a, b] = spans.each_ref().map(|span| span.range(values));
                 intersect(&a, &b).then(|| {
-                    Fault::new(
+                    Diagnostic::new(
                         format!(
                             "{what} overlap: bytes {a:?} and {b:?} of `{}`",
                             name(spans[0].root)
@@ -146,7 +154,7 @@ impl Check {
             Self::OneElement { span, ty } => {
                 let bytes = span.bytes.eval(values);
                 (bytes != i64::from(ty.bytes)).then(|| {
-                    Fault::new(
+                    Diagnostic::new(
                         format!(
                             "one {ty} is needed here, but this view of `{}` has {bytes} bytes",
                             name(span.root)
@@ -157,7 +165,8 @@ impl Check {
             }
             Self::NotNegative { what, size } => {
                 let value = size.eval(values);
-                (value < 0).then(|| Fault::new(format!("{what} is {value}"), "make it 0 or more"))
+                (value < 0)
+                    .then(|| Diagnostic::new(format!("{what} is {value}"), "make it 0 or more"))
             }
             Self::Fits { size, ty } => {
                 let (value, (least, most)) = (size.eval(values), ty.range());
@@ -165,7 +174,7 @@ impl Check {
                 let most = most.min((i64::MAX - 1).into());
                 (!(least..=most).contains(&value.into())).then(|| {
                     let help = format!("keep it within {least}..={most}, or use a wider type");
-                    Fault::new(
+                    Diagnostic::new(
                         format!("the size {value} does not fit {}", ty.with_article()),
                         help,
                     )
@@ -173,6 +182,6 @@ impl Check {
             }
             Self::Admitted { param, operand } => param.admit(operand.eval(values)).err(),
         };
-        fault.into_iter().collect()
+        diagnostic.into_iter().collect()
     }
 }

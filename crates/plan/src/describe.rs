@@ -6,8 +6,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::diagnostic::{Diagnostic, Location};
 use crate::limits;
-use crate::problem::{Fault, Location};
 use crate::size::{ParamId, Size};
 use crate::step::{Access, Operand, Step, Test};
 use crate::target::Memory;
@@ -37,12 +37,12 @@ pub struct View {
     pub element: u32,
     pub align: u32,
     /// The slicings that led here and could not be seen to be in bounds at once.
-    pub cuts: Option<Arc<Cut>>,
+    pub slicings: Option<Arc<Slicing>>,
 }
 
 /// The elements `start..end` were taken from `of`.
 #[derive(Debug)]
-pub struct Cut {
+pub struct Slicing {
     pub start: Size,
     pub end: Size,
     pub of: View,
@@ -57,7 +57,7 @@ impl View {
             bytes,
             element,
             align,
-            cuts: None,
+            slicings: None,
         }
     }
 
@@ -78,10 +78,10 @@ impl View {
         let known = (start.constant(), end.constant(), self.elements().constant());
         if !matches!(known, (Some(start), Some(end), Some(len)) if 0 <= start && start <= end && end <= len)
         {
-            match self.cuts.as_ref().map_or(0, |cut| cut.depth) + 1 {
+            match self.slicings.as_ref().map_or(0, |slicing| slicing.depth) + 1 {
                 depth if depth > limits::EXPRESSION => part.offset = Size::Invalid,
                 depth => {
-                    part.cuts = Some(Arc::new(Cut {
+                    part.slicings = Some(Arc::new(Slicing {
                         start,
                         end,
                         of: self.clone(),
@@ -106,10 +106,10 @@ pub struct Param {
 
 impl Param {
     /// Refuses a value of another type or out of range.
-    pub fn admit(&self, value: Value) -> Result<(), Fault> {
+    pub fn admit(&self, value: Value) -> Result<(), Diagnostic> {
         let Self { name, ty, .. } = self;
         match self.range {
-            _ if value.ty != *ty => Err(Fault::new(
+            _ if value.ty != *ty => Err(Diagnostic::new(
                 format!(
                     "parameter `{name}` is {}, but {value} is {}",
                     ty.with_article(),
@@ -117,7 +117,7 @@ impl Param {
                 ),
                 format!("pass {}", ty.with_article()),
             )),
-            Some((least, most)) if !value.within((least, most)) => Err(Fault::new(
+            Some((least, most)) if !value.within((least, most)) => Err(Diagnostic::new(
                 format!("parameter `{name}` cannot be {value}: its range is {least}..={most}"),
                 "choose a value in that range, or declare the parameter with a wider one",
             )),
@@ -168,7 +168,7 @@ pub struct Loop {
     pub test_last: bool,
     pub limit: Option<Size>,
     pub expected: Option<u64>,
-    pub rings: Vec<Vec<View>>,
+    pub rotations: Vec<Vec<View>>,
     pub count_into: Option<View>,
     pub hit_limit_into: Option<View>,
 }
@@ -196,7 +196,7 @@ pub enum Item {
         graph: Arc<Description>,
         bindings: Vec<Binding>,
     },
-    Mistake(Fault),
+    Mistake(Diagnostic),
 }
 
 #[derive(Clone, Debug)]
@@ -221,7 +221,7 @@ impl Entry {
     /// Declares an access that is not through an argument.
     pub fn declare(&mut self, access: Access<View>) {
         match &mut self.item {
-            Item::Step(step) => step.also.push(access),
+            Item::Step(step) => step.declare(access),
             _ => self.stray_access = true,
         }
     }
@@ -277,9 +277,9 @@ impl Description {
         };
         self.size += size;
         self.depth = self.depth.max(self.open.len() as u32 + depth);
-        if let Some(fault) = self.past_limit(&entry.item) {
+        if let Some(diagnostic) = self.past_limit(&entry.item) {
             self.refused = Some(Entry {
-                item: Item::Mistake(fault),
+                item: Item::Mistake(diagnostic),
                 ..entry
             });
             return None;
@@ -289,7 +289,7 @@ impl Description {
             Item::Begin(_) => self.open.push(at),
             Item::NextArm | Item::End if self.open.is_empty() => {
                 let help = "begin a region first, or remove this call";
-                entry.item = Item::Mistake(Fault::new("no region is open here", help));
+                entry.item = Item::Mistake(Diagnostic::new("no region is open here", help));
             }
             Item::End => at = self.open.pop()?,
             _ => {}
@@ -311,17 +311,17 @@ impl Description {
         self.last.is_some()
     }
 
-    fn past_limit(&self, item: &Item) -> Option<Fault> {
+    fn past_limit(&self, item: &Item) -> Option<Diagnostic> {
         if let Item::Call { graph, .. } = item
             && let Some(Entry {
-                item: Item::Mistake(fault),
+                item: Item::Mistake(diagnostic),
                 ..
             }) = &graph.refused
         {
-            Some(fault.clone())
+            Some(diagnostic.clone())
         } else if self.depth > limits::DEPTH {
             let (depth, limit) = (self.depth, limits::DEPTH);
-            Some(Fault::new(
+            Some(Diagnostic::new(
                 format!("regions and calls are nested {depth} deep; the limit is {limit}"),
                 "flatten the nesting, or write a chain of else-ifs as one switch",
             ))
@@ -355,8 +355,8 @@ impl Description {
     }
 }
 
-pub(crate) fn too_many_steps(steps: u64) -> Fault {
-    Fault::new(
+pub(crate) fn too_many_steps(steps: u64) -> Diagnostic {
+    Diagnostic::new(
         format!(
             "the graph expands to at least {steps} steps; the limit is {}",
             limits::STEPS

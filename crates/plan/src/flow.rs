@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::plan::{Action, Node, Op, Plan};
-use crate::program::OriginId;
-use crate::timer::{Subject, TimerId};
+use crate::ids::{OriginId, TimerId};
+use crate::ir::{Action, Node, NodeList, Plan};
+use crate::timer::Subject;
 
 /// The most steps that [`Flow::edges`] gives as those which one step follows.
 const FAN_IN: usize = 32;
@@ -43,9 +43,9 @@ struct Tracer<'a> {
 
 impl Flow {
     pub fn new(plan: &Plan) -> Self {
-        let steps = (plan.timers.timers.iter().zip(0..))
-            .filter(|(timer, _)| matches!(timer.subject, Subject::Step | Subject::HostStep))
-            .map(|(timer, id)| (timer.origin, id));
+        let steps = (plan.timers.timers.iter_enumerated())
+            .filter(|(_, timer)| matches!(timer.subject, Subject::Step | Subject::HostStep))
+            .map(|(id, timer)| (timer.origin, id));
         let mut tracer = Tracer {
             plan,
             steps: steps.collect(),
@@ -70,7 +70,7 @@ impl Flow {
     pub fn critical_path(&self, totals: &[f64]) -> Vec<f64> {
         let mut copies = vec![0.0; totals.len()];
         for timer in self.points.iter().filter_map(|point| point.step) {
-            copies[timer as usize] += 1.0;
+            copies[timer.index()] += 1.0;
         }
         let mut longest: Vec<(f64, Option<u32>)> = Vec::with_capacity(self.points.len());
         for point in &self.points {
@@ -78,14 +78,14 @@ impl Flow {
             let before =
                 (point.after.iter().copied()).max_by(|&a, &b| length(a).total_cmp(&length(b)));
             let own =
-                (point.step).map_or(0.0, |timer| totals[timer as usize] / copies[timer as usize]);
+                (point.step).map_or(0.0, |timer| totals[timer.index()] / copies[timer.index()]);
             longest.push((before.map_or(0.0, length) + own, before));
         }
         let mut path = vec![0.0; totals.len()];
         let last = Some(self.points.len() as u32 - 1);
         for at in std::iter::successors(last, |&at| longest[at as usize].1) {
             if let Some(timer) = self.points[at as usize].step {
-                path[timer as usize] += 1.0;
+                path[timer.index()] += 1.0;
             }
         }
         for (step, copies) in path.iter_mut().zip(copies) {
@@ -127,11 +127,12 @@ impl Tracer<'_> {
             match action {
                 &Action::Launch(segment) | &Action::RunAhead { segment, .. } => {
                     let start = self.point(None, [self.host, self.stream]);
-                    self.stream = self.list(&self.plan.segments[segment].nodes, start);
-                    self.ends[segment] = self.stream;
+                    let parts = self.plan.segments[segment].parts.iter();
+                    self.stream = parts.fold(start, |before, part| self.list(part, before));
+                    self.ends[segment.index()] = self.stream;
                 }
                 Action::Wait(segment) => {
-                    self.waited = segment.map_or(self.stream, |segment| self.ends[segment]);
+                    self.waited = segment.map_or(self.stream, |segment| self.ends[segment.index()]);
                     self.host = self.point(None, [self.host, self.waited]);
                 }
                 Action::Host(origin, _) => {
@@ -151,15 +152,16 @@ impl Tracer<'_> {
     }
 
     /// Returns the point at which all the nodes have ended.
-    fn list(&mut self, nodes: &[Node], start: u32) -> u32 {
+    fn list(&mut self, nodes: &NodeList, start: u32) -> u32 {
         let mut ends: Vec<u32> = Vec::with_capacity(nodes.len());
         let mut is_last = vec![true; nodes.len()];
         for node in nodes {
-            (node.after.iter()).for_each(|&edge| is_last[edge as usize] = false);
-            let after = node.after.iter().map(|&edge| ends[edge as usize]);
+            node.predecessors()
+                .for_each(|from| is_last[from.index()] = false);
+            let after = node.predecessors().map(|from| ends[from.index()]);
             let first = node.after.is_empty().then_some(start);
             let own = self.point(self.step(node), after.chain(first));
-            ends.push((node.bodies().iter()).fold(own, |before, body| self.list(body, before)));
+            ends.push((node.op.bodies().iter()).fold(own, |before, body| self.list(body, before)));
         }
         let last = ends.into_iter().zip(is_last).filter(|(_, last)| *last);
         let empty = nodes.is_empty().then_some(start);
@@ -168,8 +170,8 @@ impl Tracer<'_> {
 
     fn step(&self, node: &Node) -> Option<TimerId> {
         let timer = node.inside?;
-        let subject = &self.plan.timers.timers[timer as usize].subject;
-        let works = matches!(node.op, Op::Step(_) | Op::Native(_) | Op::Library(_));
-        (works && matches!(subject, Subject::Step | Subject::Part(..))).then_some(timer)
+        let subject = &self.plan.timers.timers[timer.index()].subject;
+        let works = node.op.operands().is_some();
+        (works && matches!(subject, Subject::Step | Subject::CapturedNode(..))).then_some(timer)
     }
 }

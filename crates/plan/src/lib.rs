@@ -2,39 +2,48 @@
 //!
 //! Every decision about how a graph runs is made here, by two pure functions. [`layout()`] checks a
 //! [`Description`], expands its calls and places its memory. [`lower()`] turns the [`Layout`] into a
-//! [`Plan`] for one [`Target`], and is repeated when loops are tuned again. Nothing here calls CUDA,
-//! so all of it is tested without a GPU, for any driver.
+//! [`Plan`]. Each is a list of [passes](pass::Pass).
+//!
+//! Nothing here calls CUDA. What only the driver can tell comes in as [`Facts`]: a plan lists the
+//! kernels and the captures that it needs, the runtime provides them and records what it has learnt,
+//! and `lower` runs again if that matters. So all of it is tested without a GPU, for any driver.
 #![forbid(unsafe_code)]
 // The fields of plain data are documented only where their names leave a doubt.
 #![allow(missing_docs)]
 
+pub mod capture;
 pub mod check;
 pub mod describe;
-mod dot;
+pub mod diagnostic;
+pub mod facts;
 pub mod features;
 pub mod flow;
+pub mod ids;
+pub mod ir;
 pub mod launch;
 mod layout;
-pub mod library;
 pub mod limits;
 mod lower;
+pub mod native;
+pub mod occupancy;
+pub mod pass;
 pub mod placement;
-pub mod plan;
 mod print;
-pub mod problem;
 pub mod program;
+pub mod reason;
 pub mod size;
 pub mod step;
 pub mod table;
 pub mod target;
 pub mod timer;
 pub mod value;
-mod verify;
+pub mod verify;
 
 pub use describe::Description;
-pub use layout::{Parts, layout, layout_joined};
-pub use lower::{lower, reconsider};
-pub use plan::Plan;
+pub use facts::Facts;
+pub use ir::Plan;
+pub use layout::{Aliases, layout, layout_observed};
+pub use lower::{lower, lower_observed, reconsider};
+pub use pass::Context;
 pub use program::Layout;
-pub use target::{Passes, Target};
-pub use verify::verify;
+pub use target::{PassOptions, Target};

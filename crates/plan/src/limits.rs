@@ -7,7 +7,7 @@ pub const DEPTH: u32 = 64;
 /// Arms of one switch.
 pub const ARMS: usize = 1024;
 /// Buffers in one rotation, and rotations of one loop.
-pub const RING: usize = 8;
+pub const ROTATION: usize = 8;
 /// Trips after which all rotations of a loop are back where they began.
 pub const PERIOD: u32 = 24;
 /// Operations in one size expression.

@@ -5,6 +5,8 @@
 
 use std::fmt;
 
+use crate::features::Feature;
+
 /// A node of a native CUDA graph, told apart as finely as the rules need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum NodeKind {
@@ -28,6 +30,8 @@ pub enum NodeKind {
     Free,
     ChildGraph,
     Conditional,
+    /// A kind that is newer than this code. It is admitted nowhere.
+    Unknown,
 }
 
 /// Where one graph lies inside another.
@@ -45,8 +49,8 @@ impl Place {
     pub fn exists(self, driver: (u32, u32)) -> bool {
         match self {
             Self::ClonedChild => true,
-            Self::MovedChild => driver >= (12, 9),
-            Self::ConditionalBody => driver >= (12, 3),
+            Self::MovedChild => Feature::MovedChildGraphs.is_in(driver),
+            Self::ConditionalBody => Feature::ConditionalNodesDeclared.is_in(driver),
         }
     }
 
@@ -56,7 +60,10 @@ impl Place {
         self.exists(driver)
             && match node {
                 N::Empty | N::Kernel | N::Memset | N::Copy | N::ChildGraph => true,
-                N::CooperativeKernel => self != Self::ConditionalBody || driver >= (12, 6),
+                N::CooperativeKernel => {
+                    self != Self::ConditionalBody
+                        || Feature::CooperativeKernelsInBodies.is_in(driver)
+                }
                 N::PageableCopy
                 | N::Host
                 | N::EventRecord
@@ -65,6 +72,7 @@ impl Place {
                 | N::Semaphore => self != Self::ConditionalBody,
                 N::Allocation | N::Free => self == Self::MovedChild,
                 N::Conditional => self == Self::ConditionalBody,
+                N::Unknown => false,
             }
     }
 }
@@ -88,6 +96,7 @@ impl fmt::Display for NodeKind {
             Self::Free => "a free node",
             Self::ChildGraph => "a child graph node",
             Self::Conditional => "a conditional node",
+            Self::Unknown => "a kind of node that kerngraph does not know",
         })
     }
 }

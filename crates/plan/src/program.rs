@@ -3,31 +3,32 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use index_vec::IndexVec;
+
 use crate::check::Check;
 use crate::describe::Param;
-use crate::problem::{Fault, Location, Problem};
+use crate::diagnostic::{Diagnostic, Location, StepDiagnostic};
+use crate::features::Feature;
+use crate::ids::{BranchId, LoopId, OriginId, RootId, TimerId};
+use crate::occupancy::Occupancy;
 use crate::size::{ParamId, Size};
 use crate::step::{Access, Mode, Step, Test};
-use crate::target::{Memory, Passes, Space, Target};
+use crate::target::{Memory, PassOptions, Space, Target};
+use crate::timer::Timer;
 use crate::value::{Type, Value};
 
-/// An index into [`Layout::roots`].
-pub type RootId = u32;
-/// An index into [`Layout::origins`].
-pub type OriginId = u32;
-
 /// Device memory for flags, counters and trip indices. It starts as zeros.
-pub const CONTROL: RootId = 0;
+pub const CONTROL: RootId = RootId::from_raw_unchecked(0);
 /// Pinned memory through which the device and the host talk. It starts as zeros.
-pub const MAILBOX: RootId = 1;
+pub const MAILBOX: RootId = RootId::from_raw_unchecked(1);
 /// Device memory that holds all temporaries.
-pub const ARENA: RootId = 2;
+pub const ARENA: RootId = RootId::from_raw_unchecked(2);
 /// The token that every step reads, and that a step which declares nothing writes.
-pub const EVERYTHING: RootId = 3;
+pub const EVERYTHING: RootId = RootId::from_raw_unchecked(3);
 /// The token that keeps emit steps in order, with each other and with host steps.
-pub const EMITTED: RootId = 4;
+pub const EMITTED: RootId = RootId::from_raw_unchecked(4);
 /// A token for each timer.
-pub const TIMERS: RootId = 5;
+pub const TIMERS: RootId = RootId::from_raw_unchecked(5);
 
 /// Fixed words of the mailbox, a cache line for each writer.
 pub mod mailbox {
@@ -49,7 +50,7 @@ pub mod control {
     /// `u64`: the device's copy of the ticket.
     pub const TICKET: u64 = 0;
     /// Two `u64`: the device's copies of the bytes put and taken.
-    pub const RING: u64 = 8;
+    pub const EMIT_RING: u64 = 8;
     pub const FIXED: u64 = 32;
     /// The most guarded copies of a loop body.
     pub const FLAGS: u32 = 64;
@@ -109,7 +110,7 @@ impl Span {
         Self::fixed(root, 0, 1)
     }
 
-    pub fn most_bytes(&self) -> u64 {
+    pub fn max_bytes(&self) -> u64 {
         self.hull.end - self.hull.start
     }
 
@@ -152,12 +153,12 @@ pub struct Origin {
 
 #[derive(Debug)]
 pub enum Statement {
-    Step(OriginId, Arc<Step<Span>>),
+    Step(OriginId, Step<Span>),
     Branch(Box<Branch>),
     Loop(Box<Loop>),
     /// The statements from here to the matching end, in this list, are timed.
-    StartTimer(OriginId),
-    EndTimer,
+    StartTimer(TimerId),
+    EndTimer(TimerId),
 }
 
 #[derive(Debug)]
@@ -185,8 +186,7 @@ impl Choice {
 #[derive(Debug)]
 pub struct Branch {
     pub origin: OriginId,
-    /// Its number among the branches.
-    pub index: usize,
+    pub id: BranchId,
     pub choice: Choice,
     pub arms: Vec<Vec<Statement>>,
     /// In the control memory: a copy of the condition, then a flag for each arm.
@@ -198,16 +198,16 @@ pub struct Branch {
 #[derive(Debug)]
 pub struct Loop {
     pub origin: OriginId,
-    /// Its number among the loops.
-    pub index: usize,
+    pub id: LoopId,
     pub test: Option<Test<Span>>,
     /// The host step, with its copies, that writes the condition before each test.
     pub decide: Vec<Statement>,
     pub test_last: bool,
     pub limit: Option<Size>,
     pub expected: Option<u64>,
-    pub rings: Vec<Vec<Span>>,
-    /// Trips after which every ring is back where it began.
+    /// Each is a list of buffers that move on by one place after each trip.
+    pub rotations: Vec<Vec<Span>>,
+    /// Trips after which every rotation is back where it began.
     pub period: u32,
     pub count_into: Option<Span>,
     pub hit_limit_into: Option<Span>,
@@ -215,6 +215,8 @@ pub struct Loop {
     /// Temporaries from this root on were declared inside the loop.
     pub first_root: RootId,
     pub memory: LoopMemory,
+    /// The timer that records its trip counts, if the graph has any timers.
+    pub trips_timer: Option<TimerId>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -257,11 +259,11 @@ impl Loop {
             .map(|trips| trips as u64)
     }
 
-    /// The rings that may not be back where they began when the loop ends.
-    pub fn unsettled_rings(&self) -> impl Iterator<Item = &Vec<Span>> {
-        self.rings.iter().filter(|ring| {
+    /// The rotations that may not be back where they began when the loop ends.
+    pub fn unsettled_rotations(&self) -> impl Iterator<Item = &Vec<Span>> {
+        self.rotations.iter().filter(|rotation| {
             self.known_trips()
-                .is_none_or(|trips| trips % ring.len() as u64 != 0)
+                .is_none_or(|trips| trips % rotation.len() as u64 != 0)
         })
     }
 
@@ -284,7 +286,7 @@ pub fn each_access(statements: &[Statement], visit: &mut impl FnMut(&Span, Mode)
             }
             Statement::Loop(l) => {
                 l.test.iter().for_each(|test| visit(&test.at, Mode::Read));
-                l.rings
+                l.rotations
                     .iter()
                     .flatten()
                     .for_each(|member| visit(member, Mode::Update));
@@ -292,7 +294,7 @@ pub fn each_access(statements: &[Statement], visit: &mut impl FnMut(&Span, Mode)
                 each_access(&l.decide, visit);
                 each_access(&l.body, visit);
             }
-            Statement::StartTimer(_) | Statement::EndTimer => {}
+            Statement::StartTimer(_) | Statement::EndTimer(_) => {}
         }
     }
 }
@@ -301,35 +303,39 @@ pub fn each_access(statements: &[Statement], visit: &mut impl FnMut(&Span, Mode)
 pub struct Layout {
     pub name: Arc<str>,
     pub target: Target,
-    pub passes: Passes,
+    pub options: PassOptions,
     pub body: Vec<Statement>,
-    pub roots: Vec<Root>,
-    pub origins: Vec<Origin>,
+    pub roots: IndexVec<RootId, Root>,
+    pub origins: IndexVec<OriginId, Origin>,
     /// The parameters that no call binds, with where they were declared.
     pub params: Vec<(Param, OriginId)>,
     /// The rules that depend on parameters, to be checked whenever those change.
     pub checks: Vec<(OriginId, Check)>,
     pub branches: usize,
-    /// The memory of each loop, by its number.
-    pub loops: Vec<LoopMemory>,
+    pub loops: IndexVec<LoopId, LoopMemory>,
     /// Where the emit ring lies in the mailbox. Its length is a power of two.
-    pub ring: Option<Range<u64>>,
+    pub emit_ring: Option<Range<u64>>,
     /// It has host, emit or eager steps.
     pub calls_host: bool,
     pub has_library_steps: bool,
-    /// The regions that the user has asked to have timed.
-    pub timed: Vec<OriginId>,
+    /// The user's timed regions, and then the timers that the instrument pass has added.
+    pub timers: IndexVec<TimerId, Timer>,
     /// In a profile, what stands for the whole graph.
     pub whole: Option<OriginId>,
 }
 
 impl Layout {
     pub fn root(&self, root: RootId) -> &Root {
-        &self.roots[root as usize]
+        &self.roots[root]
     }
 
     pub fn has_timers(&self) -> bool {
-        self.passes.profile || !self.timed.is_empty()
+        !self.timers.is_empty()
+    }
+
+    /// Whether plans may have programmatic edges.
+    pub fn uses_dependent_launch(&self) -> bool {
+        self.options.dependent_launch && self.target.has(Feature::ProgrammaticEdges)
     }
 
     pub fn space(&self, root: RootId) -> Space {
@@ -352,49 +358,52 @@ impl Layout {
     pub fn bounds(&self, size: &Size) -> Option<(i64, i64)> {
         match *size {
             Size::Const(value) => Some((value, value)),
-            _ => size.bounds(&|index| self.params[index as usize].0.bounds()),
+            _ => size.bounds(&|param| self.params[param.index()].0.bounds()),
         }
     }
 
     /// The greatest value of a size that the layout has accepted.
     #[inline]
-    pub fn most(&self, size: &Size) -> i64 {
+    pub fn max_value(&self, size: &Size) -> i64 {
         self.bounds(size).map_or(0, |(_, most)| most)
     }
 
     pub fn label(&self, origin: OriginId) -> &str {
-        &self.origins[origin as usize].label
+        &self.origins[origin].label
     }
 
-    pub fn problem(&self, origin: OriginId, fault: Fault) -> Problem {
+    pub fn diagnostic_at(&self, origin: OriginId, diagnostic: Diagnostic) -> StepDiagnostic {
         let Origin {
             label,
             location,
             parent,
-        } = &self.origins[origin as usize];
-        let parents = std::iter::successors(*parent, |&at| self.origins[at as usize].parent);
+        } = &self.origins[origin];
+        let parents = std::iter::successors(*parent, |&at| self.origins[at].parent);
         let mut path: Vec<&str> = parents
             .map(|at| self.label(at))
             .chain([&*self.name])
             .collect();
         path.reverse();
-        Problem {
-            fault,
+        StepDiagnostic {
+            diagnostic,
             label: label.to_string(),
             path: path.join(" / "),
             location: location.clone(),
         }
     }
 
-    /// The rules that these values of the parameters break.
-    pub fn broken_checks(&self, values: &[Value]) -> Vec<Problem> {
-        let faults = |(origin, check): &(OriginId, Check)| {
-            let origin = *origin;
-            check
-                .faults(self, values)
-                .into_iter()
-                .map(move |fault| self.problem(origin, fault))
-        };
-        self.checks.iter().flat_map(faults).collect()
+    /// The rules that these values of the parameters break. The result is complete only if
+    /// `occupancy` has no open queries afterwards.
+    pub fn broken_checks(
+        &self,
+        values: &[Value],
+        occupancy: &mut Occupancy,
+    ) -> Vec<StepDiagnostic> {
+        let mut broken = Vec::new();
+        for (origin, check) in &self.checks {
+            let diagnostics = check.diagnostics(self, values, occupancy).into_iter();
+            broken.extend(diagnostics.map(|diagnostic| self.diagnostic_at(*origin, diagnostic)));
+        }
+        broken
     }
 }

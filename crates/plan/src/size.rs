@@ -6,7 +6,15 @@ use crate::limits;
 use crate::value::Value;
 
 /// A parameter. In a description this is its identity, in a layout its index.
-pub type ParamId = u64;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ParamId(pub u64);
+
+impl ParamId {
+    /// Its place among the parameters of a layout.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Size {
@@ -156,7 +164,7 @@ impl Size {
     pub fn eval(&self, values: &[Value]) -> i64 {
         match self {
             &Self::Const(value) => value,
-            &Self::Param(index) => saturated(values[index as usize].as_integer()),
+            &Self::Param(param) => saturated(values[param.index()].as_integer()),
             Self::Apply(a) => a
                 .operator
                 .apply(a.left.eval(values), a.right.eval(values))
@@ -185,7 +193,7 @@ mod tests {
         use Operator::*;
         match rng.u8(..if depth == 0 { 2 } else { 7 }) {
             0 => Size::Const(rng.i64(-4..9)),
-            1 => Size::Param(rng.u64(..2)),
+            1 => Size::Param(ParamId(rng.u64(..2))),
             n => random(rng, depth - 1).apply(
                 [Add, Sub, Mul, DivCeil, Min][n as usize - 2],
                 &random(rng, depth - 1),
@@ -203,7 +211,7 @@ mod tests {
         let mut bounded = 0;
         for _ in 0..2000 {
             let size = random(&mut rng, 3);
-            let Some((least, most)) = size.bounds(&|id| [(-3, 4), (1, 5)][id as usize]) else {
+            let Some((least, most)) = size.bounds(&|id| [(-3, 4), (1, 5)][id.index()]) else {
                 continue;
             };
             bounded += 1;
@@ -217,7 +225,7 @@ mod tests {
 
     #[test]
     fn doubling_an_expression_stops_at_the_limit() {
-        let doubled = (0..100).fold(Size::Param(0), |size, _| size.plus(&size));
+        let doubled = (0..100).fold(Size::Param(ParamId(0)), |size, _| size.plus(&size));
         assert_eq!(doubled, Size::Invalid);
     }
 }

@@ -55,7 +55,7 @@ impl Operand {
     pub fn eval(&self, values: &[Value]) -> Value {
         match self {
             Self::Value(value) => *value,
-            Self::Param(index, _) => values[*index as usize],
+            Self::Param(param, _) => values[param.index()],
             Self::Size(size, ty) => ty.integer(size.eval(values).into()),
         }
     }
@@ -110,7 +110,7 @@ impl<V> Arg<V> {
 }
 
 /// The size of a launch. `grid` counts blocks.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shape<S = Size> {
     pub grid: [S; 3],
     pub block: [S; 3],
@@ -155,90 +155,220 @@ fn volume(sides: [i64; 3]) -> u64 {
         .fold(1, |volume, &side| volume.saturating_mul(side.max(0) as u64))
 }
 
+/// One step of any kind. The copies of a loop body share the steps that they do not change.
 #[derive(Clone, Debug)]
-pub enum Work<V> {
-    Launch {
-        kernel: Arc<dyn Kernel>,
-        shape: Shape,
-        args: Vec<Arg<V>>,
-    },
-    Copy {
-        to: Access<V>,
-        from: Access<V>,
-    },
-    Fill {
-        to: Access<V>,
-        value: Operand,
-    },
-    /// `verdict` is the word that gets the closure's result, if it decides a region.
-    Host {
-        call: Callback,
-        args: Vec<Arg<V>>,
-        verdict: Option<Access<V>>,
-    },
-    Emit {
-        call: Callback,
-        from: Access<V>,
-    },
-    /// Another library's work, which is captured unless it is `eager`. `lane` is the identity of the
-    /// token that keeps it in order with other such work, and `device` the one that it is bound to.
-    Library {
-        call: Callback,
-        args: Vec<Arg<V>>,
-        eager: bool,
-        lane: u64,
-        device: Option<u64>,
-    },
+pub enum Step<V> {
+    Launch(Arc<Launch<V>>),
+    Transfer(Arc<Transfer<V>>),
+    Emit(Arc<Emit<V>>),
+    Host(Arc<HostStep<V>>),
+    Library(Arc<LibraryStep<V>>),
 }
 
 #[derive(Clone, Debug)]
-pub struct Step<V> {
-    pub work: Work<V>,
-    /// Tokens, and memory that the step reaches by other ways than its arguments.
-    pub also: Vec<Access<V>>,
+pub struct Launch<V> {
+    pub kernel: Arc<dyn Kernel>,
+    pub shape: Shape,
+    pub args: Vec<Arg<V>>,
+    /// Tokens, and memory that the step reaches in other ways than through its arguments. Every
+    /// kind of step has this field.
+    pub indirect: Vec<Access<V>>,
 }
 
-impl<V> Step<V> {
-    pub fn new(work: Work<V>) -> Self {
+/// A copy or a fill.
+#[derive(Clone, Debug)]
+pub struct Transfer<V> {
+    pub to: Access<V>,
+    pub from: TransferInput<V>,
+    pub indirect: Vec<Access<V>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum TransferInput<V> {
+    Copy(Access<V>),
+    Fill(Operand),
+}
+
+/// Hands a range to a closure on the host, without making the device wait for it.
+#[derive(Clone, Debug)]
+pub struct Emit<V> {
+    pub call: Callback,
+    pub from: Access<V>,
+    pub indirect: Vec<Access<V>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct HostStep<V> {
+    pub call: Callback,
+    pub args: Vec<Arg<V>>,
+    /// The word that receives the closure's result, if the step decides a region.
+    pub decision: Option<Access<V>>,
+    pub indirect: Vec<Access<V>>,
+}
+
+/// Another library's work.
+#[derive(Clone, Debug)]
+pub struct LibraryStep<V> {
+    pub call: Callback,
+    pub args: Vec<Arg<V>>,
+    /// Its closure is called at each run, and is never captured.
+    pub eager: bool,
+    /// The identity of the token that keeps it in order with other library steps.
+    pub lane: u64,
+    /// The device that an imported graph belongs to.
+    pub device: Option<u64>,
+    pub indirect: Vec<Access<V>>,
+}
+
+/// The arguments and the memory of a step, in a form that is the same for all kinds of step.
+#[derive(Debug)]
+pub struct Operands<'a, V> {
+    pub args: &'a [Arg<V>],
+    /// The accesses that are fields of the step, such as the two ends of a copy.
+    fields: [Option<&'a Access<V>>; 2],
+    pub indirect: &'a [Access<V>],
+}
+
+impl<'a, V> Operands<'a, V> {
+    pub fn accesses(&self) -> impl Iterator<Item = &'a Access<V>> + use<'a, V> {
+        let args = self.args.iter().flat_map(Arg::accesses);
+        args.chain(self.fields.into_iter().flatten())
+            .chain(self.indirect)
+    }
+}
+
+impl<V> Launch<V> {
+    pub fn operands(&self) -> Operands<'_, V> {
+        Operands {
+            args: &self.args,
+            fields: [None, None],
+            indirect: &self.indirect,
+        }
+    }
+}
+
+impl<V> Transfer<V> {
+    pub fn new(to: Access<V>, from: TransferInput<V>) -> Self {
         Self {
-            work,
-            also: Vec::new(),
+            to,
+            from,
+            indirect: Vec::new(),
         }
     }
 
-    pub fn args(&self) -> &[Arg<V>] {
-        match &self.work {
-            Work::Launch { args, .. } | Work::Host { args, .. } | Work::Library { args, .. } => {
-                args
-            }
-            _ => &[],
+    pub fn operands(&self) -> Operands<'_, V> {
+        let from = match &self.from {
+            TransferInput::Copy(from) => Some(from),
+            TransferInput::Fill(_) => None,
+        };
+        Operands {
+            args: &[],
+            fields: [from, Some(&self.to)],
+            indirect: &self.indirect,
+        }
+    }
+}
+
+impl<V> Emit<V> {
+    pub fn operands(&self) -> Operands<'_, V> {
+        Operands {
+            args: &[],
+            fields: [Some(&self.from), None],
+            indirect: &self.indirect,
+        }
+    }
+}
+
+impl<V> HostStep<V> {
+    pub fn operands(&self) -> Operands<'_, V> {
+        Operands {
+            args: &self.args,
+            fields: [self.decision.as_ref(), None],
+            indirect: &self.indirect,
+        }
+    }
+}
+
+impl<V> LibraryStep<V> {
+    pub fn operands(&self) -> Operands<'_, V> {
+        Operands {
+            args: &self.args,
+            fields: [None, None],
+            indirect: &self.indirect,
+        }
+    }
+}
+
+impl<V: Clone> Step<V> {
+    pub fn operands(&self) -> Operands<'_, V> {
+        match self {
+            Self::Launch(step) => step.operands(),
+            Self::Transfer(step) => step.operands(),
+            Self::Emit(step) => step.operands(),
+            Self::Host(step) => step.operands(),
+            Self::Library(step) => step.operands(),
         }
     }
 
     pub fn accesses(&self) -> impl Iterator<Item = &Access<V>> {
-        let own = match &self.work {
-            Work::Launch { .. } | Work::Library { .. } => [None, None],
-            Work::Copy { to, from } => [Some(from), Some(to)],
-            Work::Fill { to: only, .. } | Work::Emit { from: only, .. } => [Some(only), None],
-            Work::Host { verdict, .. } => [verdict.as_ref(), None],
-        };
-        let args = self.args().iter().flat_map(Arg::accesses);
-        args.chain(own.into_iter().flatten()).chain(&self.also)
+        self.operands().accesses()
     }
 
-    pub fn accesses_mut(&mut self) -> impl Iterator<Item = &mut Access<V>> {
-        let (args, own): (&mut [Arg<V>], _) = match &mut self.work {
-            Work::Launch { args, .. } | Work::Library { args, .. } => (args, [None, None]),
-            Work::Copy { to, from } => (&mut [], [Some(from), Some(to)]),
-            Work::Fill { to: only, .. } | Work::Emit { from: only, .. } => {
-                (&mut [], [Some(only), None])
-            }
-            Work::Host { args, verdict, .. } => (args, [verdict.as_mut(), None]),
-        };
+    /// Calls `change` for each access. A step that is shared is copied first.
+    pub fn change_accesses(&mut self, change: impl FnMut(&mut Access<V>)) {
+        let (args, fields, indirect) = self.operands_mut();
         let args = args.iter_mut().flat_map(Arg::accesses_mut);
-        args.chain(own.into_iter().flatten()).chain(&mut self.also)
+        args.chain(fields.into_iter().flatten())
+            .chain(indirect)
+            .for_each(change);
+    }
+
+    /// Adds an access that is not through an argument.
+    pub fn declare(&mut self, access: Access<V>) {
+        self.operands_mut().2.push(access);
+    }
+
+    fn operands_mut(&mut self) -> OperandsMut<'_, V> {
+        match self {
+            Self::Launch(step) => {
+                let Launch { args, indirect, .. } = Arc::make_mut(step);
+                (args, [None, None], indirect)
+            }
+            Self::Transfer(step) => {
+                let Transfer { to, from, indirect } = Arc::make_mut(step);
+                let from = match from {
+                    TransferInput::Copy(from) => Some(from),
+                    TransferInput::Fill(_) => None,
+                };
+                (&mut [], [from, Some(to)], indirect)
+            }
+            Self::Emit(step) => {
+                let Emit { from, indirect, .. } = Arc::make_mut(step);
+                (&mut [], [Some(from), None], indirect)
+            }
+            Self::Host(step) => {
+                let HostStep {
+                    args,
+                    decision,
+                    indirect,
+                    ..
+                } = Arc::make_mut(step);
+                (args, [decision.as_mut(), None], indirect)
+            }
+            Self::Library(step) => {
+                let LibraryStep { args, indirect, .. } = Arc::make_mut(step);
+                (args, [None, None], indirect)
+            }
+        }
     }
 }
+
+/// The three fields of [`Operands`], borrowed for writing.
+type OperandsMut<'a, V> = (
+    &'a mut [Arg<V>],
+    [Option<&'a mut Access<V>>; 2],
+    &'a mut Vec<Access<V>>,
+);
 
 /// Compares one element of memory with an operand of the element's type.
 #[derive(Clone, Debug, PartialEq)]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::problem::Plain;
+use crate::diagnostic::Plain;
 
 /// No column is padded to more characters than this, so one long label does not widen every row.
 /// A longer cell in the first column is cut, unless the table is printed with `{:#}`.

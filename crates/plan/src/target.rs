@@ -2,9 +2,12 @@
 
 use std::any::Any;
 use std::fmt::Debug;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use crate::step::Shape;
+use kerngraph_ptx::CannotWait;
+
+use crate::features::Feature;
+use crate::reason::NoVariant;
 
 /// A driver and a device.
 #[derive(Clone, Debug)]
@@ -43,42 +46,23 @@ impl Target {
         }
     }
 
-    pub fn clusters(&self) -> bool {
-        self.compute >= (9, 0) && self.driver >= (11, 8)
-    }
-
-    pub fn programmatic_edges(&self) -> bool {
-        self.compute >= (9, 0) && self.driver >= (12, 3)
-    }
-
-    /// If and while nodes. CUDA 12.3 declares them, but they are relied on only from 12.4.
-    pub fn conditional_nodes(&self) -> bool {
-        self.driver >= (12, 4)
-    }
-
-    /// Nodes can be disabled, which taking the allocations out of a captured graph needs.
-    pub fn hoists_allocations(&self) -> bool {
-        self.driver >= (11, 6)
-    }
-
-    pub fn cooperative_bodies(&self) -> bool {
-        self.driver >= (12, 6)
-    }
-
-    pub fn switch_nodes(&self) -> bool {
-        self.driver >= (12, 8)
+    /// Whether the driver has a feature, and the GPU too where that matters.
+    pub fn has(&self, feature: Feature) -> bool {
+        let needs_hopper = matches!(feature, Feature::Clusters | Feature::ProgrammaticEdges);
+        feature.is_in(self.driver) && (!needs_hopper || self.compute >= (9, 0))
     }
 }
 
-/// The optimisations. None changes a result, and each can be switched off on its own.
+/// What the passes are told to do. Most fields are optimisations: none changes a result,
+/// and each can be switched off on its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Passes {
+pub struct PassOptions {
     pub share_temporaries: bool,
     pub guard_branches: bool,
     pub unroll_loops: bool,
     pub transfer_kernels: bool,
     pub parallel: bool,
-    pub overlap: bool,
+    pub dependent_launch: bool,
     pub early_start: bool,
     pub hoist_allocations: bool,
     pub build_in_parts: bool,
@@ -88,7 +72,7 @@ pub struct Passes {
     pub stepwise: bool,
 }
 
-impl Passes {
+impl PassOptions {
     pub fn all(on: bool) -> Self {
         Self {
             share_temporaries: on,
@@ -96,7 +80,7 @@ impl Passes {
             unroll_loops: on,
             transfer_kernels: on,
             parallel: on,
-            overlap: on,
+            dependent_launch: on,
             early_start: on,
             hoist_allocations: on,
             build_in_parts: on,
@@ -112,24 +96,28 @@ impl Passes {
             guard_branches: false,
             unroll_loops: false,
             parallel: false,
-            overlap: false,
+            dependent_launch: false,
             stepwise: true,
             ..self
         }
     }
 }
 
-/// A loaded kernel. The executor that made it gets its own type back through [`Any`].
+/// A loaded kernel. The backend that made it gets its own type back through [`Any`].
+///
+/// The planner only reads its facts. What needs the driver, such as its occupancy, reaches the
+/// planner through [`Facts`](crate::Facts).
 pub trait Kernel: Any + Debug + Send + Sync {
     fn facts(&self) -> &KernelFacts;
+}
 
-    /// How many blocks of this size the device holds at once, with or without the prologue, if that
-    /// is known.
-    fn resident_blocks(&self, threads: u32, shared_bytes: u32, prologue: bool) -> Option<u64>;
+/// Tells kernels apart for as long as they live, which a layout ensures for its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KernelId(usize);
 
-    /// The same for clusters with these sides. The shape's grid plays no part.
-    fn resident_clusters(&self, _: &Shape<i64>, _sides: [u32; 3], _prologue: bool) -> Option<u64> {
-        None
+impl KernelId {
+    pub fn of(kernel: &Arc<dyn Kernel>) -> Self {
+        Self(Arc::as_ptr(kernel).addr())
     }
 }
 
@@ -153,8 +141,10 @@ pub struct KernelFacts {
     /// The driver takes its grid in clusters, as `__block_size__` has it.
     pub grid_counts_clusters: bool,
     pub static_shared_bytes: u32,
-    /// The variant that has our prologue, or why there is none: "has no PTX".
-    pub variant: Result<Variant, String>,
+    /// Whether a [`Variant`] can be generated, or why not.
+    pub variant: Result<(), NoVariant>,
+    /// Whether that variant could wait for the kernel before it, or why not.
+    pub wait: Result<(), CannotWait>,
 }
 
 impl KernelFacts {
@@ -173,7 +163,8 @@ impl KernelFacts {
             max_cluster: None,
             grid_counts_clusters: false,
             static_shared_bytes: 0,
-            variant: Err("has no PTX".into()),
+            variant: Err(NoVariant::NoPtx),
+            wait: Ok(()),
         }
     }
 }
@@ -185,14 +176,14 @@ pub struct KernelParam {
     pub float: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug)]
+/// A form of a kernel that begins with our prologue. It is compiled only if a plan asks for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Variant {
-    pub max_threads: u32,
-    /// It may sit on either end of a programmatic edge.
+    /// It may be at either end of a programmatic edge.
     pub waits: bool,
 }
 
-/// An allocation. The executor that made it gets its own type back through [`Any`].
+/// An allocation. The backend that made it gets its own type back through [`Any`].
 pub trait Memory: Any + Debug + Send + Sync {
     fn facts(&self) -> &MemoryFacts;
 }

@@ -1,22 +1,19 @@
 //! Timers, as a plan has them.
 //!
 //! A timed region lies between two [marks](Mark). A mark is a kernel whose prologue stores the
-//! clock in a slot of its own and reads nothing, so it can be folded into the kernel after it. The
-//! lowest bit of a slot says whether that kernel's guard passed. A [`Helper::Collect`] at the end of
-//! each list turns the slots into samples.
+//! clock in a timestamp of its own. It does nothing else, so it can be folded into the kernel after
+//! it. The lowest bit of a timestamp says whether that kernel's guard passed. A
+//! [`Helper::Collect`] at the end of each list turns the timestamps into samples.
 //!
-//! [`Helper::Collect`]: crate::plan::Helper::Collect
+//! [`Helper::Collect`]: crate::ir::Helper::Collect
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::program::{OriginId, Span, TIMERS};
-use crate::step::Access;
+use index_vec::IndexVec;
 
-/// An index into [`Timers::timers`].
-pub type TimerId = u32;
-/// A place for one reading of the clock.
-pub type SlotId = u32;
+use crate::ids::{OriginId, TimerId, TimestampId};
+use crate::program::{Span, TIMERS};
+use crate::step::Access;
 
 /// What is measured. It means the same in every plan of a layout.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -37,18 +34,17 @@ pub enum Subject {
     Trips,
     Step,
     HostStep,
-    /// A node of a library step, by its place and its name.
-    Part(u32, Arc<str>),
+    /// A node of a library step, by its position in the capture and its name.
+    CapturedNode(u32, Arc<str>),
 }
 
 #[derive(Debug, Default)]
 pub struct Timers {
-    pub timers: Vec<Timer>,
-    /// For each mark, the slot that gets its reading. Folded marks share one.
-    pub slots: Vec<SlotId>,
-    /// The slots of marks that are kernels of their own, and must end before the next node is
-    /// launched. A region that starts at one begins later than it reads, by what such a kernel costs.
-    pub early: BTreeSet<SlotId>,
+    /// The layout's timers with the same ids, and then those of captured nodes.
+    pub timers: IndexVec<TimerId, Timer>,
+    /// For each mark's timestamp, the one that really receives the reading. They differ for marks
+    /// that were folded into the same kernel.
+    pub timestamps: IndexVec<TimestampId, TimestampId>,
 }
 
 /// The start or the end of one copy of a timed region.
@@ -58,6 +54,7 @@ pub struct Mark {
     pub end: bool,
     /// All that the region touches. The mark is ordered as if it did too, so the start follows all
     /// that the region waits for, and the end comes before all that waits for the region.
+    /// The time pass fills it in.
     pub footprint: Arc<[Access<Span>]>,
 }
 
@@ -65,10 +62,10 @@ pub struct Mark {
 #[derive(Clone, Copy, Debug)]
 pub struct Interval {
     pub timer: TimerId,
-    pub marks: [SlotId; 2],
+    pub marks: [TimestampId; 2],
 }
 
 /// A timer's marks write this, and the nodes between them read it.
 pub fn token(timer: TimerId) -> Span {
-    Span::fixed(TIMERS, timer.into(), 1)
+    Span::fixed(TIMERS, timer.raw().into(), 1)
 }

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use kerngraph_plan::Target;
-use kerngraph_plan::problem::Plain;
+use kerngraph_plan::diagnostic::Plain;
 use kerngraph_sass::Listing;
 
 use self::build::Input;

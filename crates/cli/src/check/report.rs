@@ -1,6 +1,6 @@
 //! What `check` found. These types are its JSON, so fields are only ever added.
 
-use kerngraph_plan::problem::counted;
+use kerngraph_plan::diagnostic::counted;
 use kerngraph_plan::step::Shape;
 use kerngraph_plan::target::KernelFacts;
 use kerngraph_sass::{self as sass, Mark, Problem};

@@ -2,8 +2,8 @@
 
 use std::fmt::{Display, Formatter, Result};
 
+use kerngraph_plan::diagnostic::{Plain, counted};
 use kerngraph_plan::launch::{sides, words};
-use kerngraph_plan::problem::{Plain, counted};
 
 use super::report::{Checked, Instruction, Launch, Report, Span, Warning};
 

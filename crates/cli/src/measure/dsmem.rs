@@ -5,6 +5,7 @@ use kerngraph::probe::{Distribution, Mark, Probe, Samples};
 use kerngraph::{
     Args, Buffer, Device, Module, Residency, Shape, Source, Stream, read, update, write,
 };
+use kerngraph_plan::features::Feature;
 
 use super::report::{ClusterSize, Group, Latencies, Report, Spread};
 use crate::machine::{Gpu, dotted};
@@ -46,7 +47,7 @@ fn source() -> Source {
 pub fn measure(gpu: &Gpu) -> Result<Report> {
     let (device, target) = (&gpu.device, &gpu.target);
     ensure!(
-        target.clusters(),
+        target.has(Feature::Clusters),
         "distributed shared memory needs compute capability 9.0 and CUDA 11.8, and {} has {} and {}",
         target.name,
         dotted(target.compute),

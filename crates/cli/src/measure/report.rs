@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use kerngraph_plan::problem::Plain;
+use kerngraph_plan::diagnostic::Plain;
 use kerngraph_plan::table::Table;
 use serde::Serialize;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kerngraph_plan::problem::counted;
+use kerngraph_plan::diagnostic::counted;
 use rustc_hash::FxHashMap;
 
 use super::executables::Step;

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use kerngraph_plan::problem::counted;
+use kerngraph_plan::diagnostic::counted;
 use rustc_hash::FxHashMap;
 
 use super::{Found, Site};

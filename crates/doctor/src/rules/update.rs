@@ -1,7 +1,7 @@
 //! An update of an executable that the driver refused: which node differs, and how.
 
+use kerngraph_plan::diagnostic::counted;
 use kerngraph_plan::placement::NodeKind;
-use kerngraph_plan::problem::counted;
 
 use super::executables::Step;
 use super::{Failure, Found};

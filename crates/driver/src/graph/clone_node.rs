@@ -1,29 +1,26 @@
 //! Copying the nodes of one graph into another. No pointer in them is changed.
 
-use super::{
-    Content, Dependency, Edge, Graph, GraphExec, GraphRef, NativeNode, Node, build::ordinary,
-};
+use kerngraph_plan::native::{EdgeData, NativeNode, NativeWork};
+
+use super::{Dependency, Graph, GraphExec, GraphRef, Node, build::ordinary, describe::raw};
 use crate::{Error, Result, context::call_in, driver::call, sys};
 
 impl GraphRef<'_> {
     /// Adds a copy of a kernel, copy or fill of `source`, with all its attributes.
     ///
     /// # Safety
-    /// What the node names is valid and free of races in every run of this graph.
+    /// `original` is from the [description](Graph::describe) of `source`. What it names is valid and free of races in every run of this graph.
     pub unsafe fn clone_node(
         self,
         deps: &[Dependency],
         source: &Graph,
-        item: &NativeNode,
+        original: &NativeNode,
     ) -> Result<Node> {
         let (driver, context) = (self.owner.context.driver(), self.owner.context.raw());
-        let original = source.handle(item.node)?;
-        self.add(ordinary(deps)?, |node, first, count| match &item.content {
-            Content::Kernel(kernel) => {
-                let params = source.kernel_params(original)?;
-                self.owner
-                    .prioritised
-                    .update(|so_far| so_far || kernel.priority != 0);
+        self.add(ordinary(deps)?, |node, first, count| match &original.work {
+            NativeWork::Kernel(_) => {
+                let params = source.kernel_params(raw(original.handle))?;
+                self.owner.note_priority(original);
                 // SAFETY: there are `count` handles, the source holds the arguments, and the caller
                 // vouches for what they name.
                 unsafe {
@@ -31,11 +28,14 @@ impl GraphRef<'_> {
                         driver,
                         cuGraphAddKernelNode(node, self.raw, first, count, &params)
                     )?;
-                    call!(driver, cuGraphKernelNodeCopyAttributes(*node, original))
+                    call!(
+                        driver,
+                        cuGraphKernelNodeCopyAttributes(*node, raw(original.handle))
+                    )
                 }
             }
-            Content::Copy { .. } => {
-                let params = source.copy_params(item.node)?;
+            NativeWork::Copy(_) => {
+                let params = source.copy_params(raw(original.handle))?;
                 // SAFETY: there are `count` handles, and the caller vouches for the memory.
                 unsafe {
                     call!(
@@ -44,8 +44,8 @@ impl GraphRef<'_> {
                     )
                 }
             }
-            Content::Fill => {
-                let params = source.fill_params(item.node)?;
+            NativeWork::Fill { .. } => {
+                let params = source.fill_params(raw(original.handle))?;
                 // SAFETY: as for a copy.
                 unsafe {
                     call!(
@@ -66,7 +66,7 @@ impl GraphRef<'_> {
         self,
         from: Node,
         to: Node,
-        Edge([from_port, to_port, type_]): Edge,
+        EdgeData([from_port, to_port, type_]): EdgeData,
     ) -> Result<()> {
         let (from, to) = (self.owner.handle(from)?, self.owner.handle(to)?);
         let data = sys::CUgraphEdgeData {
@@ -106,8 +106,8 @@ impl GraphRef<'_> {
 }
 
 impl GraphExec {
-    /// Gives a node that [`clone_node`](GraphRef::clone_node) added the parameters of another item with
-    /// equal [`Content`].
+    /// Gives a node that [`clone_node`](GraphRef::clone_node) added the parameters of another node with
+    /// the same structure.
     ///
     /// # Safety
     /// As for `clone_node`.
@@ -115,21 +115,21 @@ impl GraphExec {
         &self,
         node: Node,
         source: &Graph,
-        item: &NativeNode,
+        original: &NativeNode,
     ) -> Result<()> {
         let (context, node) = (&self.graph.context, self.graph.handle(node)?);
         // SAFETY: the handles are live, and the caller vouches for what the parameters name.
         unsafe {
-            match &item.content {
-                Content::Kernel(_) => {
-                    let params = source.kernel_params(source.handle(item.node)?)?;
+            match &original.work {
+                NativeWork::Kernel(_) => {
+                    let params = source.kernel_params(raw(original.handle))?;
                     call_in!(
                         context,
                         cuGraphExecKernelNodeSetParams(self.instance.raw, node, &params)
                     )
                 }
-                Content::Copy { .. } => {
-                    let params = source.copy_params(item.node)?;
+                NativeWork::Copy(_) => {
+                    let params = source.copy_params(raw(original.handle))?;
                     call_in!(
                         context,
                         cuGraphExecMemcpyNodeSetParams(
@@ -140,8 +140,8 @@ impl GraphExec {
                         )
                     )
                 }
-                Content::Fill => {
-                    let params = source.fill_params(item.node)?;
+                NativeWork::Fill { .. } => {
+                    let params = source.fill_params(raw(original.handle))?;
                     call_in!(
                         context,
                         cuGraphExecMemsetNodeSetParams(
@@ -158,8 +158,8 @@ impl GraphExec {
     }
 }
 
-fn not_work(content: &Content) -> Error {
+fn not_work(work: &NativeWork) -> Error {
     Error::InvalidInput(format!(
-        "only a kernel, a copy or a fill can be copied, not {content:?}: add its whole graph"
+        "only a kernel, a copy or a fill can be copied, not {work:?}: add its whole graph"
     ))
 }

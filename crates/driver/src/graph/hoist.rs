@@ -12,9 +12,10 @@ use std::{ops::Range, ptr, sync::Arc};
 
 use kerngraph_plan::features::Feature;
 
-use super::{
-    Content, Dependency, Graph, GraphMemory, NativeGraph, NativeNode, Node, exec::Instance,
-};
+use kerngraph_plan::ids::NativeId;
+use kerngraph_plan::native::{NativeGraph, NativeNode, NativeWork};
+
+use super::{Dependency, Graph, GraphMemory, Node, describe::raw, exec::Instance};
 use crate::{Error, Result, Stream, driver::call, release::Pause};
 
 /// Allocations this close together are kept by one node, so that padding cannot shift the next.
@@ -30,13 +31,20 @@ impl Graph {
     ///
     /// The result holds the graph's one executable. After the inner error the graph still does what
     /// it did, and can be instantiated. After the outer one it can only be dropped.
-    pub fn hoist(&self, nodes: &NativeGraph, stream: &Stream) -> Result<Result<GraphMemory>> {
-        self.hoist_in(nodes, stream, ROUNDS)
+    ///
+    /// # Safety
+    /// `described` is this graph's [description](Self::describe).
+    pub unsafe fn hoist(
+        &self,
+        described: &NativeGraph,
+        stream: &Stream,
+    ) -> Result<Result<GraphMemory>> {
+        self.hoist_in(described, stream, ROUNDS)
     }
 
     fn hoist_in(
         &self,
-        nodes: &NativeGraph,
+        described: &NativeGraph,
         stream: &Stream,
         rounds: usize,
     ) -> Result<Result<GraphMemory>> {
@@ -45,17 +53,17 @@ impl Graph {
             return Ok(Err(too_old));
         }
         let _entered = self.context.enter()?;
-        let mut kept = nodes.unbalanced().0;
-        let (unfreed, used) = (kept.len(), nodes.allocations().collect::<Vec<_>>());
-        let mut tips = nodes.last_at_top(self)?;
+        let mut kept = described.unfreed();
+        let (unfreed, used) = (kept.len(), described.allocations().collect::<Vec<_>>());
+        let mut tips = self.last_nodes(described);
         let outcome = (|| {
-            if used.len() > 1 && nodes.has_branches() {
-                self.join_blocks(nodes, &mut tips, &used, &kept)?;
+            if used.len() > 1 && has_branches(described) {
+                self.join_blocks(described, &mut tips, &used, &kept)?;
             }
             for _ in 0..rounds {
                 for range in missing(&used, &kept) {
                     let (node, range) =
-                        self.add_live_allocation(nodes, &tips, range.end - range.start)?;
+                        self.add_live_allocation(described, &tips, range.end - range.start)?;
                     tips = vec![node.into()];
                     kept.push(range);
                 }
@@ -70,14 +78,15 @@ impl Graph {
                 kept.iter()
                     .any(|by| by.start <= part.start && part.end <= by.end)
             };
-            let transfers =
-                |item: &NativeNode| matches!(item.content, Content::Copy { .. } | Content::Fill);
-            if !used.iter().all(whole) && nodes.items.iter().any(transfers) {
+            let transfers = |node: &NativeNode| {
+                matches!(node.work, NativeWork::Copy(_) | NativeWork::Fill { .. })
+            };
+            if !used.iter().all(whole) && described.nodes.iter().any(transfers) {
                 return Err(Error::InvalidInput(
                     "the driver gave the same addresses again only in parts".into(),
                 ));
             }
-            self.run_without_work(nodes, stream)
+            self.run_without_work(described, stream)
         })();
         match outcome {
             Ok((maker, waited)) => {
@@ -95,7 +104,7 @@ impl Graph {
     /// Allocates all of `used` that is not `live`, and frees it again in a row.
     fn join_blocks(
         &self,
-        nodes: &NativeGraph,
+        described: &NativeGraph,
         tips: &mut Vec<Dependency>,
         used: &[Range<u64>],
         live: &[Range<u64>],
@@ -104,7 +113,7 @@ impl Graph {
         let outcome = (|| {
             // Each piece lies in one free block, so a request of its size needs no new addresses.
             while let Some(bytes) = largest_piece(used, &taken) {
-                let (node, got) = self.add_live_allocation(nodes, tips, bytes)?;
+                let (node, got) = self.add_live_allocation(described, tips, bytes)?;
                 *tips = vec![node.into()];
                 let reused = used.iter().any(|range| range.contains(&got.start));
                 taken.push(got);
@@ -142,16 +151,16 @@ impl Graph {
     /// Adds an allocation like the graph's first, and returns where it lies.
     fn add_live_allocation(
         &self,
-        nodes: &NativeGraph,
+        described: &NativeGraph,
         after: &[Dependency],
         bytes: u64,
     ) -> Result<(Node, Range<u64>)> {
-        let first = nodes
-            .items
+        let first = described
+            .nodes
             .iter()
-            .find(|item| matches!(item.content, Content::Allocation(_)));
+            .find(|node| matches!(node.work, NativeWork::Allocation(_)));
         let mut params =
-            self.allocation_params(first.map_or(ptr::null_mut(), |item| item.node.raw))?;
+            self.allocation_params(first.map_or(ptr::null_mut(), |node| raw(node.handle)))?;
         (params.bytesize, params.dptr) = (bytes as usize, 0);
         let node = self.root().add(after, |node, first, count| {
             // SAFETY: there are `count` handles, and the first node holds what the parameters point to.
@@ -168,16 +177,16 @@ impl Graph {
     /// The inner result is that of the wait: by then the allocations have been made.
     fn run_without_work(
         &self,
-        nodes: &NativeGraph,
+        described: &NativeGraph,
         stream: &Stream,
     ) -> Result<(Instance, Result<()>)> {
         let (driver, instance) = (self.context.driver(), Instance::new(self, 0)?);
-        for item in &nodes.items {
+        for node in &described.nodes {
             if !matches!(
-                item.content,
-                Content::Empty | Content::Allocation(_) | Content::Free(_)
+                node.work,
+                NativeWork::Empty | NativeWork::Allocation(_) | NativeWork::Free(_)
             ) {
-                let node = self.handle(item.node)?;
+                let node = raw(node.handle);
                 // SAFETY: the handles are live. The driver refuses a node that cannot be disabled.
                 unsafe { call!(driver, cuGraphNodeSetEnabled(instance.raw, node, 0)) }?;
             }
@@ -194,27 +203,22 @@ impl Graph {
         let waited = unsafe { call!(driver, cuStreamSynchronize(stream.raw)) };
         Ok((instance, waited))
     }
+
+    /// The nodes that every other ends before. They are all in the graph's outermost level.
+    fn last_nodes(&self, described: &NativeGraph) -> Vec<Dependency> {
+        let node = |sink: NativeId| Node {
+            raw: raw(described.nodes[sink].handle),
+            graph: self.id,
+        };
+        described.sinks().map(|sink| node(sink).into()).collect()
+    }
 }
 
-impl NativeGraph {
-    /// Whether its nodes are anything but one chain.
-    fn has_branches(&self) -> bool {
-        let follows = |at: usize| self.items[at].after.iter().any(|&(from, _)| from + 1 == at);
-        !(1..self.items.len()).all(follows)
-    }
-
-    /// The nodes of the graph's outermost level that every other ends before.
-    fn last_at_top(&self, graph: &Graph) -> Result<Vec<Dependency>> {
-        let mut last = vec![true; self.items.len()];
-        let edges = self.items.iter().flat_map(|item| &item.after);
-        edges
-            .filter(|(_, edge)| edge.is_ordinary())
-            .for_each(|&(from, _)| last[from] = false);
-        let items = self.items.iter().zip(last).filter(|(_, last)| *last);
-        items
-            .map(|(item, _)| graph.handle(item.node).map(|_| item.node.into()))
-            .collect()
-    }
+/// Whether the nodes are anything but one chain.
+fn has_branches(graph: &NativeGraph) -> bool {
+    let follows =
+        |(at, node): (NativeId, &NativeNode)| node.after.iter().any(|&(from, _)| from + 1 == at);
+    !graph.nodes.iter_enumerated().skip(1).all(follows)
 }
 
 /// The longest stretch of `used` that is not `taken`, and in which no range begins or ends.

@@ -6,9 +6,9 @@
 mod build;
 mod capture;
 mod clone_node;
+mod describe;
 mod exec;
 mod hoist;
-mod native_graph;
 mod pool;
 mod transfer;
 
@@ -22,7 +22,6 @@ use std::{
 pub use build::{Conditional, ConditionalHandle, GraphRef};
 pub use capture::Capture;
 pub use exec::GraphExec;
-pub use native_graph::{Content, Edge, KernelNode, NativeGraph, NativeNode};
 pub use pool::GraphMemory;
 
 use crate::{
@@ -53,6 +52,13 @@ unsafe impl Send for Graph {}
 pub struct Node {
     raw: sys::CUgraphNode,
     graph: u64,
+}
+
+impl Node {
+    /// What a graph's [description](Graph::describe) calls it.
+    pub fn handle(self) -> usize {
+        self.raw.addr()
+    }
 }
 
 // SAFETY: a node is only a name, which is of no use without its graph.

@@ -22,6 +22,10 @@
 #ifndef TAKES_CUBINS
 #define TAKES_CUBINS 0
 #endif
+// A module that holds this text does not compile.
+#ifndef REFUSED_TEXT
+#define REFUSED_TEXT "no module holds this"
+#endif
 #ifndef UPDATE_CODE
 #define UPDATE_CODE 0
 #endif
@@ -138,8 +142,9 @@ static int set_copy(void *executable, void *node, const struct end *ends) { retu
 static int load(void **module, const void *image, unsigned n, int *options, void **values) {
   if (TRACE) fprintf(stderr, "mock loads\n%s\n", (const char *)image);
   if (TAKES_CUBINS && *(const char *)image == 0x7f) return 0;
-  if (LOAD_CODE) snprintf(values[0], (size_t)values[1], "line 1: mock complaint");
-  return LOAD_CODE;
+  int code = strstr(image, REFUSED_TEXT) ? 218 : LOAD_CODE;
+  if (code) snprintf(values[0], (size_t)values[1], "line 1: mock complaint");
+  return code;
 }
 
 static int synchronize(void) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kerngraph_plan::describe::View;
-use kerngraph_plan::step::{Step, Work};
+use kerngraph_plan::step::{HostStep, Step};
 use kerngraph_plan::value::Value;
 
 use super::for_tuples;
@@ -244,9 +244,10 @@ pub(crate) fn host_step<A: HostArgs, T: 'static, R: HostResult<T>>(
     let call = HostCall(Box::new(move |mut frame| {
         call(declared.open(&mut frame)).into_result().map(to_word)
     }));
-    Step::new(Work::Host {
+    Step::Host(Arc::new(HostStep {
         call: Arc::new(call),
         args: args.into_iter().map(|arg| arg.0).collect(),
-        verdict: None,
-    })
+        decision: None,
+        indirect: Vec::new(),
+    }))
 }

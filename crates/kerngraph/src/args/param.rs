@@ -15,7 +15,7 @@ use crate::element::{Integer, Scalar, type_of, value_of};
 /// of the executable, also from inside a called graph, and [`set`](crate::Executable::set) changes it.
 #[derive(Clone, Copy, Debug)]
 pub struct Param<T> {
-    pub(crate) id: u64,
+    pub(crate) id: size::ParamId,
     pub(crate) element: PhantomData<T>,
 }
 

@@ -4,8 +4,9 @@ use std::cell::RefCell;
 
 use bytemuck::{Pod, Zeroable};
 use kerngraph_plan::Layout;
-use kerngraph_plan::program::{OriginId, RootId, RootKind, Span};
-use kerngraph_plan::size::Size;
+use kerngraph_plan::ids::{OriginId, RootId};
+use kerngraph_plan::program::{RootKind, Span};
+use kerngraph_plan::size::{ParamId, Size};
 use kerngraph_plan::step::{Arg, Operand, Test};
 use kerngraph_plan::value::{Value, Window};
 use smallvec::SmallVec;
@@ -16,7 +17,7 @@ use crate::error::{Result, call_user};
 /// Something that the owner of an executable can change between runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Input {
-    Param(u64),
+    Param(ParamId),
     Slot(RootId),
 }
 
@@ -71,7 +72,7 @@ impl<'a> Resolver<'a> {
         if let RootKind::Slot { .. } = self.layout.root(root).kind {
             self.note(Input::Slot(root));
         }
-        self.addresses[root as usize] + offset
+        self.addresses[root.index()] + offset
     }
 
     pub fn address(&self, span: &Span) -> u64 {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use kerngraph_driver::Foreign;
-use kerngraph_plan::step::Work;
+use kerngraph_plan::describe;
+use kerngraph_plan::step::{self, LibraryStep};
 
 use super::graph::{Graph, Step};
 use crate::args::host::{HostArgs, HostResult, Places};
@@ -80,7 +81,8 @@ impl Graph {
         let enqueue = move |stream: &Stream, mut places: Places<'_>| {
             enqueue(stream, args.point(&mut places)).into_result()
         };
-        self.work(Work::Library {
+        self.library_step(LibraryStep {
+            indirect: Vec::new(),
             lane: options.lane_id(),
             eager: options.eager,
             device: None,
@@ -93,13 +95,19 @@ impl Graph {
         .label(label)
     }
 
+    #[track_caller]
+    fn library_step(&mut self, step: LibraryStep<describe::View>) -> Step<'_> {
+        self.step(step::Step::Library(Arc::new(step)))
+    }
+
     /// Runs a `CUgraph` that was built elsewhere. Declare what it touches with [`Step::uses`].
     ///
     /// # Safety
     /// As for [`capture`](Self::capture).
     #[track_caller]
     pub unsafe fn import(&mut self, label: &str, graph: &Imported) -> Step<'_> {
-        self.work(Work::Library {
+        self.library_step(LibraryStep {
+            indirect: Vec::new(),
             lane: graph.call.options.lane_id(),
             eager: false,
             device: Some(graph.device),

@@ -5,9 +5,10 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use kerngraph_plan::describe::{self, Base, Description, Entry, Item, fresh_id};
-use kerngraph_plan::problem::{Fault, Location};
+use kerngraph_plan::diagnostic::{Diagnostic, Location};
 use kerngraph_plan::size;
-use kerngraph_plan::step::{self, Mode, Work};
+use kerngraph_plan::size::ParamId;
+use kerngraph_plan::step::{self, Emit, Launch, Mode, Transfer, TransferInput};
 
 use super::shape::Shape;
 use crate::Kernel;
@@ -65,8 +66,8 @@ impl Graph {
     }
 
     #[track_caller]
-    pub(super) fn work(&mut self, work: Work<describe::View>) -> Step<'_> {
-        self.add(Item::Step(step::Step::new(work)))
+    pub(super) fn step(&mut self, step: step::Step<describe::View>) -> Step<'_> {
+        self.add(Item::Step(step))
     }
 }
 
@@ -98,7 +99,7 @@ impl Graph {
         range: Option<(T, T)>,
         initial: Option<T>,
     ) -> Param<T> {
-        let (id, location) = (fresh_id(), self.here());
+        let (id, location) = (ParamId(fresh_id()), self.here());
         let (range, initial) = (
             range.map(|(least, most)| (value_of(least), value_of(most))),
             initial.map(value_of),
@@ -165,7 +166,7 @@ impl Graph {
     pub fn trip_index(&mut self) -> View<u64> {
         let id = self.description.trip_index().unwrap_or_else(|| {
             let help = "call `trip_index` inside a loop's body, and pass it to called graphs through a slot";
-            self.add(Item::Mistake(Fault::new("there is no loop here to have a trip index", help))).label("trip_index");
+            self.add(Item::Mistake(Diagnostic::new("there is no loop here to have a trip index", help))).label("trip_index");
             fresh_id()
         });
         View::whole(Base::Local(id), size::Size::Const(8))
@@ -184,11 +185,12 @@ impl Graph {
     #[track_caller]
     pub unsafe fn launch(&mut self, kernel: &Kernel, shape: Shape, args: impl Args) -> Step<'_> {
         let args = args.into_args().into_iter().map(|arg| arg.0).collect();
-        self.work(Work::Launch {
+        self.step(step::Step::Launch(Arc::new(Launch {
             kernel: kernel.0.clone(),
             shape: shape.0,
             args,
-        })
+            indirect: Vec::new(),
+        })))
     }
 
     /// Copies `from` to `to`, which have one length and do not overlap.
@@ -198,7 +200,10 @@ impl Graph {
             step::Access::new(to.as_view().0.clone(), Mode::Write),
             step::Access::new(from.as_view().0.clone(), Mode::Read),
         );
-        self.work(Work::Copy { to, from })
+        self.step(step::Step::Transfer(Arc::new(Transfer::new(
+            to,
+            TransferInput::Copy(from),
+        ))))
     }
 
     /// Sets every element to a value.
@@ -208,10 +213,11 @@ impl Graph {
         to: &impl AsView<T>,
         value: impl Into<Operand<T>>,
     ) -> Step<'_> {
-        self.work(Work::Fill {
-            to: step::Access::new(to.as_view().0.clone(), Mode::Write),
-            value: value.into().0,
-        })
+        let to = step::Access::new(to.as_view().0.clone(), Mode::Write);
+        self.step(step::Step::Transfer(Arc::new(Transfer::new(
+            to,
+            TransferInput::Fill(value.into().0),
+        ))))
     }
 
     /// Calls a closure with the declared memory as slices. Later steps see what it writes.
@@ -261,10 +267,12 @@ impl Graph {
         let call = Arc::new(EmitCall(Box::new(move |bytes| {
             receive(&from_bytes(bytes)?).into_result()
         })));
-        self.work(Work::Emit {
+        let from = step::Access::new(values.as_view().0.clone(), Mode::Read);
+        self.step(step::Step::Emit(Arc::new(Emit {
             call,
-            from: step::Access::new(values.as_view().0.clone(), Mode::Read),
-        })
+            from,
+            indirect: Vec::new(),
+        })))
         .label(label)
     }
 }

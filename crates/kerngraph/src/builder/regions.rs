@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kerngraph_plan::describe::{self, Item, fresh_id};
-use kerngraph_plan::problem::{Fault, Location};
+use kerngraph_plan::diagnostic::{Diagnostic, Location};
 
 use super::condition::{Condition, Selector};
 use super::graph::{Graph, Step};
@@ -201,7 +201,7 @@ impl Graph {
     #[track_caller]
     pub fn last(&mut self) -> Step<'_> {
         if !self.description.has_steps() {
-            let fault = Fault::new("the graph has no step yet", "add the step first");
+            let fault = Diagnostic::new("the graph has no step yet", "add the step first");
             return self.add(Item::Mistake(fault));
         }
         self.location = None;

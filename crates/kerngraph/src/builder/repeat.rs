@@ -75,7 +75,7 @@ impl Loop {
     /// The buffers have one length and do not overlap. A loop can have up to 8 rotations of up to 8.
     pub fn rotate<T>(mut self, buffers: &[&View<T>]) -> Self {
         self.0
-            .rings
+            .rotations
             .push(buffers.iter().map(|buffer| buffer.0.clone()).collect());
         self
     }

@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use kerngraph_driver::{Foreign, Function, MemoryKind};
+use kerngraph_plan::reason::NoVariant;
 use kerngraph_plan::target::{KernelFacts, KernelParam, Space};
 
 use super::Device;
@@ -139,12 +140,13 @@ impl Device {
             max_cluster: None,
             grid_counts_clusters: super::residency::grid_counts_clusters((&function, &own)),
             static_shared_bytes: own.static_shared,
-            variant: Err("has no PTX".into()),
+            variant: Err(NoVariant::NoPtx),
+            wait: Ok(()),
         };
         Ok(Kernel(Arc::new(Code {
             facts,
             plain: Some(function),
-            with_prologue: None,
+            ptx: None,
             twin: None,
             module: None,
         })))

@@ -4,13 +4,14 @@ use std::any::Any;
 use std::sync::Arc;
 
 use kerngraph_driver::Function;
-use kerngraph_plan::Target;
-use kerngraph_plan::step::Shape;
-use kerngraph_plan::target::{self, KernelFacts, Variant};
+use kerngraph_plan::occupancy::KernelForm;
+use kerngraph_plan::reason::NoVariant;
+use kerngraph_plan::target::{self, KernelFacts};
 
 use super::Device;
 use super::memory::Allocation;
 use super::twin::{Twin, TwinCall};
+use super::variants::PtxModule;
 use crate::error::{Error, Result};
 
 /// A kernel, from [`Module::kernel`](crate::Module::kernel). It keeps its module loaded.
@@ -22,7 +23,8 @@ pub(crate) struct Code {
     pub facts: KernelFacts,
     /// `None` on the reference device.
     pub plain: Option<Function>,
-    pub with_prologue: Option<Function>,
+    /// The module that has its PTX, and its position among that module's kernels.
+    pub ptx: Option<(Arc<PtxModule>, usize)>,
     /// Stands for the loaded code in the usage tracker, where direct launches claim it.
     pub module: Option<Arc<Allocation>>,
     pub twin: Option<TwinCall>,
@@ -54,7 +56,7 @@ impl Kernel {
     /// ours in it, like one that has no PTX.
     #[must_use]
     pub fn unmodified(mut self) -> Self {
-        Arc::make_mut(&mut self.0).facts.variant = Err("is to be launched unmodified".into());
+        Arc::make_mut(&mut self.0).facts.variant = Err(NoVariant::Unmodified);
         self
     }
 }
@@ -78,16 +80,13 @@ impl Device {
         let max_threads = self.0.target.threads_per_block;
         let facts = KernelFacts {
             max_threads,
-            variant: Ok(Variant {
-                max_threads,
-                waits: true,
-            }),
+            variant: Ok(()),
             ..KernelFacts::new(name, self.id())
         };
         Ok(Kernel(Arc::new(Code {
             facts,
             plain: None,
-            with_prologue: None,
+            ptx: None,
             module: None,
             twin: None,
         }))
@@ -103,11 +102,14 @@ impl Code {
             .expect("launches are made only of our kernels")
     }
 
-    pub fn function(&self, prologue: bool) -> Option<&Function> {
-        if prologue {
-            self.with_prologue.as_ref()
-        } else {
-            self.plain.as_ref()
+    /// `None` on the reference device, and for a variant that has not been compiled.
+    pub fn function(&self, form: KernelForm) -> Option<&Function> {
+        match form {
+            KernelForm::Plain => self.plain.as_ref(),
+            KernelForm::Variant => self
+                .ptx
+                .as_ref()
+                .and_then(|(module, entry)| module.variant(*entry)),
         }
     }
 }
@@ -115,28 +117,5 @@ impl Code {
 impl target::Kernel for Code {
     fn facts(&self) -> &KernelFacts {
         &self.facts
-    }
-
-    fn resident_blocks(&self, threads: u32, shared_bytes: u32, prologue: bool) -> Option<u64> {
-        let Some(function) = self.function(prologue) else {
-            let h100 = Target::h100(0, super::REFERENCE_DRIVER);
-            let by_threads = h100.threads_per_multiprocessor / threads.max(64);
-            return Some(u64::from(
-                h100.multiprocessors * by_threads.min(h100.shared_bytes / shared_bytes.max(1)),
-            ));
-        };
-        let each = function
-            .allow_dynamic_shared(shared_bytes)
-            .and_then(|()| function.max_active_blocks(threads, shared_bytes));
-        Some(super::residency::answer(each)? * u64::from(function.context().properties().sm_count))
-    }
-
-    fn resident_clusters(
-        &self,
-        shape: &Shape<i64>,
-        sides: [u32; 3],
-        prologue: bool,
-    ) -> Option<u64> {
-        super::residency::clusters(self, shape, sides, prologue)
     }
 }

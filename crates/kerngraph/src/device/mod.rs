@@ -13,6 +13,7 @@ mod staging;
 pub mod stream;
 pub mod twin;
 pub mod usage;
+pub mod variants;
 
 use std::sync::Arc;
 

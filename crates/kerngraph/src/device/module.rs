@@ -1,17 +1,20 @@
-//! Loaded device code. PTX is rewritten here, once, so that each kernel has a variant with a prologue.
+//! Loaded device code, and finding its kernels and variables by name.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use kerngraph_driver as driver;
-use kerngraph_plan::target::{KernelFacts, KernelParam, Space, Variant};
-use kerngraph_ptx::{self as ptx, ParamKind};
+use kerngraph_plan::features::Feature;
+use kerngraph_plan::reason::NoVariant;
+use kerngraph_plan::target::{KernelFacts, KernelParam, Space};
+use kerngraph_ptx::{self as ptx, Generator, NameIndex, ParamKind};
 use parking_lot::Mutex;
 
 use super::Device;
 use super::buffer::Buffer;
 use super::kernel::{Code, Kernel};
 use super::memory::Allocation;
+use super::variants::PtxModule;
 use crate::element::Element;
 use crate::error::{Error, MapDriverError, Result};
 
@@ -28,34 +31,15 @@ struct ModuleInner {
     /// `None` on the reference device.
     native: Option<driver::Module>,
     /// `None` if there is no PTX to read.
-    contents: Option<PtxContents>,
+    ptx: Option<Arc<PtxModule>>,
     /// The templates that were instantiated, with their symbols.
-    aliases: Vec<(String, String)>,
+    instances: HashMap<String, String>,
+    /// The symbols of its kernels, once one has been asked for. It holds `None` if they are not known.
+    kernels: OnceLock<Option<NameIndex>>,
+    /// The same for its variables.
+    variable_names: OnceLock<Option<NameIndex>>,
     /// By symbol, so that a variable is one allocation however often it is asked for.
     variables: Mutex<HashMap<String, Arc<Allocation>>>,
-}
-
-#[derive(Debug)]
-struct PtxContents {
-    /// Each kernel with its variant, or why it has none.
-    kernels: Vec<(ptx::Entry, Result<ptx::Variant, String>)>,
-    variables: Vec<ptx::Variable>,
-}
-
-impl PtxContents {
-    fn new(
-        module: &ptx::Module<'_>,
-        variants: impl IntoIterator<Item = Result<ptx::Variant, String>>,
-    ) -> Self {
-        Self {
-            kernels: module.entries().iter().cloned().zip(variants).collect(),
-            variables: module.variables().to_vec(),
-        }
-    }
-
-    fn unmodified(module: &ptx::Module<'_>, reason: &str) -> Self {
-        Self::new(module, std::iter::repeat(Err(reason.into())))
-    }
 }
 
 impl Device {
@@ -87,14 +71,16 @@ impl Module {
     fn new(
         device: &Device,
         native: Option<driver::Module>,
-        contents: Option<PtxContents>,
-        aliases: Vec<(String, String)>,
+        ptx: Option<PtxModule>,
+        instances: Vec<(String, String)>,
     ) -> Self {
         Self(Arc::new(ModuleInner {
             device: device.clone(),
             native,
-            contents,
-            aliases,
+            ptx: ptx.map(Arc::new),
+            instances: instances.into_iter().collect(),
+            kernels: OnceLock::new(),
+            variable_names: OnceLock::new(),
             variables: Mutex::default(),
         }))
     }
@@ -102,49 +88,34 @@ impl Module {
     pub(crate) fn from_ptx(
         device: &Device,
         text: &str,
-        aliases: Vec<(String, String)>,
+        instances: Vec<(String, String)>,
     ) -> driver::Result<Self> {
-        let load = |text: &str| {
-            device
-                .gpu()
-                .map(|gpu| driver::Module::from_ptx(&gpu.context, text))
-                .transpose()
-        };
-        let (native, contents) = match ptx::Module::parse(text) {
-            Ok(parsed) => {
-                let rewritten = parsed.rewrite(device.0.target.programmatic_edges());
-                match load(&rewritten.text) {
-                    Ok(native) => (native, Some(PtxContents::new(&parsed, rewritten.variants))),
-                    // If the fault is the user's, loading the original reports it at its own line.
-                    Err(error) => {
-                        let native = load(text)?;
-                        tracing::warn!(%error, "the driver refuses the rewritten PTX, so it is loaded as it is");
-                        (
-                            native,
-                            Some(PtxContents::unmodified(
-                                &parsed,
-                                "the driver refuses the rewritten PTX",
-                            )),
-                        )
-                    }
-                }
-            }
+        let context = device.gpu().map(|gpu| &gpu.context);
+        let ptx = match (
+            Generator::new(text, device.0.target.has(Feature::ProgrammaticEdges)),
+            context,
+        ) {
+            (Ok(generator), Some(context)) => PtxModule::load(context, generator)?,
+            (Ok(generator), None) => PtxModule::new(generator, None, None),
             // The driver may know PTX that we do not.
-            Err(error) => match load(text) {
-                Ok(Some(native)) => {
-                    tracing::warn!(%error, "the PTX cannot be read, so it is loaded as it is");
-                    (Some(native), None)
-                }
-                Err(too_new @ driver::Error::PtxTooNew { .. }) => return Err(too_new),
-                _ => {
-                    let hint = "CUDA C++ goes to `Device::compile`, and PTX starts with .version";
-                    return Err(driver::Error::Jit {
-                        log: format!("{error}; {hint}"),
-                    });
-                }
-            },
+            (Err(error), _) => {
+                return match context.map(|context| driver::Module::from_ptx(context, text)) {
+                    Some(Ok(native)) => {
+                        tracing::warn!(%error, "the PTX cannot be read, so it is loaded as it is");
+                        Ok(Self::new(device, Some(native), None, instances))
+                    }
+                    Some(Err(too_new @ driver::Error::PtxTooNew { .. })) => Err(too_new),
+                    _ => {
+                        let hint =
+                            "CUDA C++ goes to `Device::compile`, and PTX starts with .version";
+                        Err(driver::Error::Jit {
+                            log: format!("{error}; {hint}"),
+                        })
+                    }
+                };
+            }
         };
-        Ok(Self::new(device, native, contents, aliases))
+        Ok(Self::new(device, ptx.native.clone(), Some(ptx), instances))
     }
 
     /// Loads machine code, with names and signatures from the PTX that it was made of.
@@ -152,16 +123,40 @@ impl Module {
         device: &Device,
         cubin: &[u8],
         text: &str,
-        aliases: Vec<(String, String)>,
+        instances: Vec<(String, String)>,
     ) -> driver::Result<Self> {
         let native = device
             .gpu()
             .map(|gpu| driver::Module::from_binary(&gpu.context, cubin))
             .transpose()?;
-        let contents = ptx::Module::parse(text)
-            .ok()
-            .map(|parsed| PtxContents::unmodified(&parsed, "its PTX is too new for this driver"));
-        Ok(Self::new(device, native, contents, aliases))
+        let generator = Generator::new(text, false).ok();
+        let ptx =
+            generator.map(|it| PtxModule::new(it, native.clone(), Some(NoVariant::PtxTooNew)));
+        Ok(Self::new(device, native, ptx, instances))
+    }
+
+    fn kernel_names(&self) -> Result<Option<&NameIndex>> {
+        let ModuleInner {
+            native,
+            ptx,
+            kernels,
+            ..
+        } = &*self.0;
+        if let Some(known) = kernels.get() {
+            return Ok(known.as_ref());
+        }
+        let index = match (ptx, native) {
+            (Some(ptx), _) => Some(NameIndex::new(
+                ptx.generator
+                    .module()
+                    .entries()
+                    .iter()
+                    .map(|entry| &entry.name),
+            )),
+            (None, Some(native)) => native.function_names().driver_err()?.map(NameIndex::new),
+            (None, None) => None,
+        };
+        Ok(kernels.get_or_init(|| index).as_ref())
     }
 
     /// The kernel with this name: as in the source (`solver::scale<float>`, with its parameter list if
@@ -170,63 +165,31 @@ impl Module {
         let ModuleInner {
             device,
             native,
-            contents,
-            aliases,
+            ptx,
+            instances,
             ..
         } = &*self.0;
-        let wanted = aliases
-            .iter()
-            .find(|(alias, _)| alias == name)
-            .map_or(name, |(_, symbol)| symbol);
-        let symbols = match (contents, native) {
-            (Some(contents), _) => Some(
-                contents
-                    .kernels
-                    .iter()
-                    .map(|(entry, _)| entry.name.clone())
-                    .collect(),
-            ),
-            (None, Some(native)) => native.function_names().driver_err()?,
-            (None, None) => None,
-        };
-        let symbol = find("kernel", wanted, symbols.as_deref())?;
-        let known = contents
-            .iter()
-            .flat_map(|contents| &contents.kernels)
-            .find(|(entry, _)| entry.name == symbol);
-        let (entry, variant) = (
-            known.map(|(entry, _)| entry),
-            known.and_then(|(_, variant)| variant.as_ref().ok()),
-        );
+        let wanted = instances.get(name).map_or(name, String::as_str);
+        let (symbol, position) = find("kernel", wanted, self.kernel_names()?)?;
+        let ptx = ptx.as_ref().zip(position);
+        let entry = ptx.map(|(ptx, at)| &ptx.generator.module().entries()[at]);
+        let support = ptx.map_or(Err(NoVariant::NoPtx), |(ptx, at)| ptx.support(at));
 
-        let function = |symbol: &str| match native {
-            Some(native) => native
+        let function = |native: &driver::Module| {
+            native
                 .function(symbol)
                 .driver_err()?
                 .ok_or_else(|| missing("kernel", name))
-                .map(Some),
-            None => Ok(None),
         };
-        let (plain, with_prologue) = (
-            function(symbol)?,
-            variant.map_or(Ok(None), |variant| function(&variant.name))?,
-        );
-        let attributes = |function: &Option<driver::Function>| {
-            function
-                .as_ref()
-                .map(driver::Function::attributes)
-                .transpose()
-                .driver_err()
-        };
-        let (own, others) = (attributes(&plain)?, attributes(&with_prologue)?);
+        let plain = native.as_ref().map(function).transpose()?;
+        let own = plain
+            .as_ref()
+            .map(driver::Function::attributes)
+            .transpose()
+            .driver_err()?;
         let declared_threads = entry
             .and_then(|entry| entry.max_threads)
             .unwrap_or(device.0.target.threads_per_block);
-        let max_threads = |attributes: &Option<driver::FunctionAttributes>| {
-            attributes
-                .as_ref()
-                .map_or(declared_threads, |a| a.max_threads_per_block)
-        };
 
         let params = match (entry, &plain) {
             (Some(entry), _) => Some(entry.params.iter().map(param_of).collect()),
@@ -246,7 +209,9 @@ impl Module {
             name: ptx::display_name(symbol),
             device: device.id(),
             params,
-            max_threads: max_threads(&own),
+            max_threads: own
+                .as_ref()
+                .map_or(declared_threads, |own| own.max_threads_per_block),
             required_block: entry.and_then(|entry| entry.required_block),
             required_cluster: entry
                 .and_then(|entry| entry.required_cluster)
@@ -261,19 +226,15 @@ impl Module {
                 (None, loaded) => loaded.is_some_and(super::residency::grid_counts_clusters),
             },
             static_shared_bytes: own.as_ref().map_or(0, |own| own.static_shared),
-            variant: match known {
-                Some((_, Ok(variant))) => Ok(Variant {
-                    max_threads: max_threads(&others),
-                    waits: variant.waits,
-                }),
-                Some((_, Err(reason))) => Err(format!("cannot be given a prologue: {reason}")),
-                None => Err("has no PTX".into()),
-            },
+            wait: support
+                .as_ref()
+                .map_or(Ok(()), |support| support.wait.clone()),
+            variant: support.map(drop),
         };
         Ok(Kernel(Arc::new(Code {
             facts,
             plain,
-            with_prologue,
+            ptx: ptx.map(|(ptx, at)| (ptx.clone(), at)),
             module: native
                 .as_ref()
                 .map(|native| Allocation::variable(device, native, 0, 0)),
@@ -289,14 +250,15 @@ impl Module {
         let ModuleInner {
             device,
             native,
-            contents,
+            ptx,
+            variable_names,
             variables,
             ..
         } = &*self.0;
-        let symbols: Option<Vec<_>> = contents
-            .as_ref()
-            .map(|contents| contents.variables.iter().map(|v| v.name.clone()).collect());
-        let symbol = find("variable", name, symbols.as_deref())?;
+        let declared = ptx.as_ref().map(|ptx| ptx.generator.module().variables());
+        let names = variable_names
+            .get_or_init(|| declared.map(|all| NameIndex::new(all.iter().map(|it| &it.name))));
+        let (symbol, position) = find("variable", name, names.as_ref())?;
         let mut variables = variables.lock();
         let memory = match (variables.get(symbol), native) {
             (Some(known), _) => known.clone(),
@@ -308,16 +270,11 @@ impl Module {
                 Allocation::variable(device, native, address, bytes as u64)
             }
             (None, None) => {
-                let declared = contents
-                    .iter()
-                    .flat_map(|contents| &contents.variables)
-                    .find(|v| v.name == symbol);
+                let bytes = declared.zip(position).and_then(|(all, at)| all[at].bytes);
                 Allocation::new(
                     device,
                     Space::Variable,
-                    declared
-                        .and_then(|v| v.bytes)
-                        .ok_or_else(|| missing("variable", name))?,
+                    bytes.ok_or_else(|| missing("variable", name))?,
                     0,
                 )?
             }
@@ -328,13 +285,19 @@ impl Module {
     }
 }
 
-/// The symbol that a name means. With no list of symbols, it is taken to be one.
-fn find<'a>(what: &str, name: &'a str, symbols: Option<&'a [String]>) -> Result<&'a str> {
-    let Some(symbols) = symbols else {
-        return Ok(name);
+/// The symbol that a name means, and its position. With no list of symbols, the name is taken to be one.
+fn find<'a>(
+    what: &str,
+    name: &'a str,
+    names: Option<&'a NameIndex>,
+) -> Result<(&'a str, Option<usize>)> {
+    let Some(names) = names else {
+        return Ok((name, None));
     };
-    ptx::find(name, symbols.iter().map(String::as_str))
-        .map_err(|error| Error::invalid(format!("{what} `{name}`: {error}")))
+    let at = names
+        .find(name)
+        .map_err(|error| Error::invalid(format!("{what} `{name}`: {error}")))?;
+    Ok((&names.symbols()[at], Some(at)))
 }
 
 fn missing(what: &str, name: &str) -> Error {

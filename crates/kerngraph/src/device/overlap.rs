@@ -7,13 +7,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use kerngraph_plan::problem::Problem;
+use kerngraph_plan::diagnostic::StepDiagnostic;
 use kerngraph_plan::program::{RootKind, intersect};
 use kerngraph_plan::target::{Memory, Space};
-use kerngraph_plan::{Description, Layout, Parts, Passes};
+use kerngraph_plan::{Aliases, Description, Layout, PassOptions};
 
 use super::Device;
 use super::memory::Allocation;
+use super::residency::with_occupancy;
 
 /// The most names of its parts that a joined allocation's name lists.
 const NAMES: usize = 3;
@@ -59,16 +60,21 @@ impl Device {
     pub(crate) fn lay_out(
         &self,
         graph: &Description,
-        passes: Passes,
-    ) -> Result<Layout, Vec<Problem>> {
-        let layout = kerngraph_plan::layout(graph, &self.0.target, passes)?;
+        options: PassOptions,
+    ) -> Result<Layout, Vec<StepDiagnostic>> {
+        let lay_out = |aliases: &Aliases| {
+            with_occupancy(|occupancy| {
+                kerngraph_plan::layout(graph, &self.0.target, options, aliases, occupancy)
+            })
+        };
+        let layout = lay_out(&Aliases::new())?;
         let buffers = layout.roots.iter().filter_map(|root| match &root.kind {
             RootKind::Buffer(memory) if root.bytes > 0 => Some(Allocation::of(memory)),
             _ => None,
         });
         let mut buffers: Vec<_> = buffers.collect();
         buffers.sort_by_key(|memory| memory.extent.start);
-        let (mut parts, mut rest) = (Parts::new(), &buffers[..]);
+        let (mut aliases, mut rest) = (Aliases::new(), &buffers[..]);
         while let Some(first) = rest.first() {
             let (mut count, mut end) = (1, first.extent.end);
             while let Some(next) = rest.get(count).filter(|next| next.extent.start < end) {
@@ -77,17 +83,17 @@ impl Device {
             let (group, later) = rest.split_at(count);
             if count > 1 {
                 let whole = self.join(group, first.extent.start..end);
-                parts.extend(group.iter().map(|part| {
+                aliases.extend(group.iter().map(|part| {
                     let offset = part.address - whole.address;
                     (part.facts.id, (whole.clone() as Arc<dyn Memory>, offset))
                 }));
             }
             rest = later;
         }
-        if parts.is_empty() {
+        if aliases.is_empty() {
             return Ok(layout);
         }
-        kerngraph_plan::layout_joined(graph, &self.0.target, passes, parts)
+        lay_out(&aliases)
     }
 
     /// An allocation that covers its parts, and keeps them alive.

@@ -1,12 +1,13 @@
 //! What a device must be told before a large launch, and how many clusters it holds at once.
 
 use kerngraph_driver::{self as driver, CallErrorKind, Function, FunctionAttributes, KernelLaunch};
+use kerngraph_plan::Target;
+use kerngraph_plan::diagnostic::{Location, StepDiagnostic};
 use kerngraph_plan::launch::{
     self, LARGEST_CLUSTER, Launcher, PLAIN_SHARED_BYTES, PORTABLE_CLUSTER, cluster_blocks,
 };
-use kerngraph_plan::problem::{Location, Problem};
+use kerngraph_plan::occupancy::{BlockShape, KernelForm, Occupancy, OccupancyQuery};
 use kerngraph_plan::step;
-use kerngraph_plan::target::Kernel as _;
 
 use super::Device;
 use super::kernel::{Code, Kernel};
@@ -67,18 +68,18 @@ impl Device {
         let verdict = launch::judge(facts, target, Launcher::Kerngraph, &smallest, &|_| None);
         if !verdict.broken.is_empty() {
             let location = std::panic::Location::caller();
-            let problems = verdict
-                .faults(&facts.name)
+            let diagnostics = verdict
+                .diagnostics(&facts.name)
                 .into_iter()
-                .map(|fault| Problem {
-                    fault,
+                .map(|diagnostic| StepDiagnostic {
+                    diagnostic,
                     label: facts.name.clone(),
                     path: "a residency query".into(),
                     location: Location::Rust(location),
                 });
-            return Err(Error::of_problems(
+            return Err(Error::of_diagnostics(
                 ErrorKind::InvalidInput,
-                problems.collect(),
+                diagnostics.collect(),
             ));
         }
 
@@ -87,11 +88,14 @@ impl Device {
             Some(required) => vec![required],
             None => (1..=largest).map(|blocks| [blocks, 1, 1]).collect(),
         };
-        let resident = |sides| clusters(code, &shape(sides), sides, false).unwrap_or(0);
+        let blocks = |cluster: Option<[u32; 3]>| {
+            let block = BlockShape::of(facts, &smallest)?;
+            code.resident_blocks(KernelForm::Plain, BlockShape { cluster, ..block })
+        };
+        let resident = |sides| blocks(Some(sides)).unwrap_or(0) / cluster_blocks(sides) as u64;
         let counts: Vec<_> = sizes.into_iter().map(|s| (s, resident(s))).collect();
         let multiprocessors = u64::from(target.multiprocessors);
-        let plain = code.resident_blocks(threads as u32, shared_bytes as u32, false);
-        let each = (plain.unwrap_or(0) / multiprocessors).clamp(1, CLUSTERED_BLOCKS_ON_EACH);
+        let each = (blocks(None).unwrap_or(0) / multiprocessors).clamp(1, CLUSTERED_BLOCKS_ON_EACH);
         let row = |(sides, clusters): ([u32; 3], u64)| {
             let blocks = cluster_blocks(sides) as u64;
             let busy = (clusters * blocks).div_ceil(each);
@@ -144,40 +148,76 @@ impl Code {
     }
 }
 
-/// The driver's count of resident clusters. The reference device lets clusters lie anywhere.
-pub(super) fn clusters(
-    code: &Code,
-    shape: &step::Shape<i64>,
-    sides: [u32; 3],
-    prologue: bool,
-) -> Option<u64> {
-    let threads = u32::try_from(shape.threads()).ok()?;
-    let shape = step::Shape {
-        grid: sides,
-        cluster: Some(sides),
-        ..shape.map(|&size| u32::try_from(size).unwrap_or(u32::MAX))
-    };
-    let Some(function) = code.function(prologue) else {
-        let blocks = code.resident_blocks(threads, shape.shared_bytes, prologue)?;
-        return blocks.checked_div(cluster_blocks(sides) as u64);
-    };
-    let count = code.opt_in(function, shape).and_then(|shape| {
-        function.max_active_clusters(&KernelLaunch {
-            function,
-            grid: shape.grid,
-            block: shape.block,
-            shared_bytes: shape.shared_bytes,
-            cluster: shape.cluster,
-            cooperative: false,
-            params: &[],
-        })
-    });
-    answer(count)
+/// Runs a check of the planner's, answers the occupancy queries that it leaves open, and repeats it
+/// until it leaves none.
+pub(crate) fn with_occupancy<T>(mut check: impl FnMut(&mut Occupancy) -> T) -> T {
+    let mut occupancy = Occupancy::default();
+    loop {
+        let result = check(&mut occupancy);
+        if !occupancy.answer(resident_blocks) {
+            return result;
+        }
+    }
+}
+
+/// Answers an occupancy query of the planner's.
+pub(super) fn resident_blocks(query: &OccupancyQuery) -> Option<u64> {
+    Code::of(&*query.kernel).resident_blocks(query.form, query.block)
+}
+
+impl Code {
+    /// How many blocks of this shape the device holds at once, if the driver tells.
+    fn resident_blocks(&self, form: KernelForm, shape: BlockShape) -> Option<u64> {
+        let BlockShape {
+            block,
+            shared_bytes,
+            cluster,
+        } = shape;
+        let in_cluster = cluster.map_or(1, cluster_blocks) as u64;
+        let Some(function) = self.function(form) else {
+            // The reference device is an H100 whose clusters may lie anywhere.
+            let h100 = Target::h100(0, (13, 0));
+            let by_threads = h100.threads_per_multiprocessor / shape.threads().max(64);
+            let blocks =
+                h100.multiprocessors * by_threads.min(h100.shared_bytes / shared_bytes.max(1));
+            return Some(u64::from(blocks).checked_div(in_cluster)? * in_cluster);
+        };
+        let Some(grid) = cluster else {
+            let allowed = function.allow_dynamic_shared(shared_bytes);
+            let each =
+                allowed.and_then(|()| function.max_active_blocks(shape.threads(), shared_bytes));
+            return Some(answer(each)? * u64::from(function.context().properties().sm_count));
+        };
+        let cooperative = false;
+        let clusters = self
+            .opt_in(
+                function,
+                step::Shape {
+                    grid,
+                    block,
+                    shared_bytes,
+                    cluster,
+                    cooperative,
+                },
+            )
+            .and_then(|_| {
+                function.max_active_clusters(&KernelLaunch {
+                    function,
+                    grid,
+                    block,
+                    shared_bytes,
+                    cluster,
+                    cooperative,
+                    params: &[],
+                })
+            });
+        Some(answer(clusters)? * in_cluster)
+    }
 }
 
 /// How many fit, from a question to the driver. A launch that it refuses to consider fits nowhere.
 /// Any other failure says nothing about the launch, which is then left to the driver to judge.
-pub(super) fn answer(count: kerngraph_driver::Result<u32>) -> Option<u64> {
+fn answer(count: kerngraph_driver::Result<u32>) -> Option<u64> {
     use CallErrorKind::{InvalidValue, LaunchRefused, NotSupported};
     match count.as_ref().err().and_then(driver::Error::call_kind) {
         None | Some(InvalidValue | LaunchRefused | NotSupported) => Some(count.unwrap_or(0).into()),

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use kerngraph_plan::program::{RootKind, Span};
-use kerngraph_plan::step::{Access, Arg, Shape, Step};
+use kerngraph_plan::step::{Access, Arg, Operands, Shape};
 
 use super::memory::pointer;
 use crate::args::kernel::Placed;
@@ -32,7 +32,7 @@ pub(crate) struct TwinCall(pub Arc<TwinFn>);
 /// ```
 pub struct Twin<'a> {
     pub(crate) resolver: &'a Resolver<'a>,
-    pub(crate) step: &'a Step<Span>,
+    pub(crate) operands: Operands<'a, Span>,
     pub(crate) arguments: &'a Arguments,
     pub(crate) shape: Shape<usize>,
 }
@@ -123,8 +123,8 @@ impl Twin<'_> {
     /// a module's variable.
     pub fn used(&self, index: usize) -> Result<Placed> {
         let access = self
-            .step
-            .also
+            .operands
+            .indirect
             .iter()
             .filter(|access| self.is_memory(access))
             .nth(index);
@@ -141,7 +141,7 @@ impl Twin<'_> {
     }
 
     fn buffer(&self, index: usize) -> Result<&Access<Span>> {
-        match self.step.args().get(index) {
+        match self.operands.args.get(index) {
             Some(Arg::Pointer(access)) => Ok(access),
             _ => Err(Error::invalid(format!(
                 "argument {index} is missing or is not a buffer"
@@ -151,7 +151,7 @@ impl Twin<'_> {
 
     fn declared(&self, address: u64, bytes: usize, writes: bool) -> Result<()> {
         let allowed = self
-            .step
+            .operands
             .accesses()
             .filter(|access| self.is_memory(access) && (access.mode.writes() || !writes));
         let holds = |at: Placed| {

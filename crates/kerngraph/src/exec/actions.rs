@@ -4,9 +4,10 @@
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use kerngraph_plan::plan::Action;
-use kerngraph_plan::program::{OriginId, Span};
-use kerngraph_plan::step::{Step, Work};
+use kerngraph_plan::ids::OriginId;
+use kerngraph_plan::ir::Action;
+use kerngraph_plan::program::Span;
+use kerngraph_plan::step::HostStep;
 
 use super::backend::SegmentQueue;
 use super::run::RunMonitor;
@@ -35,9 +36,9 @@ impl ActionInterpreter<'_> {
                 &Action::Wait(Some(segment)) => self.queue.wait(segment, false)?,
                 Action::Wait(None) => self.queue.finish()?,
                 Action::Host(origin, step) => self.host_step(*origin, step)?,
-                Action::Library(origin, step) => {
+                Action::Library(origin, capture) => {
                     self.checkpoint()?;
-                    self.queue.library(*origin, step)?;
+                    self.queue.library(*origin, capture)?;
                 }
                 Action::Choose { word, arms, .. } => {
                     if let Some(arm) = arms.get(self.read(word)? as usize) {
@@ -81,16 +82,14 @@ impl ActionInterpreter<'_> {
             .load(Ordering::Acquire))
     }
 
-    fn host_step(&mut self, origin: OriginId, step: &Step<Span>) -> Result<()> {
+    fn host_step(&mut self, origin: OriginId, step: &HostStep<Span>) -> Result<()> {
         self.checkpoint()?;
-        let Work::Host {
+        let HostStep {
             call,
             args,
-            verdict,
-        } = &step.work
-        else {
-            return Ok(());
-        };
+            decision,
+            ..
+        } = step;
         let HostCall(call) = call.downcast_ref().expect("a host step holds a host call");
         let args = self.resolver.resolve(args);
         // SAFETY: the layout has put each slice in zeroed pinned memory, and checked that it is in
@@ -100,11 +99,11 @@ impl ActionInterpreter<'_> {
         let start = Instant::now();
         let result = call_user(self.resolver.layout, origin, "host step", || call(frame))?;
         self.queue.called(origin, start.elapsed());
-        if let Some(verdict) = verdict {
+        if let Some(decision) = decision {
             self.monitor
                 .registry()
                 .mailbox
-                .word(verdict.at.hull.start)
+                .word(decision.at.hull.start)
                 .store(result, Ordering::Release);
         }
         Ok(())

@@ -1,13 +1,12 @@
 //! What the compiler and the runner need from the code that carries a plan out.
 
 use std::fmt::Debug;
-use std::sync::Arc;
 use std::time::Duration;
 
 use kerngraph_driver as driver;
 use kerngraph_plan::Plan;
-use kerngraph_plan::program::{OriginId, Span};
-use kerngraph_plan::step::Step;
+use kerngraph_plan::ids::{OriginId, SegmentId};
+use kerngraph_plan::ir::CaptureUse;
 
 use super::run::RunMonitor;
 use super::timer_storage::TimerBuffers;
@@ -66,13 +65,13 @@ pub(super) trait Backend: Debug + Send {
 
 /// What runs segments, in the order in which they are launched.
 pub(super) trait SegmentQueue {
-    fn launch(&mut self, segment: usize) -> Result<()>;
+    fn launch(&mut self, segment: SegmentId) -> Result<()>;
 
     /// Queues a library step that is in no segment.
-    fn library(&mut self, origin: OriginId, step: &Arc<Step<Span>>) -> Result<()>;
+    fn library(&mut self, origin: OriginId, capture: &CaptureUse) -> Result<()>;
 
     /// Waits for the latest launch of a segment that signals or, with `behind`, for the one before.
-    fn wait(&mut self, segment: usize, behind: bool) -> Result<()>;
+    fn wait(&mut self, segment: SegmentId, behind: bool) -> Result<()>;
 
     /// Waits for all that has been launched.
     fn finish(&mut self) -> Result<()>;

@@ -96,7 +96,7 @@ fn gap(device: &Device, empty: &Kernel) -> Result<Duration> {
 }
 
 fn on_stream(device: &Device, empty: &Kernel) -> driver::Result<Option<OnStream>> {
-    let (Some(gpu), Some(function)) = (device.gpu(), Code::of(&*empty.0).function(false)) else {
+    let (Some(gpu), Some(function)) = (device.gpu(), Code::of(&*empty.0).plain.as_ref()) else {
         return Ok(None);
     };
     let (_current, stream) = (gpu.context.enter()?, driver::Stream::new(&gpu.context)?);

@@ -4,13 +4,14 @@
 
 use kerngraph_driver::KernelLaunch;
 use kerngraph_plan::program::{RootKind, Statement};
-use kerngraph_plan::step::Work;
-use kerngraph_plan::{Layout, Passes, launch};
+use kerngraph_plan::step::{Launch, Step};
+use kerngraph_plan::{Aliases, Layout, PassOptions, launch};
 use smallvec::SmallVec;
 
 use crate::args::resolve::{Arguments, Resolver};
 use crate::device::kernel::Code;
 use crate::device::memory::Allocation;
+use crate::device::residency::with_occupancy;
 use crate::device::usage::Claim;
 use crate::error::{Error, ErrorKind, MapDriverError, Result};
 use crate::{Args, Device, Graph, Kernel, Options, Shape, Stream};
@@ -51,8 +52,17 @@ impl Device {
         let mut graph = Graph::new("a direct launch");
         // SAFETY: the caller vouches for the same.
         unsafe { graph.launch(kernel, shape, args) };
-        let layout = kerngraph_plan::layout(&graph.description, &self.0.target, Passes::all(false))
-            .map_err(|problems| Error::of_problems(ErrorKind::InvalidInput, problems))?;
+        let (options, aliases) = (PassOptions::all(false), Aliases::new());
+        let layout = with_occupancy(|occupancy| {
+            kerngraph_plan::layout(
+                &graph.description,
+                &self.0.target,
+                options,
+                &aliases,
+                occupancy,
+            )
+        })
+        .map_err(|diagnostics| Error::of_diagnostics(ErrorKind::InvalidInput, diagnostics))?;
         match stream.native() {
             // SAFETY: the caller vouches for the launch.
             Some(queue) => unsafe { enqueue(&layout, queue) },
@@ -64,17 +74,15 @@ impl Device {
 /// # Safety
 /// As for [`Device::launch`].
 unsafe fn enqueue(layout: &Layout, queue: &kerngraph_driver::Stream) -> Result<()> {
-    let [Statement::Step(origin, step)] = &layout.body[..] else {
-        unreachable!("the graph is one step");
+    let [Statement::Step(origin, Step::Launch(launch))] = &layout.body[..] else {
+        unreachable!("the graph is one launch");
     };
-    let Work::Launch {
+    let Launch {
         kernel,
         shape,
         args,
-    } = &step.work
-    else {
-        unreachable!("the step is a launch");
-    };
+        ..
+    } = &**launch;
     let code = Code::of(&**kernel);
     let Some(function) = &code.plain else {
         unreachable!("a GPU's kernels have code");

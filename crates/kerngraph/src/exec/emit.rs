@@ -14,8 +14,9 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use kerngraph_plan::Layout;
-use kerngraph_plan::program::{OriginId, Statement, mailbox};
-use kerngraph_plan::step::{Callback, Work};
+use kerngraph_plan::ids::OriginId;
+use kerngraph_plan::program::{Statement, mailbox};
+use kerngraph_plan::step::{Callback, Step};
 use parking_lot::{Condvar, Mutex, MutexGuard, ReentrantMutex};
 
 use super::mailbox::Mailbox;
@@ -50,7 +51,7 @@ struct EmitState {
 
 impl Emitter {
     pub fn new(layout: &Layout, mailbox: &Mailbox) -> Option<Arc<Self>> {
-        let (ring, mut receivers) = (layout.ring.clone()?, HashMap::new());
+        let (ring, mut receivers) = (layout.emit_ring.clone()?, HashMap::new());
         collect(&layout.body, &mut receivers);
         let (state, woken, delivering) = Default::default();
         Some(Arc::new(Self {
@@ -105,7 +106,7 @@ impl Emitter {
         let first = taken.load(Ordering::Relaxed);
         let mut at = first;
         while at < put {
-            let (origin, len) = (word(at) as u32, word(at) >> 32);
+            let (origin, len) = (OriginId::from_raw(word(at) as u32), word(at) >> 32);
             state.dropped |= state.dropping;
             if !state.dropping {
                 let mut bytes = Vec::with_capacity(len as usize + 8);
@@ -195,12 +196,10 @@ impl Emitter {
 fn collect(statements: &[Statement], receivers: &mut HashMap<OriginId, Callback>) {
     for statement in statements {
         match statement {
-            Statement::StartTimer(_) | Statement::EndTimer => {}
-            Statement::Step(origin, step) => {
-                if let Work::Emit { call, .. } = &step.work {
-                    receivers.insert(*origin, call.clone());
-                }
+            Statement::Step(origin, Step::Emit(emit)) => {
+                drop(receivers.insert(*origin, emit.call.clone()))
             }
+            Statement::Step(..) | Statement::StartTimer(_) | Statement::EndTimer(_) => {}
             Statement::Branch(branch) => branch.arms.iter().for_each(|arm| collect(arm, receivers)),
             Statement::Loop(l) => collect(&l.body, receivers),
         }

@@ -47,9 +47,7 @@ impl Graph {
     pub fn compile_with(&self, device: &Device, options: &Options) -> Result<Executable> {
         let mut compiler = Compiler::new(&self.description, device, options)?;
         let runner = Runner::new(&compiler, options)?;
-        if compiler.inputs.are_complete() {
-            compiler.prepare(&runner.registry, None)?;
-        }
+        compiler.prepare_early(&runner.registry)?;
         Ok(Executable {
             stream: device.stream()?,
             runner,
@@ -133,12 +131,12 @@ impl Plan<'_> {
     /// The plan in Graphviz's dot language: the host's actions, and each segment's nodes and edges.
     /// A bold edge is programmatic, and a dotted one leads from what starts a list to its first nodes.
     pub fn dot(&self) -> String {
-        self.0.loaded.plan.dot(&self.0.layout).to_string()
+        self.0.loaded.plan.dot(self.0.context()).to_string()
     }
 }
 
 impl fmt::Display for Plan<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.loaded.plan.display(&self.0.layout).fmt(f)
+        self.0.loaded.plan.display(self.0.context()).fmt(f)
     }
 }

@@ -3,9 +3,9 @@
 use std::ffi::c_void;
 
 use kerngraph_driver as driver;
-use kerngraph_plan::plan::Action;
-use kerngraph_plan::problem::Fault;
-use kerngraph_plan::program::OriginId;
+use kerngraph_plan::diagnostic::Diagnostic;
+use kerngraph_plan::ids::OriginId;
+use kerngraph_plan::ir::{Action, Op};
 
 use super::executable::Executable;
 use crate::device::usage::Claim;
@@ -50,11 +50,14 @@ impl Executable {
             | Action::Repeat { origin, .. }
             | Action::RunAhead { origin, .. } => Some(*origin),
         });
-        let nodes = || plan.segments.iter().flat_map(|segment| &segment.nodes);
-        let emits = nodes().find(|node| node.op.emits()).map(|node| node.origin);
-        let conditional = nodes()
-            .find(|node| !node.bodies().is_empty())
-            .map(|node| node.origin);
+        let first = |wanted: fn(&Op) -> bool| {
+            plan.parts()
+                .flatten()
+                .find(|node| wanted(&node.op))
+                .map(|node| node.origin)
+        };
+        let emits = first(|op| matches!(op, Op::Emit(_)));
+        let conditional = first(|op| matches!(op, Op::Conditional(_)));
         let refuse = |origin: OriginId, needs: &str| {
             let message = format!(
                 "`{}` cannot be exported: `{}` needs {needs}",
@@ -66,7 +69,7 @@ impl Executable {
                 ErrorKind::InvalidInput,
                 layout,
                 origin,
-                Fault::new(message, help),
+                Diagnostic::new(message, help),
             ))
         };
         if let Some(origin) = for_host.or(emits) {

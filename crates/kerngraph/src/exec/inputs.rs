@@ -9,9 +9,11 @@ use std::sync::Arc;
 
 use kerngraph_plan::Layout;
 use kerngraph_plan::describe::{Base, View};
+use kerngraph_plan::diagnostic::{Diagnostic, StepDiagnostic};
+use kerngraph_plan::ids::{OriginId, RootId};
 use kerngraph_plan::limits::ALIGN;
-use kerngraph_plan::problem::{Fault, Problem};
-use kerngraph_plan::program::{ARENA, CONTROL, MAILBOX, OriginId, RootId, RootKind, intersect};
+use kerngraph_plan::program::{ARENA, CONTROL, MAILBOX, RootKind, intersect};
+use kerngraph_plan::size::ParamId;
 use kerngraph_plan::target::Space;
 use kerngraph_plan::value::Value;
 
@@ -19,6 +21,7 @@ use super::mailbox::Mailbox;
 use crate::args::resolve::{Input, Resolver};
 use crate::device::Device;
 use crate::device::memory::Allocation;
+use crate::device::residency::with_occupancy;
 use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Debug)]
@@ -94,7 +97,7 @@ impl Inputs {
                 .collect(),
             by_id: (0..)
                 .zip(params)
-                .map(|(index, param)| (param.id, Input::Param(index)))
+                .map(|(index, param)| (param.id.0, Input::Param(ParamId(index))))
                 .collect(),
             slots: BTreeMap::new(),
             buffers: Vec::new(),
@@ -106,8 +109,8 @@ impl Inputs {
             checked: false,
         };
         let arena = inputs.own.address + control;
-        for (id, root) in (0..).zip(&layout.roots) {
-            inputs.addresses[id as usize] = match (&root.kind, id) {
+        for (id, root) in layout.roots.iter_enumerated() {
+            inputs.addresses[id.index()] = match (&root.kind, id) {
                 (_, CONTROL) => inputs.own.address,
                 (_, MAILBOX) => inputs.mailbox.0.address,
                 (_, ARENA) => arena,
@@ -155,21 +158,21 @@ impl Inputs {
         }
     }
 
-    fn refusal(&self, origin: OriginId, fault: Fault) -> Error {
-        Error::of_step(ErrorKind::InvalidInput, &self.layout, origin, fault)
+    fn refusal(&self, origin: OriginId, diagnostic: Diagnostic) -> Error {
+        Error::of_step(ErrorKind::InvalidInput, &self.layout, origin, diagnostic)
     }
 
-    pub fn set(&mut self, id: u64, value: Value) -> Result<()> {
-        let Some(&input @ Input::Param(index)) = self.by_id.get(&id) else {
+    pub fn set(&mut self, id: ParamId, value: Value) -> Result<()> {
+        let Some(&input @ Input::Param(index)) = self.by_id.get(&id.0) else {
             let name = &self.layout.name;
             return Err(Error::invalid(format!(
                 "that is not a parameter of `{name}`: it is another graph's, was declared after compiling, or every call binds it"
             )));
         };
-        let (index, (param, origin)) = (index as usize, &self.layout.params[index as usize]);
+        let (index, (param, origin)) = (index.index(), &self.layout.params[index.index()]);
         param
             .admit(value)
-            .map_err(|fault| self.refusal(*origin, fault))?;
+            .map_err(|diagnostic| self.refusal(*origin, diagnostic))?;
         if self.unset.remove(&index) | (std::mem::replace(&mut self.values[index], value) != value)
         {
             self.change(input);
@@ -193,7 +196,7 @@ impl Inputs {
         let refuse = |why: String, help: &str| {
             Err(self.refusal(
                 origin,
-                Fault::new(
+                Diagnostic::new(
                     format!("slot `{}` cannot be bound to {why}", root.name),
                     help,
                 ),
@@ -214,7 +217,7 @@ impl Inputs {
         );
         let fixed =
             matches!(&root.kind, RootKind::Slot { bytes, .. } if bytes.constant().is_some());
-        if to.cuts.is_some() {
+        if to.slicings.is_some() {
             return refuse(
                 format!("a range that is out of bounds for {name}"),
                 "take a range within the buffer",
@@ -244,7 +247,7 @@ impl Inputs {
             );
         }
         let bytes = memory.address + bytes.start..memory.address + bytes.end;
-        self.addresses[id as usize] = bytes.start;
+        self.addresses[id.index()] = bytes.start;
         self.slots
             .insert(id, (origin, Some(SlotBinding { memory, bytes })));
         self.uses.clear();
@@ -257,13 +260,14 @@ impl Inputs {
         if self.checked {
             return Ok(());
         }
-        let mut problems = self.missing();
-        if problems.is_empty() {
-            problems = self.layout.broken_checks(&self.values);
-            problems.extend(self.slot_problems());
+        let mut diagnostics = self.missing();
+        if diagnostics.is_empty() {
+            diagnostics =
+                with_occupancy(|occupancy| self.layout.broken_checks(&self.values, occupancy));
+            diagnostics.extend(self.slot_problems());
         }
-        if !problems.is_empty() {
-            return Err(Error::of_problems(ErrorKind::InvalidInput, problems));
+        if !diagnostics.is_empty() {
+            return Err(Error::of_diagnostics(ErrorKind::InvalidInput, diagnostics));
         }
         if self.uses.is_empty() {
             self.uses = self.collect_uses();
@@ -272,7 +276,7 @@ impl Inputs {
         Ok(())
     }
 
-    fn missing(&self) -> Vec<Problem> {
+    fn missing(&self) -> Vec<StepDiagnostic> {
         let params = self
             .unset
             .iter()
@@ -282,14 +286,14 @@ impl Inputs {
             .values()
             .filter(|(_, bound)| bound.is_none())
             .map(|(origin, _)| (*origin, "slot", "buffer", "bind"));
-        let problem = |(origin, what, content, call)| {
+        let diagnostic = |(origin, what, content, call)| {
             let message = format!("{what} `{}` has no {content}", self.layout.label(origin));
-            self.layout.problem(
+            self.layout.diagnostic_at(
                 origin,
-                Fault::new(message, format!("call `{call}` before the first run")),
+                Diagnostic::new(message, format!("call `{call}` before the first run")),
             )
         };
-        params.chain(slots).map(problem).collect()
+        params.chain(slots).map(diagnostic).collect()
     }
 
     fn bound(&self) -> impl Iterator<Item = (RootId, OriginId, &SlotBinding)> {
@@ -300,15 +304,16 @@ impl Inputs {
 
     /// The plan takes every slot to be apart from every other and from every buffer. That matters
     /// only if one of the two is written.
-    fn slot_problems(&self) -> Vec<Problem> {
+    fn slot_problems(&self) -> Vec<StepDiagnostic> {
         let layout = &*self.layout;
         let mut slots: Vec<_> = self.bound().collect();
         slots.sort_by_key(|(.., bound)| bound.bytes.start);
-        let mut problems = Vec::new();
+        let mut diagnostics = Vec::new();
         for (at, &(id, origin, SlotBinding { bytes, .. })) in slots.iter().enumerate() {
             let root = layout.root(id);
-            let mut refuse =
-                |message, help| problems.push(layout.problem(origin, Fault::new(message, help)));
+            let mut refuse = |message, help| {
+                diagnostics.push(layout.diagnostic_at(origin, Diagnostic::new(message, help)))
+            };
             if let RootKind::Slot { bytes: needed, .. } = &root.kind
                 && needed.count(&self.values) != bytes.end - bytes.start
             {
@@ -346,7 +351,7 @@ impl Inputs {
                 }
             }
         }
-        problems
+        diagnostics
     }
 
     fn collect_uses(&self) -> Vec<(Arc<Allocation>, bool)> {

@@ -1,11 +1,10 @@
 //! Gathers what an executable has measured, as the data from which timings and profiles are built.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kerngraph_plan::problem::Plain;
-use kerngraph_plan::program::{OriginId, Span};
-use kerngraph_plan::step::Step;
+use kerngraph_plan::diagnostic::Plain;
+use kerngraph_plan::ids::{OriginId, SegmentId};
+use kerngraph_plan::ir::CaptureUse;
 
 use super::backend::SegmentQueue;
 use super::calibrate;
@@ -73,7 +72,7 @@ impl Executable {
             host_times,
             ..
         } = &self.compiler;
-        if !layout.passes.profile {
+        if !layout.options.profile {
             return Err(Error::invalid(format!(
                 "`{}` has no profile: compile it with the profile option",
                 Plain(&layout.name)
@@ -110,6 +109,7 @@ impl Executable {
         self.runner.wait()?;
         Ok(Measurements {
             layout: &self.compiler.layout,
+            facts: self.compiler.context().facts,
             plan: &self.compiler.loaded.plan,
             records: self.compiler.timer_storage.read()?,
         })
@@ -129,15 +129,15 @@ fn flusher(device: &Device) -> Result<Executable> {
 pub(super) struct TimedQueue<'a>(pub &'a mut dyn SegmentQueue, pub &'a mut RunTimes);
 
 impl SegmentQueue for TimedQueue<'_> {
-    fn launch(&mut self, segment: usize) -> Result<()> {
+    fn launch(&mut self, segment: SegmentId) -> Result<()> {
         add_time(&mut self.1.launch, || self.0.launch(segment))
     }
 
-    fn library(&mut self, origin: OriginId, step: &Arc<Step<Span>>) -> Result<()> {
-        self.0.library(origin, step)
+    fn library(&mut self, origin: OriginId, capture: &CaptureUse) -> Result<()> {
+        self.0.library(origin, capture)
     }
 
-    fn wait(&mut self, segment: usize, behind: bool) -> Result<()> {
+    fn wait(&mut self, segment: SegmentId, behind: bool) -> Result<()> {
         self.0.wait(segment, behind)
     }
 

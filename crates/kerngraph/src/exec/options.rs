@@ -3,14 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kerngraph_plan::Passes;
+use kerngraph_plan::PassOptions;
 
 /// Options for [`Graph::compile_with`](crate::Graph::compile_with). By default every
 /// [`Optimization`] is on.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Options {
-    passes: Passes,
+    passes: PassOptions,
     pub(crate) retune: bool,
     pub(crate) check_writes: bool,
     pub(crate) stop_when: Option<StopWhen>,
@@ -57,7 +57,7 @@ impl Options {
     /// With every optimisation off.
     pub fn unoptimized() -> Self {
         Self {
-            passes: Passes::all(false),
+            passes: PassOptions::all(false),
             retune: false,
             ..Self::default()
         }
@@ -90,7 +90,7 @@ impl Options {
     }
 
     /// The passes, without those that the debugging options rule out.
-    pub(crate) fn passes(&self) -> Passes {
+    pub(crate) fn passes(&self) -> PassOptions {
         let mut passes = self.passes;
         passes.share_temporaries &= !self.check_writes;
         if passes.stepwise {
@@ -117,7 +117,7 @@ impl Options {
             Optimization::Retune => &mut self.retune,
             Optimization::TransferKernels => &mut self.passes.transfer_kernels,
             Optimization::Parallel => &mut self.passes.parallel,
-            Optimization::Overlap => &mut self.passes.overlap,
+            Optimization::Overlap => &mut self.passes.dependent_launch,
             Optimization::EarlyStart => &mut self.passes.early_start,
             Optimization::HoistAllocations => &mut self.passes.hoist_allocations,
             Optimization::BuildInParts => &mut self.passes.build_in_parts,
@@ -129,7 +129,7 @@ impl Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            passes: Passes::all(true),
+            passes: PassOptions::all(true),
             retune: true,
             check_writes: false,
             stop_when: None,

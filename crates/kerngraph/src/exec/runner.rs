@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use kerngraph_plan::describe::fresh_id;
-use kerngraph_plan::plan::Action;
+use kerngraph_plan::ir::Action;
 
 use super::actions::ActionInterpreter;
 use super::backend::SegmentQueue;
@@ -158,7 +158,7 @@ impl Runner {
                 .try_for_each(|fence| monitor.wait(|| fence.is_done(), || fence.wait()))?;
             monitor.caught_up();
         }
-        let (device, passes) = (&compiler.device, compiler.layout.passes);
+        let (device, passes) = (&compiler.device, compiler.layout.options);
         let run_times = &mut compiler.host_times.runs;
         let mut perform = |queue: &mut dyn SegmentQueue| {
             let (mut timed, mut stepwise);

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use kerngraph_plan::Plan;
-use kerngraph_plan::plan::{Helper, Node, Op};
+use kerngraph_plan::ids::TimestampId;
+use kerngraph_plan::ir::Helper;
 use kerngraph_plan::timer::{Interval, Timer};
 
 use crate::error::Result;
@@ -19,12 +20,12 @@ const SAMPLE_BYTES: u64 = 32 << 20;
 /// A block is the count, the total, the complement of the minimum, and the maximum; then a ring of samples,
 /// each a start and a value. So zeros mean that there has been none.
 pub(crate) const HEADER: u64 = 4;
-/// In a collector's table, added to a start's slot if that is one of the plan's early ones.
+/// In a collector's table, added to a start's timestamp if that is one of the plan's early ones.
 const EARLY: u64 = 1 << 31;
 
 #[derive(Debug, Default)]
 pub(crate) struct TimerStorage {
-    /// What is taken off a region that starts at an early slot.
+    /// What is taken off a region that starts at an early timestamp.
     pub mark_cost: Duration,
     pages: Vec<Buffer<u64>>,
     /// Each timer's page, the word at which its block starts there, and the samples it has room for.
@@ -34,7 +35,7 @@ pub(crate) struct TimerStorage {
 /// The addresses through which one plan reaches its timers.
 #[derive(Debug, Default)]
 pub(crate) struct TimerBuffers {
-    /// The slots, then a table for each collector.
+    /// The timestamps, then a table for each collector.
     memory: Option<Buffer<u64>>,
     /// By the plan's number of a timer: the address of its block, and its samples less one.
     pub blocks: Vec<(u64, u64)>,
@@ -72,10 +73,8 @@ impl TimerStorage {
             ..TimerBuffers::default()
         };
         if !timers.is_empty() {
-            let mut words = vec![0; plan.timers.slots.len()];
-            plan.segments
-                .iter()
-                .for_each(|segment| buffers.tabulate(plan, &segment.nodes, &mut words));
+            let mut words = vec![0; plan.timers.timestamps.len()];
+            buffers.tabulate(plan, &mut words);
             buffers.memory = Some(device.upload(&words)?);
         }
         Ok(buffers)
@@ -123,40 +122,35 @@ impl TimerStorage {
 
 impl TimerBuffers {
     /// Appends each collector's table, as `timing.cuh` reads it: a `Job` for each timer, and then the
-    /// two slots of each interval.
-    fn tabulate(&mut self, plan: &Plan, nodes: &[Node], words: &mut Vec<u64>) {
-        for node in nodes {
-            node.bodies()
-                .iter()
-                .for_each(|body| self.tabulate(plan, body, words));
-            let Op::Helper(helper) = &node.op else {
-                continue;
-            };
-            let Helper::Collect(intervals) = &**helper else {
-                continue;
+    /// two timestamps of each interval.
+    fn tabulate(&mut self, plan: &Plan, words: &mut Vec<u64>) {
+        let early = plan.early_timestamps();
+        plan.each_node(&mut |node| {
+            let Some(Helper::Collect(intervals)) = node.op.helper() else {
+                return;
             };
             self.tables
                 .insert(intervals.as_ptr().addr(), words.len() as u64);
             let mut first = 0;
             for copies in intervals.chunk_by(|a, b| a.timer == b.timer) {
-                let (block, mask) = self.blocks[copies[0].timer as usize];
+                let (block, mask) = self.blocks[copies[0].timer.index()];
                 words.extend([block, mask, first | (copies.len() as u64) << 32]);
                 first += copies.len() as u64;
             }
             words.extend(intervals.iter().map(|interval| {
-                let [start, end] = interval.marks.map(|mark| plan.timers.slots[mark as usize]);
-                let early = EARLY * u64::from(plan.timers.early.contains(&start));
-                u64::from(start) | early | u64::from(end) << 32
+                let [start, end] = interval.marks.map(|mark| plan.timers.timestamps[mark]);
+                let early = EARLY * u64::from(early.contains(&start));
+                u64::from(start.raw()) | early | u64::from(end.raw()) << 32
             }));
-        }
+        });
     }
 
     fn word(&self, at: u64) -> u64 {
         self.memory.as_ref().map_or(0, Buffer::address) + 8 * at
     }
 
-    pub fn slot(&self, slot: u32) -> u64 {
-        self.word(slot.into())
+    pub fn timestamp(&self, id: TimestampId) -> u64 {
+        self.word(id.raw().into())
     }
 
     pub fn table(&self, intervals: &[Interval]) -> u64 {

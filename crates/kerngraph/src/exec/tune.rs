@@ -6,6 +6,7 @@
 use std::sync::atomic::Ordering;
 
 use kerngraph_plan::Layout;
+use kerngraph_plan::facts::TripCounts;
 use kerngraph_plan::program::mailbox::HISTORY;
 
 use super::mailbox::Mailbox;
@@ -23,7 +24,11 @@ pub(super) struct Tuner {
 impl Tuner {
     /// Counts a run that is about to start, and returns each loop's recent trip counts if it is time
     /// to look and they have moved.
-    pub fn changed_history(&mut self, layout: &Layout, mailbox: &Mailbox) -> Option<Vec<Vec<u64>>> {
+    pub fn changed_trip_counts(
+        &mut self,
+        layout: &Layout,
+        mailbox: &Mailbox,
+    ) -> Option<TripCounts> {
         let before = self.runs;
         self.runs += 1;
         if layout.loops.is_empty()
@@ -50,6 +55,7 @@ impl Tuner {
                 )
             })
             .collect();
-        (std::mem::replace(&mut self.seen, seen) != self.seen).then_some(history)
+        (std::mem::replace(&mut self.seen, seen) != self.seen)
+            .then(|| layout.loops.indices().zip(history).collect())
     }
 }

@@ -3,28 +3,27 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use index_vec::IndexVec;
 use kerngraph_driver::{
-    self as driver, Conditional, Content, Dependency, Edge, GraphMemory, GraphRef, NativeNode,
-    PinnedMemory,
+    self as driver, Conditional, Dependency, GraphMemory, GraphRef, PinnedMemory,
 };
-use kerngraph_plan::library::{Seat, ends};
+use kerngraph_plan::capture::CaptureInfo;
+use kerngraph_plan::ids::NativeId;
+use kerngraph_plan::native::{NativeGraph, NativeNode, NativeWork};
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 
 /// What the driver holds for each graph whose allocations are live, at least.
 const GRAPH_MEMORY: u64 = 32 << 20;
-/// A node that does no work is left out, unless that would copy more than this many edges.
-const FORWARDED_EDGES: usize = 8;
 
 #[derive(Debug)]
 pub(crate) struct CapturedGraph {
-    pub seat: Seat,
-    /// Its nodes, if they are copied one by one. Otherwise it is a child graph, or runs apart.
-    pub items: Option<Vec<NativeNode>>,
+    /// What the planner is told of it. Its nodes are from the description of the stored graph.
+    pub info: CaptureInfo,
     /// It has left allocations unfreed, to which its library may hold pointers.
     pub leaks: bool,
-    pub(super) alone: Mutex<Option<driver::GraphExec>>,
-    /// Graphs that were captured together have one.
+    /// An executable with only its nodes, made when it is first launched by itself.
+    alone: Mutex<Option<driver::GraphExec>>,
+    /// Steps that were captured together share this.
     pub storage: Arc<CaptureStorage>,
 }
 
@@ -40,55 +39,9 @@ pub(crate) struct CaptureStorage {
 #[derive(Debug)]
 pub(super) enum StoredGraph {
     Graph(driver::Graph),
-    /// With what a launch leaves unfreed. Until the first, those may be live for an imported
-    /// graph's owner.
-    Apart(driver::GraphExec, Vec<Range<u64>>),
-}
-
-pub(super) fn is_work(item: &NativeNode) -> bool {
-    matches!(
-        item.content,
-        Content::Kernel(_) | Content::Copy { .. } | Content::Fill
-    )
-}
-
-/// The chosen items that do work, with the edges that led through the others.
-pub(super) fn contract(
-    items: &[NativeNode],
-    chosen: impl Fn(&NativeNode) -> bool,
-) -> Vec<NativeNode> {
-    let mut kept: Vec<NativeNode> = Vec::new();
-    // For each item, the kept ones that stand for it.
-    let mut stand_ins: Vec<Vec<usize>> = Vec::with_capacity(items.len());
-    for item in items {
-        if !chosen(item) {
-            stand_ins.push(Vec::new());
-            continue;
-        }
-        let mut after: Vec<(usize, Edge)> = Vec::new();
-        for &(from, edge) in &item.after {
-            after.extend(stand_ins[from].iter().map(|&from| (from, edge)));
-        }
-        // The driver takes one edge between two nodes, and an ordinary one is the strongest.
-        after.sort_by_key(|&(from, edge)| (from, !edge.is_ordinary()));
-        after.dedup_by_key(|(from, _)| *from);
-        if is_work(item) || after.len() > FORWARDED_EDGES {
-            let content = if is_work(item) {
-                item.content.clone()
-            } else {
-                Content::Empty
-            };
-            stand_ins.push(vec![kept.len()]);
-            kept.push(NativeNode {
-                node: item.node,
-                content,
-                after,
-            });
-        } else {
-            stand_ins.push(after.into_iter().map(|(from, _)| from).collect());
-        }
-    }
-    kept
+    /// A graph that must be launched by itself, with the allocations that a launch leaves unfreed.
+    /// Until the first launch, those may be live for an imported graph's owner.
+    Standalone(driver::GraphExec, Vec<Range<u64>>),
 }
 
 impl CaptureStorage {
@@ -99,7 +52,7 @@ impl CaptureStorage {
     ) -> Self {
         let held = match &native {
             StoredGraph::Graph(_) => hoisted.as_ref().map_or(&[][..], GraphMemory::ranges),
-            StoredGraph::Apart(_, unfreed) => unfreed,
+            StoredGraph::Standalone(_, unfreed) => unfreed,
         };
         let bytes: u64 = held.iter().map(|range| range.end - range.start).sum();
         Self {
@@ -112,149 +65,139 @@ impl CaptureStorage {
 }
 
 impl CapturedGraph {
-    /// The names of its nodes, for a profile. It is empty if they are not copied one by one.
-    pub fn names(&self) -> Vec<Arc<str>> {
-        let StoredGraph::Graph(graph) = &*self.storage.native.lock() else {
-            return Vec::new();
-        };
-        let name = |item: &NativeNode| match item.content {
-            Content::Kernel(_) => graph.symbol(item).map_or("kernel".into(), |symbol| {
-                kerngraph_ptx::display_name(&symbol).into()
-            }),
-            Content::Copy { .. } => "copy".into(),
-            Content::Fill => "fill".into(),
-            _ => "join".into(),
-        };
-        self.items.iter().flatten().map(name).collect()
+    pub(super) fn new(info: CaptureInfo, leaks: bool, storage: Arc<CaptureStorage>) -> Self {
+        Self {
+            info,
+            leaks,
+            alone: Mutex::default(),
+            storage,
+        }
     }
 
-    /// How many nodes run one after another up to any that ends it.
-    pub fn depth(&self) -> u32 {
-        let Some(items) = &self.items else { return 1 };
-        let ends = ends(items.iter().map(|item| {
-            let after = item.after.iter().map(|&(from, _)| from);
-            (is_work(item).into(), after)
-        }));
-        ends.into_iter().map(|(_, depth)| depth).min().unwrap_or(0)
+    /// The same storage with only some of its nodes, for one of the steps that were captured together.
+    pub(super) fn with_nodes(&self, nodes: NativeGraph) -> Self {
+        let info = CaptureInfo {
+            nodes: Some(Arc::new(nodes)),
+            ..self.info.clone()
+        };
+        Self::new(info, self.leaks, self.storage.clone())
     }
 
-    /// Adds it after `deps`, and returns the node that ends it. `added` gets the copy of each item.
-    /// With `part`, it adds only that range of its items, one after another.
+    fn with_graph<T>(
+        &self,
+        call: impl FnOnce(&driver::Graph) -> driver::Result<T>,
+    ) -> driver::Result<T> {
+        match &*self.storage.native.lock() {
+            StoredGraph::Graph(graph) => call(graph),
+            StoredGraph::Standalone(..) => Err(not_planned("it can only be launched by itself")),
+        }
+    }
+
+    fn node(&self, id: NativeId) -> driver::Result<&NativeNode> {
+        let node = self
+            .info
+            .nodes
+            .as_ref()
+            .and_then(|graph| graph.nodes.get(id));
+        node.ok_or_else(|| not_planned("it has no such node"))
+    }
+
+    /// Adds a clone of one of its nodes.
     ///
     /// # Safety
-    /// The edges and lanes order it against all that conflicts, and it outlives the graph's runs.
-    pub unsafe fn add(
+    /// The edges and lanes order the node against all that conflicts, and `self` outlives the graph's runs.
+    pub unsafe fn clone_node(
         &self,
         to: GraphRef<'_>,
         deps: &[Dependency],
-        part: Option<Range<usize>>,
-        added: &mut Vec<(usize, driver::Node)>,
+        id: NativeId,
     ) -> driver::Result<driver::Node> {
-        let StoredGraph::Graph(source) = &*self.storage.native.lock() else {
-            unreachable!("the plan puts no captured graph in a segment that must run apart")
-        };
-        let Some(items) = &self.items else {
-            return match part {
-                Some(part) if part.start > 0 => to.add_empty(deps),
-                // SAFETY: the caller vouches for its place.
-                _ => unsafe { to.add_child(deps, source) },
-            };
-        };
-        let range = part.clone().unwrap_or(0..items.len());
-        let (mut nodes, mut is_last) = (Vec::<driver::Node>::new(), Vec::new());
-        for (at, item) in items.iter().enumerate().take(range.end).skip(range.start) {
-            let previous =
-                Vec::from_iter(nodes.len().checked_sub(1).map(|at| (at, Edge::default())));
-            let after = if part.is_some() {
-                &previous
-            } else {
-                &item.after
-            };
-            let (ordinary, special): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) = after
-                .iter()
-                .copied()
-                .partition(|(_, edge)| edge.is_ordinary());
-            let mut edges: SmallVec<[Dependency; 4]> = ordinary
-                .iter()
-                .map(|&(from, _)| nodes[from].into())
-                .collect();
-            edges.extend(deps.iter().copied().filter(|_| after.is_empty()));
-            let node = match item.content {
-                Content::Empty => to.add_empty(&edges)?,
-                // SAFETY: the caller vouches for its place.
-                _ => unsafe { to.clone_node(&edges, source, item) }?,
-            };
-            for &(from, edge) in &special {
-                // SAFETY: the two originals had this edge.
-                unsafe { to.add_edge(nodes[from], node, edge) }?;
-            }
-            ordinary.iter().for_each(|&(from, _)| is_last[from] = false);
-            added.extend(is_work(item).then_some((at, node)));
-            nodes.push(node);
-            is_last.push(true);
-        }
-        let last: Vec<Dependency> = nodes
-            .iter()
-            .zip(is_last)
-            .filter(|(_, last)| *last)
-            .map(|(&node, _)| node.into())
-            .collect();
-        match last[..] {
-            [only] => Ok(only.node),
-            [] => to.add_empty(deps),
-            _ => to.add_empty(&last),
+        let node = self.node(id)?;
+        match node.work {
+            NativeWork::Empty => to.add_empty(deps),
+            // SAFETY: the node is from the stored graph, and the caller vouches for its place.
+            _ => self.with_graph(|source| unsafe { to.clone_node(deps, source, node) }),
         }
     }
 
-    /// Asks the driver whether it takes the captured graph in a conditional node. That is the only
-    /// way to learn of a kernel that launches kernels.
-    pub fn try_in_conditional(&self, context: &driver::Context) -> driver::Result<()> {
-        let graph = driver::Graph::new(context)?;
-        let (handle, kind) = (
-            graph.root().conditional_handle(Some(0))?,
-            Conditional::While,
-        );
-        for body in graph.root().add_conditional(&[], handle, kind)?.1 {
-            // SAFETY: the graph never runs.
-            unsafe { self.add(body, &[], None, &mut Vec::new()) }?;
-        }
-        graph.instantiate().map(drop)
-    }
-
-    /// Whether a programmatic edge can leave the copy of an item.
-    pub fn can_lead(&self, item: usize) -> bool {
-        self.items.as_ref().is_some_and(
-            |items| matches!(&items[item].content, Content::Kernel(kernel) if !kernel.cooperative),
-        )
-    }
-
-    /// Whether it differs from another only in what an update of each node can change.
-    pub fn is_like(&self, other: &Self) -> bool {
-        let alike = |a: &NativeNode, b: &NativeNode| a.content == b.content && a.after == b.after;
-        self.items
-            .as_ref()
-            .zip(other.items.as_ref())
-            .is_some_and(|(a, b)| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| alike(a, b)))
-    }
-
-    /// Gives the nodes that [`add`](Self::add) made of a captured graph [like](Self::is_like) it
-    /// its parameters.
+    /// Gives the clone of a node of another capture, which had the same structure, the parameters
+    /// of this one's node.
     ///
     /// # Safety
-    /// As for `add`.
-    pub unsafe fn replace(
+    /// As for [`clone_node`](Self::clone_node).
+    pub unsafe fn update_clone(
         &self,
         executable: &driver::GraphExec,
-        nodes: &[(usize, driver::Node)],
+        clone: driver::Node,
+        id: NativeId,
     ) -> driver::Result<()> {
-        let (StoredGraph::Graph(source), Some(items)) = (&*self.storage.native.lock(), &self.items)
-        else {
-            unreachable!("only captured graphs whose nodes are copied are alike")
-        };
+        let node = self.node(id)?;
+        match node.work {
+            NativeWork::Empty => Ok(()),
+            // SAFETY: the node is from the stored graph, and the caller vouches for its place.
+            _ => self
+                .with_graph(|source| unsafe { executable.update_node_from(clone, source, node) }),
+        }
+    }
+
+    /// Adds all of it as one child graph node.
+    ///
+    /// # Safety
+    /// As for [`clone_node`](Self::clone_node).
+    pub unsafe fn add_as_child(
+        &self,
+        to: GraphRef<'_>,
+        deps: &[Dependency],
+    ) -> driver::Result<driver::Node> {
         // SAFETY: the caller vouches for its place.
-        nodes.iter().try_for_each(|&(at, node)| unsafe {
-            executable.update_node_from(node, source, &items[at])
-        })
+        self.with_graph(|source| unsafe { to.add_child(deps, source) })
+    }
+
+    /// Adds all of it to a graph that holds nothing else.
+    ///
+    /// # Safety
+    /// As for [`clone_node`](Self::clone_node).
+    unsafe fn fill(&self, to: GraphRef<'_>) -> driver::Result<()> {
+        let Some(graph) = self.info.nodes.as_ref() else {
+            // SAFETY: the caller vouches for its place.
+            return unsafe { self.add_as_child(to, &[]) }.map(drop);
+        };
+        if graph.nodes.is_empty() {
+            return to.add_empty(&[]).map(drop);
+        }
+        let mut clones = IndexVec::<NativeId, driver::Node>::new();
+        for (id, node) in graph.nodes.iter_enumerated() {
+            let (ordinary, special): (Vec<_>, Vec<_>) = node
+                .after
+                .iter()
+                .copied()
+                .partition(|(_, data)| data.is_ordinary());
+            let deps = Vec::from_iter(ordinary.into_iter().map(|(from, _)| clones[from].into()));
+            // SAFETY: the caller vouches for its place, and the originals had these edges.
+            unsafe {
+                clones.push(self.clone_node(to, &deps, id)?);
+                special
+                    .into_iter()
+                    .try_for_each(|(from, data)| to.add_edge(clones[from], clones[id], data))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Asks the driver whether it takes the graph in a conditional node. That is the only way to
+    /// learn of a kernel that launches kernels.
+    pub fn try_in_conditional(&self, context: &driver::Context) -> driver::Result<()> {
+        let graph = driver::Graph::new(context)?;
+        let handle = graph.root().conditional_handle(Some(0))?;
+        for body in graph
+            .root()
+            .add_conditional(&[], handle, Conditional::While)?
+            .1
+        {
+            // SAFETY: the graph never runs.
+            unsafe { self.fill(body) }?;
+        }
+        graph.instantiate().map(drop)
     }
 
     /// Queues it as a graph of its own.
@@ -262,39 +205,34 @@ impl CapturedGraph {
     /// # Safety
     /// The stream orders it against all that conflicts, and it outlives the launch.
     pub unsafe fn launch(&self, stream: &driver::Stream) -> driver::Result<()> {
-        if let StoredGraph::Apart(executable, unfreed) = &*self.storage.native.lock() {
+        if let StoredGraph::Standalone(executable, unfreed) = &*self.storage.native.lock() {
             // SAFETY: the caller vouches for its place.
             unsafe { executable.launch(stream) }?;
             if !unfreed.is_empty() {
-                // SAFETY: the launch makes them, and the source outlives all launches.
+                // SAFETY: the launch makes them, and the storage outlives all launches.
                 let made = || unsafe { GraphMemory::new(executable, unfreed.clone()) };
                 self.storage.memory.get_or_init(made);
             }
             return Ok(());
         }
-        // Another capture of the same step had to run apart, so the plan says that all do.
+        // Another capture of the same step had to be launched by itself, so the plan says that all are.
         let mut alone = self.alone.lock();
         let executable = match &mut *alone {
             Some(executable) => executable,
             None => {
                 let graph = driver::Graph::new(stream.context())?;
                 // SAFETY: it is alone in the graph, which it outlives.
-                unsafe { self.add(graph.root(), &[], None, &mut Vec::new()) }?;
+                unsafe { self.fill(graph.root()) }?;
                 alone.insert(graph.instantiate()?)
             }
         };
         // SAFETY: the caller vouches for its place.
         unsafe { executable.launch(stream) }
     }
+}
 
-    /// The chosen nodes of a captured graph whose nodes are copied, from the description of its graph.
-    pub(super) fn part(&self, items: &[NativeNode], chosen: impl Fn(&NativeNode) -> bool) -> Self {
-        Self {
-            seat: self.seat.clone(),
-            items: Some(contract(items, chosen)),
-            leaks: self.leaks,
-            alone: Mutex::default(),
-            storage: self.storage.clone(),
-        }
-    }
+fn not_planned(why: &str) -> driver::Error {
+    driver::Error::InvalidInput(format!(
+        "a capture does not match its plan, since {why}: compile the graph again"
+    ))
 }

@@ -72,23 +72,20 @@ impl Device {
     }
 
     fn take(&self, graph: driver::Graph, options: CaptureOptions) -> Result<Imported> {
-        let (context, owned) = (self.context("import a native graph")?, graph.is_owned());
+        let context = self.context("import a native graph")?;
         let unchecked =
-            UncheckedCapture::new(context, graph, &options, true)?.map_err(|fault| {
+            UncheckedCapture::new(context, graph, &options, true)?.map_err(|diagnostic| {
                 Error::new(
                     ErrorKind::Capture,
-                    format!("the imported graph {}: {}", fault.message, fault.help),
+                    format!(
+                        "the imported graph {}: {}",
+                        diagnostic.message, diagnostic.help
+                    ),
                 )
             })?;
         let lane = Lane::of(self, context, options.lane_id())?;
         let (_turn, stream) = (lane.lock(), lane.stream(self));
-        let captured = unchecked.prepare(
-            context,
-            stream
-                .native()
-                .filter(|_| owned)
-                .ok_or("its graph was imported, not adopted"),
-        )?;
+        let captured = unchecked.prepare(true, &self.0.target, stream.cuda()?)?;
         Ok(Imported {
             call: Arc::new(LibraryCall {
                 work: LibraryWork::Imported(Arc::new(captured)),

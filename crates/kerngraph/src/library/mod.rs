@@ -2,7 +2,7 @@
 //!
 //! A [`CapturedGraph`](captured_graph::CapturedGraph) is one native graph of theirs, checked and made
 //! ready to be copied into ours. An executable's [`CaptureCache`](cache::CaptureCache) has one for
-//! each library step of its plan, and tells the planner where each may go. [`Lane`](lane::Lane)s keep
+//! each library step of its plan, and gives the planner their nodes as data. [`Lane`](lane::Lane)s keep
 //! steps that share hidden memory from overlapping.
 
 pub mod cache;
@@ -11,15 +11,14 @@ pub mod import;
 pub mod lane;
 pub mod options;
 mod record;
-#[cfg(test)]
-mod tests;
 mod unchecked;
 
 use std::fmt;
 use std::sync::Arc;
 
-use kerngraph_plan::program::{OriginId, Span};
-use kerngraph_plan::step::{Step, Work};
+use kerngraph_plan::ids::OriginId;
+use kerngraph_plan::program::Span;
+use kerngraph_plan::step::LibraryStep;
 
 use self::options::CaptureOptions;
 use crate::Stream;
@@ -46,25 +45,23 @@ pub(crate) enum LibraryWork {
 pub(crate) struct ResolvedCall<'a> {
     pub resolver: &'a Resolver<'a>,
     pub origin: OriginId,
-    pub step: &'a Step<Span>,
+    pub step: &'a LibraryStep<Span>,
     pub call: Arc<LibraryCall>,
     pub args: Resolved,
 }
 
 impl<'a> ResolvedCall<'a> {
-    pub fn new(resolver: &'a Resolver<'a>, origin: OriginId, step: &'a Step<Span>) -> Self {
-        let Work::Library { call, args, .. } = &step.work else {
-            unreachable!("the plan asks libraries only for library steps")
-        };
+    pub fn new(resolver: &'a Resolver<'a>, origin: OriginId, step: &'a LibraryStep<Span>) -> Self {
         Self {
             resolver,
             origin,
             step,
-            call: call
+            call: step
+                .call
                 .clone()
                 .downcast()
                 .expect("a library step holds a call"),
-            args: resolver.resolve(args),
+            args: resolver.resolve(&step.args),
         }
     }
 

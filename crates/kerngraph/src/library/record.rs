@@ -8,9 +8,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use kerngraph_driver::{self as driver, CallErrorKind, DeviceMemory};
-use kerngraph_plan::features::Feature;
-use kerngraph_plan::library::Seat;
-use kerngraph_plan::problem::Fault;
+use kerngraph_plan::capture::Placement;
+use kerngraph_plan::diagnostic::Diagnostic;
 use kerngraph_plan::program::RootKind;
 
 use super::ResolvedCall;
@@ -43,17 +42,17 @@ impl Recorder<'_> {
             .map(|at| self.alone(requests[at], stream_of(at)))
             .collect();
 
-        let shares = self.hoist
-            && self.context.driver().has(Feature::DisabledNodes)
-            && recorded.iter().all(Result::is_ok);
-        let mut sharing: Vec<usize> = (0..recorded.len())
-            .filter(|&at| {
-                shares
-                    && recorded[at]
-                        .as_ref()
-                        .is_ok_and(UncheckedCapture::has_plain_scratch)
-            })
-            .collect();
+        let (target, all_recorded) = (&self.device.0.target, recorded.iter().all(Result::is_ok));
+        let can_share = |at: &usize| {
+            recorded[*at]
+                .as_ref()
+                .is_ok_and(|it| it.has_plain_scratch(self.hoist, target))
+        };
+        let mut sharing = Vec::from_iter(
+            (0..recorded.len())
+                .filter(|_| all_recorded)
+                .filter(can_share),
+        );
         sharing.sort_by_key(|&at| stream_of(at).raw());
         let mut shared = HashMap::new();
         let groups = sharing.chunk_by(|&a, &b| stream_of(a).raw() == stream_of(b).raw());
@@ -75,12 +74,7 @@ impl Recorder<'_> {
         let prepare = |(at, unchecked): (usize, Result<UncheckedCapture>)| match shared.remove(&at)
         {
             Some(captured) => Ok(captured),
-            None => unchecked?.prepare(
-                self.context,
-                own.native()
-                    .filter(|_| self.hoist)
-                    .ok_or("hoisting is switched off"),
-            ),
+            None => unchecked?.prepare(self.hoist, target, own.cuda()?),
         };
         let captures = recorded.into_iter().enumerate().map(prepare);
         captures
@@ -93,10 +87,10 @@ impl Recorder<'_> {
 
     fn alone(&self, request: &ResolvedCall<'_>, stream: &Stream) -> Result<UncheckedCapture> {
         let (layout, options) = (request.resolver.layout, &request.call.options);
-        let refuse = |mut fault: Fault| {
+        let refuse = |mut diagnostic: Diagnostic| {
             let label = layout.label(request.origin);
-            fault.message = format!("the capture of `{label}` {}", fault.message);
-            Error::of_step(ErrorKind::Capture, layout, request.origin, fault)
+            diagnostic.message = format!("the capture of `{label}` {}", diagnostic.message);
+            Error::of_step(ErrorKind::Capture, layout, request.origin, diagnostic)
         };
         let queue = stream.accept(self.device).and_then(|()| stream.cuda())?;
         if options.warm_up {
@@ -104,7 +98,7 @@ impl Recorder<'_> {
         }
         let mut capture = match queue.capture() {
             Err(error) if is_about_capture(&error) => {
-                return Err(refuse(Fault::new(
+                return Err(refuse(Diagnostic::new(
                     format!("cannot begin: {error}"),
                     "give `on_stream` a stream that is not the default one",
                 )));
@@ -124,10 +118,10 @@ impl Recorder<'_> {
                     // on this thread. This call takes that failure in place of one of the user's.
                     drop(queue.capture().map(|_discarded| request.enqueue(stream)));
                 }
-                let mut fault = broken(&error);
+                let mut diagnostic = broken(&error);
                 let told = enqueued.as_ref().err().map(Error::headline);
-                fault.notes.extend(told.map(Into::into));
-                return Err(refuse(fault).caused_like(enqueued.err()));
+                diagnostic.notes.extend(told.map(Into::into));
+                return Err(refuse(diagnostic).caused_like(enqueued.err()));
             }
         };
         let may_be_empty = request.args.places.iter().any(|place| place.bytes == 0);
@@ -145,7 +139,7 @@ impl Recorder<'_> {
         for request in requests {
             request.enqueue(stream)?;
             for node in capture.nodes().driver_err()? {
-                owners.entry(node).or_insert(count);
+                owners.entry(node.handle()).or_insert(count);
             }
             options = options.pageable(request.call.options.pageable);
             count += 1;
@@ -154,18 +148,20 @@ impl Recorder<'_> {
         let unchecked =
             UncheckedCapture::new(self.context, capture.end().driver_err()?, &options, false)?
                 .map_err(|_| differs())?;
-        let items = unchecked.nodes.items.clone();
-        if !unchecked.has_plain_scratch()
-            || !items.iter().all(|item| owners.contains_key(&item.node))
-        {
+        let (described, target) = (unchecked.nodes.clone(), &self.device.0.target);
+        let all_have_owners = described
+            .nodes
+            .iter()
+            .all(|node| owners.contains_key(&node.handle));
+        if !unchecked.has_plain_scratch(self.hoist, target) || !all_have_owners {
             return Err(differs());
         }
-        let whole = unchecked.prepare(self.context, Ok(own.cuda()?))?;
-        match &whole.seat {
-            Seat::Anywhere => Ok((0..count)
-                .map(|at| whole.part(&items, |item| owners[&item.node] == at))
-                .collect()),
-            Seat::Outermost(why) | Seat::Apart(why) => Err(Error::invalid(why)),
+        let whole = unchecked.prepare(self.hoist, target, own.cuda()?)?;
+        let of_step =
+            |at| whole.with_nodes(described.device_work(|node| owners[&node.handle] == at));
+        match &whole.info.placement {
+            Placement::Anywhere => Ok((0..count).map(of_step).collect()),
+            limited => Err(Error::invalid(limited.to_string())),
         }
     }
 
@@ -179,7 +175,7 @@ impl Recorder<'_> {
         let (resolver, mut saved) = (request.resolver, Vec::new());
         self.lane.wait()?;
         let mut save = || {
-            for access in request.step.accesses() {
+            for access in request.step.operands().accesses() {
                 let at = resolver.place(&access.at);
                 match resolver.layout.root(access.at.root).kind {
                     // SAFETY: the range is in the arena, which is claimed and idle.
@@ -213,7 +209,7 @@ fn is_about_capture(error: &driver::Error) -> bool {
 }
 
 /// Why a capture could not be ended.
-fn broken(error: &driver::Error) -> Fault {
+fn broken(error: &driver::Error) -> Diagnostic {
     let text = error.to_string();
     let mut lines = text.lines();
     let message = format!("failed: {}", lines.next().unwrap_or_default());
@@ -228,7 +224,7 @@ fn broken(error: &driver::Error) -> Fault {
              default stream, use `CaptureOptions::allow_default_stream`"
         }
     };
-    let mut fault = Fault::new(message, help);
-    fault.notes.extend(lines.map(Into::into));
-    fault
+    let mut diagnostic = Diagnostic::new(message, help);
+    diagnostic.notes.extend(lines.map(Into::into));
+    diagnostic
 }

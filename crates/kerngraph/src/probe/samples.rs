@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
-use kerngraph_plan::problem::counted;
+use kerngraph_plan::diagnostic::counted;
 use kerngraph_plan::table::Table;
 
 use crate::error::{Error, Result};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use kerngraph_plan::problem::{Plain, counted};
+use kerngraph_plan::diagnostic::{Plain, counted};
 
 use super::record::TimerRecord;
 use super::statistics::Statistics;

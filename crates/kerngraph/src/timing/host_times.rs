@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use kerngraph_plan::program::OriginId;
+use kerngraph_plan::ids::OriginId;
 
 use super::record::TimerRecord;
 

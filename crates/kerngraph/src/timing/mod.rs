@@ -16,7 +16,7 @@ mod trace;
 use std::collections::BTreeMap;
 
 use kerngraph_plan::timer::Timer;
-use kerngraph_plan::{Layout, Plan};
+use kerngraph_plan::{Facts, Layout, Plan};
 
 use self::record::TimerRecord;
 
@@ -24,6 +24,7 @@ use self::record::TimerRecord;
 #[derive(Debug)]
 pub(crate) struct Measurements<'a> {
     pub layout: &'a Layout,
+    pub facts: &'a Facts,
     /// The present plan. The records may also be of timers that only earlier plans had.
     pub plan: &'a Plan,
     pub records: BTreeMap<Timer, TimerRecord>,

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use kerngraph_plan::Layout;
-use kerngraph_plan::problem::Location;
-use kerngraph_plan::program::{OriginId, Statement};
-use kerngraph_plan::step::Work;
+use kerngraph_plan::diagnostic::Location;
+use kerngraph_plan::ids::OriginId;
+use kerngraph_plan::program::Statement;
+use kerngraph_plan::step::Step;
 use kerngraph_plan::timer::{Subject, Timer};
 
 use super::Measurements;
@@ -84,6 +85,7 @@ impl Outline {
             layout,
             plan,
             mut records,
+            ..
         } = measured;
         let timers = &plan.timers.timers;
         let mut builder = OutlineBuilder {
@@ -101,7 +103,7 @@ impl Outline {
         // A library step that is captured again may have other nodes. The earlier ones have run too.
         for (timer, record) in records {
             let step = builder.item(timer.origin);
-            let is_node = matches!(timer.subject, Subject::Part(..));
+            let is_node = matches!(timer.subject, Subject::CapturedNode(..));
             if is_node && record.count > 0 && builder.items[step].kind == ItemKind::Library {
                 builder.record(&timer, record);
             }
@@ -138,7 +140,7 @@ impl OutlineBuilder<'_> {
         self.items.push(OutlineItem {
             kind,
             label: label.clone(),
-            location: origin.map(|origin| self.layout.origins[origin as usize].location.clone()),
+            location: origin.map(|origin| self.layout.origins[origin].location.clone()),
             parent,
             depth: self.items.get(parent).map_or(0, |parent| parent.depth + 1),
             arm: self.arms.get(&parent).copied().unwrap_or(0),
@@ -155,7 +157,7 @@ impl OutlineBuilder<'_> {
         if let Some(&known) = self.known.get(&origin) {
             return known;
         }
-        let written = &self.layout.origins[origin as usize];
+        let written = &self.layout.origins[origin];
         let parent = written.parent.map_or(0, |parent| self.item(parent));
         let item = self.add(ItemKind::Call, &written.label, Some(origin), parent);
         self.known.insert(origin, item);
@@ -175,7 +177,7 @@ impl OutlineBuilder<'_> {
         for statement in statements {
             match statement {
                 Statement::Step(origin, step) => {
-                    let on_host = matches!(step.work, Work::Host { .. });
+                    let on_host = matches!(step, Step::Host(_));
                     self.enter(
                         *origin,
                         if on_host {
@@ -200,8 +202,12 @@ impl OutlineBuilder<'_> {
                     self.statements(&l.body);
                     self.statements(&l.decide);
                 }
-                &Statement::StartTimer(origin) => drop(self.enter(origin, ItemKind::Timed)),
-                Statement::EndTimer => {}
+                &Statement::StartTimer(timer)
+                    if self.layout.timers[timer].subject == Subject::Region =>
+                {
+                    self.enter(self.layout.timers[timer].origin, ItemKind::Timed);
+                }
+                Statement::StartTimer(_) | Statement::EndTimer(_) => {}
             }
         }
     }
@@ -209,7 +215,7 @@ impl OutlineBuilder<'_> {
     /// Gives a timer's record to its item, and returns that.
     fn record(&mut self, timer: &Timer, record: TimerRecord) -> usize {
         let mut item = self.item(timer.origin);
-        if let Subject::Part(_, name) = &timer.subject {
+        if let Subject::CapturedNode(_, name) = &timer.subject {
             self.items[item].kind = ItemKind::Library;
             item = self.add(ItemKind::Step, name, Some(timer.origin), item);
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
-use kerngraph_plan::problem::Plain;
+use kerngraph_plan::diagnostic::Plain;
 use kerngraph_plan::table::Table;
 
 use super::Measurements;

@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::Result;
 use kerngraph::*;
 
-use crate::rig::{add_with, refused};
+use crate::rig::{add_with, launch_one, refused};
 
 const CHILD: &str = "KERNGRAPH_TEST_CHILD";
 
@@ -211,4 +211,70 @@ fn a_refused_update_is_a_rebuild_that_is_logged() {
         let says_why = |line: &&str| line.contains("built again") && line.contains("(910)");
         assert_eq!(printed.lines().filter(says_why).count(), builds - 1);
     }
+}
+
+/// Three kernels that do nothing. The mock refuses any module that holds the variant of `refused`.
+const THREE_KERNELS: &str = ".version 7.8\n.target sm_90\n.address_size 64
+.visible .entry guarded(.param .u64 x) { ret; }
+.visible .entry refused(.param .u64 x) { ret; }
+.visible .entry unused(.param .u64 x) { ret; }";
+
+/// The plan of a branch for each of these kernels.
+fn plan_of_branches(device: &Device, module: &Module, kernels: &[&str]) -> Result<String> {
+    let (x, mut g) = (device.zeros::<u32>(1)?, Graph::new("branches"));
+    for kernel in kernels {
+        let kernel = module.kernel(kernel)?;
+        g.if_(x.eq(0), |g| _ = launch_one(g, &kernel, read(&x)));
+    }
+    Ok(g.compile(device)?.plan().to_string())
+}
+
+#[test]
+fn only_the_variants_that_plans_ask_for_are_compiled_and_each_only_once() {
+    let printed = with_mock(&["TRACE=1", "MEMORY=100000"], &[], || {
+        let device = Device::cuda(0)?;
+        let module = device.load(THREE_KERNELS)?;
+        eprintln!("the module is loaded");
+        (0..2).try_for_each(|_| plan_of_branches(&device, &module, &["guarded"]).map(drop))
+    });
+    let Some(printed) = printed else { return };
+    let (at_load, at_compile) = printed.split_once("the module is loaded").unwrap();
+    assert!(
+        at_load.contains(THREE_KERNELS) && !at_load.contains("_kg"),
+        "{at_load}"
+    );
+    assert_eq!(
+        at_compile.matches(".entry guarded_kg").count(),
+        1,
+        "{at_compile}"
+    );
+    assert!(
+        !at_compile.contains("unused") && !at_compile.contains("refused"),
+        "{at_compile}"
+    );
+}
+
+#[test]
+fn a_variant_that_the_driver_refuses_costs_only_its_own_kernel_the_guard() {
+    with_mock(
+        &["MEMORY=100000", "REFUSED_TEXT=\"refused_kg\""],
+        &[],
+        || {
+            let device = DeviceOptions::cuda(0).driver_cap(12, 2).open()?;
+            let plan = plan_of_branches(
+                &device,
+                &device.load(THREE_KERNELS)?,
+                &["guarded", "refused"],
+            )?;
+            let lines = Vec::from_iter(plan.lines());
+            assert!(lines[1].contains("guarded kernels"), "{plan}");
+            assert!(
+                lines[2].ends_with(
+                    "`refused` cannot be given a prologue: the driver refuses the rewritten PTX"
+                ),
+                "{plan}"
+            );
+            Ok(())
+        },
+    );
 }

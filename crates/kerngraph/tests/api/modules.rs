@@ -19,7 +19,10 @@ on_both!(
     what_is_no_code_is_refused,
     variables_are_buffers,
 );
-on_gpu_alone!(code_that_this_gpu_cannot_run_says_what_to_do);
+on_gpu_alone!(
+    code_that_this_gpu_cannot_run_says_what_to_do,
+    variants_of_separate_plans_share_the_variables_of_their_module
+);
 
 const ADD: &str = include_str!("add.ptx");
 
@@ -212,5 +215,41 @@ fn variables_are_buffers(rig: &Rig) -> Result<()> {
     g.copy(&i, &weights.at(0));
     rig.run(&g)?;
     assert_eq!([total.download()?, i.download()?], [[1600], [100]]);
+    Ok(())
+}
+
+/// Each plan here has the driver compile one more module, which has no variables of its own.
+fn variants_of_separate_plans_share_the_variables_of_their_module(rig: &Rig) -> Result<()> {
+    let module = rig.device.compile(
+        r#"__device__ unsigned total = 5;
+           static __device__ unsigned table[4] = {1, 2, 3, 4};
+           __device__ unsigned* second = &table[1];
+           __device__ __noinline__ void add(unsigned amount) { atomicAdd(&total, amount); }
+           __global__ void grow(const unsigned* at) { table[*at + 1] *= 10; add(table[3]); }
+           __global__ void gather(const unsigned* at) {
+             static unsigned calls;
+             if (*at) printf("never %u\n", *at);
+             total += *second + ++calls + (unsigned)(100 * sin(1e10 + *at) * sin(1e10 + *at));
+           }"#,
+    )?;
+    let (total, zero) = (module.variable::<u32>("total")?, rig.word(0)?);
+    for (name, guarded, expected) in [
+        ("grow", true, 9),
+        ("gather", true, 53),
+        ("grow", false, 57),
+        ("gather", false, 282),
+    ] {
+        let (kernel, mut g) = (module.kernel(name)?, Graph::new(name));
+        let kernel = if guarded { kernel } else { kernel.unmodified() };
+        g.if_(zero.eq(0), |g| {
+            _ = launch_one(g, &kernel, read(&zero)).uses(update(&total))
+        });
+        let plan = rig.run(&g)?.plan().to_string();
+        assert_eq!(
+            (total.download()?[0], plan.contains("guarded kernels")),
+            (expected, guarded),
+            "{plan}"
+        );
+    }
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 use anyhow::Result;
 use cudarc::driver::sys::{self, CUlaunchAttributeID::*};
 use kerngraph::*;
+use kerngraph_plan::native::NativeWork;
 
 use crate::rig::*;
 
@@ -13,6 +14,7 @@ on_gpu!(
     attributes_and_programmatic_edges_are_copied,
     cooperative_and_programmatic_launches_run_in_a_loop,
     forked_streams_are_joined_again,
+    a_capture_is_read_as_data_and_printed_kernel_by_kernel,
 );
 
 fn a_cluster_size_survives_a_loop_and_an_update(rig: &'static Rig) -> Result<()> {
@@ -153,5 +155,38 @@ fn forked_streams_are_joined_again(rig: &'static Rig) -> Result<()> {
     });
     assert_host_drives(&rig.run(&g)?, !rig.has(12, 4));
     assert_eq!(sum.download()?, [14.0, 252.0]);
+    Ok(())
+}
+
+fn a_capture_is_read_as_data_and_printed_kernel_by_kernel(rig: &'static Rig) -> Result<()> {
+    let x = rig.number(1.0)?;
+    let queue = |stream: &Stream, x| {
+        rig.queue_add(stream, x, 2.5)
+            .and_then(|()| rig.queue_doubling(stream, x))
+    };
+    let described = rig.native(|stream| queue(stream, whole(&x)))?.describe()?;
+    let NativeWork::Kernel(first) = &described.nodes[0].work else {
+        panic!("{described}")
+    };
+    let arguments = first.arguments.as_ref().unwrap();
+    assert_eq!(*arguments[0], x.address().to_le_bytes(), "{described}");
+    assert_eq!(*arguments[2], 2.5_f64.to_le_bytes(), "{described}");
+
+    let mut g = Graph::new("printed");
+    // SAFETY: the kernels touch only `x`.
+    unsafe { g.capture("step", update(&x), queue) };
+    let plan = rig.run(&g)?.plan().to_string();
+    assert_eq!(x.download()?, [7.0]);
+    // The driver tells a kernel's name from CUDA 12.3. Before 11.6 the allocation cannot be hoisted.
+    let name = if rig.has(12, 3) {
+        first.symbol.as_deref().unwrap()
+    } else {
+        "kernel"
+    };
+    assert_eq!(
+        plan.contains(&format!("update library state) / {name}<<<")),
+        rig.has(11, 6),
+        "{plan}"
+    );
     Ok(())
 }

@@ -314,6 +314,13 @@ impl Side {
 pub struct Native(pub sys::CUgraph);
 
 impl Native {
+    /// The graph as the driver layer reads it, with no cap on the driver's version.
+    pub fn describe(&self) -> Result<kerngraph_plan::native::NativeGraph> {
+        let context = kerngraph_driver::Context::new(&kerngraph_driver::Driver::load(None)?, 0)?;
+        // SAFETY: the graph is live, and this thread's.
+        Ok(unsafe { kerngraph_driver::Graph::borrow(&context, self.0.cast()) }.describe()?)
+    }
+
     /// A graph whose one node is a copy of another.
     pub fn around(child: *mut c_void) -> Result<Self> {
         let (mut graph, mut node) = (null_mut(), null_mut());

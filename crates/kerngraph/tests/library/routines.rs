@@ -152,6 +152,8 @@ impl Routine {
             "| {name} | {} | {allocations} | {place} |",
             nodes_of(graph.0, None)?.len()
         );
+        // The planner's file tests take a capture in this form.
+        print!("{}", graph.describe()?);
         Ok(allocations)
     }
 }

@@ -1,20 +1,20 @@
 //! Whether the arguments of a launch match the kernel's parameters.
 
+use crate::diagnostic::{Diagnostic, counted};
 use crate::limits;
-use crate::problem::{Fault, counted};
 use crate::step::Arg;
 use crate::target::KernelFacts;
 use crate::value::Class;
 
-pub fn argument_faults<V>(kernel: &KernelFacts, args: &[Arg<V>]) -> Vec<Fault> {
+pub fn argument_diagnostics<V>(kernel: &KernelFacts, args: &[Arg<V>]) -> Vec<Diagnostic> {
     let name = &kernel.name;
-    let mut faults = Vec::new();
+    let mut diagnostics = Vec::new();
     for (at, arg) in args
         .iter()
         .enumerate()
         .filter(|(_, arg)| arg.bytes() > limits::ARGUMENT)
     {
-        faults.push(Fault::new(
+        diagnostics.push(Diagnostic::new(
             format!(
                 "argument {} of `{name}` has {} bytes; the limit is {}",
                 at + 1,
@@ -25,11 +25,11 @@ pub fn argument_faults<V>(kernel: &KernelFacts, args: &[Arg<V>]) -> Vec<Fault> {
         ));
     }
     let Some(params) = &kernel.params else {
-        return faults;
+        return diagnostics;
     };
     if params.len() != args.len() {
         let sizes: Vec<_> = params.iter().map(|param| param.bytes).collect();
-        faults.push(Fault::new(
+        diagnostics.push(Diagnostic::new(
             format!(
                 "kernel `{name}` takes {}, but was given {}",
                 counted(params.len(), "argument"),
@@ -37,7 +37,7 @@ pub fn argument_faults<V>(kernel: &KernelFacts, args: &[Arg<V>]) -> Vec<Fault> {
             ),
             format!("pass one argument for each parameter; their sizes in bytes are {sizes:?}"),
         ));
-        return faults;
+        return diagnostics;
     }
     for (at, (param, arg)) in params.iter().zip(args).enumerate() {
         let float = match arg {
@@ -60,7 +60,7 @@ pub fn argument_faults<V>(kernel: &KernelFacts, args: &[Arg<V>]) -> Vec<Fault> {
             (Some(false), bytes) => format!("a {}-bit integer", 8 * bytes),
             (None, bytes) => counted(bytes, "byte"),
         };
-        faults.push(Fault::new(
+        diagnostics.push(Diagnostic::new(
             format!(
                 "argument {} of `{name}` is {given}, but the kernel takes {wanted}",
                 at + 1
@@ -68,5 +68,5 @@ pub fn argument_faults<V>(kernel: &KernelFacts, args: &[Arg<V>]) -> Vec<Fault> {
             format!("pass {wanted}; an unsuffixed Rust literal is an i32 or an f64"),
         ));
     }
-    faults
+    diagnostics
 }

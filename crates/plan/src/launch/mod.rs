@@ -12,9 +12,13 @@ mod rules;
 mod tests;
 
 pub use architecture::{architecture, architectures, threads_by_registers};
-pub use arguments::argument_faults;
+pub use arguments::argument_diagnostics;
 
-use crate::problem::{Fault, counted};
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use crate::diagnostic::{Diagnostic, counted};
+use crate::occupancy::{BlockShape, KernelForm, Occupancy};
 use crate::step::Shape;
 use crate::target::{Kernel, KernelFacts, Target};
 
@@ -111,19 +115,19 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    /// One fault for each broken rule.
-    pub fn faults(&self, kernel: &str) -> Vec<Fault> {
-        let fault = |broken: &Broken| {
+    /// One diagnostic for each broken rule.
+    pub fn diagnostics(&self, kernel: &str) -> Vec<Diagnostic> {
+        let diagnostic = |broken: &Broken| {
             let message = format!("kernel `{kernel}` cannot be launched {}", broken.how);
-            let fault = Fault::new(message, &broken.help).note(&broken.why);
+            let diagnostic = Diagnostic::new(message, &broken.help).note(&broken.why);
             match &self.nearest {
                 Some(shape) => {
-                    fault.note(format!("the nearest launch that fits: {}", words(shape)))
+                    diagnostic.note(format!("the nearest launch that fits: {}", words(shape)))
                 }
-                None => fault,
+                None => diagnostic,
             }
         };
-        self.broken.iter().map(fault).collect()
+        self.broken.iter().map(diagnostic).collect()
     }
 }
 
@@ -156,7 +160,7 @@ pub fn judge(
 
 /// Spells out the driver's two ways of leaving a size to the kernel: a block of one thread where
 /// the kernel requires a size, and a cluster of no blocks for no cluster size.
-fn as_meant(kernel: &KernelFacts, shape: &Shape<i64>) -> Shape<i64> {
+pub(crate) fn as_meant(kernel: &KernelFacts, shape: &Shape<i64>) -> Shape<i64> {
     let required = kernel.required_block.filter(|_| shape.block == [1; 3]);
     Shape {
         block: required.map_or(shape.block, |block| block.map(i64::from)),
@@ -183,24 +187,20 @@ fn in_driver_units(kernel: &KernelFacts, blocks: [u32; 3]) -> [u32; 3] {
     }
 }
 
-/// The faults of a launch that kerngraph makes of a loaded kernel.
-pub fn shape_faults(kernel: &dyn Kernel, shape: &Shape<i64>, target: &Target) -> Vec<Fault> {
-    let facts = kernel.facts();
-    let resident = |shape: &Shape<i64>| resident_blocks(kernel, shape, false);
-    judge(facts, target, Launcher::Kerngraph, shape, &resident).faults(&facts.name)
-}
-
-/// Asks a loaded kernel, with or without its prologue, what [`Resident`] asks.
-pub fn resident_blocks(kernel: &dyn Kernel, shape: &Shape<i64>, prologue: bool) -> Option<u64> {
-    let shape = &as_meant(kernel.facts(), shape);
-    let threads = u32::try_from(shape.threads()).ok()?;
-    let shared_bytes = u32::try_from(shape.shared_bytes).ok()?;
-    match shape.cluster.or(kernel.facts().required_cluster) {
-        Some(cluster) => kernel
-            .resident_clusters(shape, cluster, prologue)
-            .map(|clusters| clusters * cluster_blocks(cluster) as u64),
-        None => kernel.resident_blocks(threads, shared_bytes, prologue),
-    }
+/// The diagnostics of a launch that kerngraph makes of a loaded kernel. A rule that needs an
+/// occupancy which is not known yet is taken to hold, and the query is left open in `occupancy`.
+pub fn shape_diagnostics(
+    kernel: &Arc<dyn Kernel>,
+    shape: &Shape<i64>,
+    target: &Target,
+    occupancy: &mut Occupancy,
+) -> Vec<Diagnostic> {
+    let (facts, occupancy) = (kernel.facts(), RefCell::new(occupancy));
+    let resident = |shape: &Shape<i64>| {
+        let block = BlockShape::of(facts, shape)?;
+        occupancy.borrow_mut().ask(kernel, KernelForm::Plain, block)
+    };
+    judge(facts, target, Launcher::Kerngraph, shape, &resident).diagnostics(&facts.name)
 }
 
 /// The blocks in a cluster with these sides.

@@ -3,6 +3,7 @@
 
 use super::rules::Rules;
 use super::{Launcher, volume};
+use crate::features::Feature;
 use crate::step::Shape;
 
 /// A candidate, which the caller judges again: a kernel may have no legal launch on a device.
@@ -22,9 +23,9 @@ pub(super) fn repair(rules: &Rules<'_>, asked: &Shape<i64>) -> Option<Shape<i64>
         cluster: None,
         cooperative: asked.cooperative && target.cooperative,
     };
-    if target.clusters() && kernel.required_cluster.is_some() {
+    if target.has(Feature::Clusters) && kernel.required_cluster.is_some() {
         shape.cluster = kernel.required_cluster;
-    } else if target.clusters() && (asked.cluster.is_some() || kernel.needs_cluster) {
+    } else if target.has(Feature::Clusters) && (asked.cluster.is_some() || kernel.needs_cluster) {
         let most = rules.cluster_allowed();
         let mut most = i64::from(most.min(kernel.max_cluster.unwrap_or(most)));
         let wanted = asked.cluster.unwrap_or([1; 3]);

@@ -4,7 +4,8 @@ use super::{
     Broken, LARGEST_CLUSTER, Launcher, PLAIN_SHARED_BYTES, PORTABLE_CLUSTER, Resident, Rule,
     Verdict, cluster_blocks, sides, threads_by_registers, volume,
 };
-use crate::problem::counted;
+use crate::diagnostic::counted;
+use crate::features::Feature;
 use crate::step::Shape;
 use crate::target::{KernelFacts, Target};
 
@@ -203,7 +204,7 @@ impl Rules<'_> {
                 [in_clusters(cluster), why, help.into()],
             );
         };
-        if !target.clusters() {
+        if !target.has(Feature::Clusters) {
             let ((major, minor), (driver, release)) = (target.compute, target.driver);
             let why = if target.compute < (9, 0) {
                 format!("clusters need compute capability 9.0, and the device has {major}.{minor}")

@@ -8,7 +8,7 @@ use crate::describe::{Base, Binding, Description, View};
 use crate::program::Statement;
 use crate::size::Size;
 
-impl Inliner {
+impl Inliner<'_> {
     pub fn call(&mut self, graph: &Description, bindings: &[Binding], out: &mut Vec<Statement>) {
         let (call, name) = (self.at, &graph.name);
         if self.calls.contains(&graph.id) {

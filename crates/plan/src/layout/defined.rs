@@ -6,8 +6,9 @@
 use rangemap::RangeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::problem::{Fault, Problem};
-use crate::program::{Layout, Loop, OriginId, RootId, RootKind, Span, Statement};
+use crate::diagnostic::{Diagnostic, StepDiagnostic};
+use crate::ids::{OriginId, RootId};
+use crate::program::{Layout, Loop, RootKind, Span, Statement};
 use crate::step::Mode;
 
 type Written = FxHashMap<RootId, RangeSet<u64>>;
@@ -17,18 +18,18 @@ struct Walk<'a> {
     /// What has been written, with one more layer for each arm that the walk is in.
     layers: Vec<Written>,
     blamed: FxHashSet<RootId>,
-    problems: Vec<Problem>,
+    mistakes: Vec<StepDiagnostic>,
 }
 
-pub(super) fn undefined_reads(layout: &Layout) -> Vec<Problem> {
+pub(super) fn undefined_reads(layout: &Layout) -> Vec<StepDiagnostic> {
     let mut walk = Walk {
         layout,
         layers: vec![Written::default()],
         blamed: FxHashSet::default(),
-        problems: Vec::new(),
+        mistakes: Vec::new(),
     };
-    walk.statements(&layout.body, true, RootId::MAX);
-    walk.problems
+    walk.statements(&layout.body, true, layout.roots.next_idx());
+    walk.mistakes
 }
 
 impl Walk<'_> {
@@ -58,13 +59,14 @@ impl Walk<'_> {
     fn read(&mut self, span: &Span, origin: OriginId) {
         if self.tracked(span) && !self.is_written(span) && self.blamed.insert(span.root) {
             let (name, bytes) = (&self.layout.root(span.root).name, &span.hull);
-            let fault = Fault::new(
+            let diagnostic = Diagnostic::new(
                 format!(
                     "bytes {bytes:?} of temporary `{name}` are read before anything writes them"
                 ),
                 "a temporary holds nothing at first: fill it, or pass it with `write` to an earlier step",
             );
-            self.problems.push(self.layout.problem(origin, fault));
+            self.mistakes
+                .push(self.layout.diagnostic_at(origin, diagnostic));
         }
     }
 
@@ -98,7 +100,7 @@ impl Walk<'_> {
                     }
                 }
                 Statement::Loop(l) => self.repetition(l, checking, below),
-                Statement::StartTimer(_) | Statement::EndTimer => {}
+                Statement::StartTimer(_) | Statement::EndTimer(_) => {}
             }
         }
     }
@@ -117,12 +119,12 @@ impl Walk<'_> {
         for statements in [&l.body, &l.decide] {
             self.statements(statements, false, below.min(l.first_root));
         }
-        for ring in &l.rings {
+        for rotation in &l.rotations {
             // A walk that only notes writes has not seen those to the roots from `below` on.
-            if ring.iter().any(|member| {
+            if rotation.iter().any(|member| {
                 !self.tracked(member) || member.root >= below || self.is_written(member)
             }) {
-                ring.iter().for_each(|member| self.write(member, below));
+                rotation.iter().for_each(|member| self.write(member, below));
             }
         }
         if checking {

@@ -11,23 +11,22 @@ use crate::describe::View;
 use crate::limits;
 use crate::program::{EMITTED, MAILBOX, Span, Statement};
 use crate::size::Size;
-use crate::step::{Access, Arg, Callback, Mode, Step, Work};
+use crate::step::{Access, Arg, Emit, HostStep, Mode, Step, Transfer, TransferInput};
 use crate::target::Space;
 
 /// The least size of the emit ring.
 const RING_BYTES: u64 = 1 << 18;
 
-impl Inliner {
+impl Inliner<'_> {
     pub fn host_step(
         &mut self,
-        call: &Callback,
-        args: &[Arg<View>],
-        verdict: Option<Span>,
-        mut also: Vec<Access<Span>>,
+        step: &HostStep<View>,
+        decision: Option<Span>,
+        mut indirect: Vec<Access<Span>>,
         out: &mut Vec<Statement>,
     ) {
         self.layout.calls_host = true;
-        let mut args = self.args(args);
+        let mut args = self.args(&step.args);
         let mut slices: Vec<_> = args.iter().flat_map(Arg::accesses).collect();
         slices.sort_by_key(|slice| (slice.at.root, slice.at.hull.start));
         for (at, a) in slices.iter().enumerate() {
@@ -45,7 +44,6 @@ impl Inliner {
             }
         }
         let origin = self.at;
-        let statement = |work, also| Statement::Step(origin, Arc::new(Step { work, also }));
         let mut afterwards = Vec::new();
         for arg in &mut args {
             let Arg::Pointer(Access { at, mode }) = arg else {
@@ -61,7 +59,8 @@ impl Inliner {
                     Access::new(to.clone(), Mode::Write),
                     Access::new(from.clone(), mode),
                 );
-                statement(Work::Copy { to, from }, Vec::new())
+                let copy = Transfer::new(to, TransferInput::Copy(from));
+                Statement::Step(origin, Step::Transfer(Arc::new(copy)))
             };
             out.push(copy(
                 &staged,
@@ -74,16 +73,15 @@ impl Inliner {
             ));
             afterwards.extend(mode.writes().then(|| copy(&device, &staged, Mode::Read)));
         }
-        also.push(Access::new(Span::token(EMITTED), Mode::Read));
-        let verdict = verdict.map(|at| Access::new(at, Mode::Write));
-        out.push(statement(
-            Work::Host {
-                call: call.clone(),
-                args,
-                verdict,
-            },
-            also,
-        ));
+        indirect.push(Access::new(Span::token(EMITTED), Mode::Read));
+        let decision = decision.map(|at| Access::new(at, Mode::Write));
+        let step = HostStep {
+            call: step.call.clone(),
+            args,
+            decision,
+            indirect,
+        };
+        out.push(Statement::Step(origin, Step::Host(Arc::new(step))));
         out.append(&mut afterwards);
     }
 
@@ -93,7 +91,7 @@ impl Inliner {
         let most = span
             .bytes
             .constant()
-            .map_or(span.most_bytes(), |bytes| bytes as u64);
+            .map_or(span.max_bytes(), |bytes| bytes as u64);
         let shared = self.staging.get(&key).copied().filter(|_| span.is_fixed());
         let offset = shared.unwrap_or_else(|| self.reserve(MAILBOX, most, limits::ALIGN));
         if span.is_fixed() {
@@ -109,16 +107,15 @@ impl Inliner {
 
     pub fn emit_step(
         &mut self,
-        call: &Callback,
-        from: &Access<View>,
-        also: &mut Vec<Access<Span>>,
-    ) -> Option<Work<Span>> {
+        step: &Emit<View>,
+        mut indirect: Vec<Access<Span>>,
+    ) -> Option<Step<Span>> {
         self.layout.calls_host = true;
-        let from = self.access(from)?;
+        let from = self.access(&step.from)?;
         let bytes = from
             .at
-            .most_bytes()
-            .min(self.layout.most(&from.at.bytes).max(0) as u64);
+            .max_bytes()
+            .min(self.layout.max_value(&from.at.bytes).max(0) as u64);
         if bytes > limits::EMIT {
             self.refuse(
                 format!(
@@ -130,11 +127,12 @@ impl Inliner {
             return None;
         }
         self.largest_emit = self.largest_emit.max(Some(bytes));
-        also.push(Access::new(Span::token(EMITTED), Mode::Update));
-        Some(Work::Emit {
-            call: call.clone(),
+        indirect.push(Access::new(Span::token(EMITTED), Mode::Update));
+        Some(Step::Emit(Arc::new(Emit {
+            call: step.call.clone(),
             from,
-        })
+            indirect,
+        })))
     }
 
     /// Gives the emit ring room for several of the largest records.
@@ -142,7 +140,7 @@ impl Inliner {
         if let Some(largest) = self.largest_emit {
             let bytes = (4 * largest).next_power_of_two().max(RING_BYTES);
             let start = self.reserve(MAILBOX, bytes, limits::ALIGN);
-            self.layout.ring = Some(start..start.saturating_add(bytes));
+            self.layout.emit_ring = Some(start..start.saturating_add(bytes));
         }
     }
 }

@@ -6,28 +6,31 @@
 
 use std::sync::Arc;
 
+use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Parts;
+use super::Aliases;
+use super::steps::default_label;
 use crate::check::Check;
-use crate::describe::{Base, Description, Entry, Item, Param, View};
-use crate::launch;
-use crate::problem::{Fault, Location, Problem};
+use crate::describe::{Description, Entry, Item, Param};
+use crate::diagnostic::{Diagnostic, Location, StepDiagnostic};
+use crate::ids::{LoopId, OriginId, RootId};
+use crate::occupancy::Occupancy;
 use crate::program::{
-    ARENA, CONTROL, EMITTED, EVERYTHING, Layout, MAILBOX, Origin, OriginId, Root, RootId, RootKind,
-    Span, Statement, TIMERS, control, mailbox,
+    ARENA, CONTROL, EMITTED, EVERYTHING, Layout, MAILBOX, Origin, Root, RootKind, Span, Statement,
+    TIMERS, control, mailbox,
 };
 use crate::size::{ParamId, Size};
-use crate::step::{Access, Mode, Operand, Shape, Step, Work};
-use crate::target::{Kernel, Passes, Target};
+use crate::step::{Operand, Shape};
+use crate::target::{Kernel, KernelId, PassOptions, Target};
 
 pub(super) type Entries<'a> = std::slice::Iter<'a, Entry>;
 
 /// What a temporary, slot or trip index stands for where it is in scope.
 pub(super) enum Local {
     Span(Span),
-    /// The trip index of the loop with this number.
-    Trip(usize),
+    /// The trip index of the loop.
+    Trip(LoopId),
     /// Its declaration or binding has been reported; its uses need not be.
     Broken,
 }
@@ -40,9 +43,10 @@ pub(super) enum Stop {
     NoMoreEntries,
 }
 
-pub(super) struct Inliner {
+pub(super) struct Inliner<'a> {
     pub layout: Layout,
-    problems: Vec<Problem>,
+    occupancy: &'a mut Occupancy,
+    mistakes: Vec<StepDiagnostic>,
     /// What has been reported, so that a graph called many times reports each mistake once.
     reported: FxHashSet<(String, String)>,
     /// The entry being read, and the region or call around it.
@@ -56,44 +60,45 @@ pub(super) struct Inliner {
     /// The roots of buffers and tokens, by identity.
     pub known: FxHashMap<u64, RootId>,
     pub buffers: usize,
-    pub parts: Parts,
-    /// The rings of the loops around the entry.
-    pub rings: Vec<Vec<Span>>,
+    pub aliases: &'a Aliases,
+    /// The rotations of the loops around the entry.
+    pub rotations: Vec<Vec<Span>>,
     pub staging: FxHashMap<(RootId, u64, u64), u64>,
     pub largest_emit: Option<u64>,
     labels: FxHashSet<Arc<str>>,
-    /// By a kernel's address, which the description keeps taken: its last shape that broke no rule.
-    launched: FxHashMap<usize, Shape>,
+    /// For each kernel, its last shape that broke no rule.
+    launched: FxHashMap<KernelId, Shape>,
 }
 
 pub(super) fn inline(
     graph: &Description,
     target: &Target,
-    passes: Passes,
-    parts: Parts,
-) -> (Layout, Vec<Problem>) {
+    options: PassOptions,
+    aliases: &Aliases,
+    occupancy: &mut Occupancy,
+) -> (Layout, Vec<StepDiagnostic>) {
     let layout = Layout {
         name: graph.name.clone(),
         target: target.clone(),
-        passes,
+        options,
         body: Vec::new(),
-        roots: Vec::new(),
-        origins: Vec::new(),
+        roots: IndexVec::new(),
+        origins: IndexVec::new(),
         params: Vec::new(),
         checks: Vec::new(),
         branches: 0,
-        loops: Vec::new(),
-        ring: None,
+        loops: IndexVec::new(),
+        emit_ring: None,
         calls_host: false,
         has_library_steps: false,
-        timed: Vec::new(),
+        timers: IndexVec::new(),
         whole: None,
     };
     let mut inliner = Inliner {
         layout,
-        problems: Vec::new(),
+        mistakes: Vec::new(),
         reported: FxHashSet::default(),
-        at: 0,
+        at: OriginId::new(0),
         parent: None,
         calls: vec![graph.id],
         locals: FxHashMap::default(),
@@ -101,8 +106,9 @@ pub(super) fn inline(
         free_params: FxHashMap::default(),
         known: FxHashMap::default(),
         buffers: 0,
-        parts,
-        rings: Vec::new(),
+        aliases,
+        occupancy,
+        rotations: Vec::new(),
         staging: FxHashMap::default(),
         largest_emit: None,
         labels: FxHashSet::default(),
@@ -120,7 +126,7 @@ pub(super) fn inline(
         fixed,
         [CONTROL, MAILBOX, ARENA, EVERYTHING, EMITTED, TIMERS]
     );
-    if passes.profile {
+    if options.profile {
         inliner.layout.whole = Some(inliner.enter(&graph.name, &graph.location));
     }
     graph
@@ -139,18 +145,19 @@ pub(super) fn inline(
     }
     inliner.layout.body = inliner.block(&mut graph.entries().iter()).0;
     inliner.reserve_ring();
-    (inliner.layout, inliner.problems)
+    (inliner.layout, inliner.mistakes)
 }
 
-impl Inliner {
+impl Inliner<'_> {
     pub fn refuse(&mut self, message: impl Into<String>, help: impl Into<String>) {
-        self.report(Fault::new(message, help));
+        self.report(Diagnostic::new(message, help));
     }
 
-    pub fn report(&mut self, fault: Fault) {
-        let location = self.layout.origins[self.at as usize].location.to_string();
-        if self.reported.insert((location, fault.message.clone())) {
-            self.problems.push(self.layout.problem(self.at, fault));
+    pub fn report(&mut self, diagnostic: Diagnostic) {
+        let location = self.layout.origins[self.at].location.to_string();
+        if self.reported.insert((location, diagnostic.message.clone())) {
+            self.mistakes
+                .push(self.layout.diagnostic_at(self.at, diagnostic));
         }
     }
 
@@ -160,15 +167,17 @@ impl Inliner {
             self.layout.checks.push((self.at, check));
             return true;
         }
-        let faults = check.faults(&self.layout, &[]);
-        let holds = faults.is_empty();
-        faults.into_iter().for_each(|fault| self.report(fault));
+        let diagnostics = check.diagnostics(&self.layout, &[], self.occupancy);
+        let holds = diagnostics.is_empty();
+        diagnostics
+            .into_iter()
+            .for_each(|diagnostic| self.report(diagnostic));
         holds
     }
 
     /// Long graphs launch a few kernels again and again, so what has passed is not checked twice.
-    fn check_launch(&mut self, kernel: &Arc<dyn Kernel>, shape: &Shape) {
-        let key = Arc::as_ptr(kernel).addr();
+    pub fn check_launch(&mut self, kernel: &Arc<dyn Kernel>, shape: &Shape) {
+        let key = KernelId::of(kernel);
         if self.launched.get(&key) == Some(shape) {
             return;
         }
@@ -189,8 +198,7 @@ impl Inliner {
             self.labels.insert(label.clone());
             label
         });
-        self.at = self.layout.origins.len() as OriginId;
-        self.layout.origins.push(Origin {
+        self.at = self.layout.origins.push(Origin {
             label,
             location: location.clone(),
             parent: self.parent,
@@ -206,13 +214,12 @@ impl Inliner {
             used: false,
             written: false,
             align: 1,
-        });
-        self.layout.roots.len() as RootId - 1
+        })
     }
 
     /// Takes room in the control memory or the mailbox.
     pub fn reserve(&mut self, root: RootId, bytes: u64, align: u64) -> u64 {
-        let size = &mut self.layout.roots[root as usize].bytes;
+        let size = &mut self.layout.roots[root].bytes;
         let offset = size.checked_next_multiple_of(align).unwrap_or(u64::MAX);
         *size = offset.saturating_add(bytes);
         offset
@@ -233,7 +240,7 @@ impl Inliner {
                     size: bytes.clone(),
                 }) =>
             {
-                let most = self.layout.most(&bytes).max(0) as u64;
+                let most = self.layout.max_value(&bytes).max(0) as u64;
                 let root = self.root(name, kind(bytes.clone()), most);
                 Local::Span(Span {
                     root,
@@ -268,12 +275,12 @@ impl Inliner {
                 }
                 (_, Some(value)) => param
                     .admit(value)
-                    .unwrap_or_else(|fault| self.report(fault)),
+                    .unwrap_or_else(|diagnostic| self.report(diagnostic)),
                 _ => {}
             }
         }
         self.params
-            .insert(param.id, Operand::Param(index as ParamId, param.ty));
+            .insert(param.id, Operand::Param(ParamId(index as u64), param.ty));
     }
 
     /// Reads statements up to the next mark of the region that they are in.
@@ -300,7 +307,7 @@ impl Inliner {
                 }
                 Item::Temp { id, bytes } => {
                     let origin = self.enter(label("temporary"), &entry.location);
-                    let name = self.layout.origins[origin as usize].label.clone();
+                    let name = self.layout.origins[origin].label.clone();
                     self.declare(*id, name, bytes, |_| RootKind::Temp { offset: 0 });
                     temps.push(*id);
                 }
@@ -309,9 +316,9 @@ impl Inliner {
                     self.enter(label(&graph.name), &entry.location);
                     self.call(graph, bindings, &mut out);
                 }
-                Item::Mistake(fault) => {
+                Item::Mistake(diagnostic) => {
                     self.enter(label("step"), &entry.location);
-                    self.report(fault.clone());
+                    self.report(diagnostic.clone());
                 }
             }
         };
@@ -319,113 +326,5 @@ impl Inliner {
             self.locals.remove(&id);
         }
         (out, stop)
-    }
-
-    /// `verdict` is where a host step that decides a region puts its result.
-    pub fn step(&mut self, step: &Step<View>, verdict: Option<Span>, out: &mut Vec<Statement>) {
-        let mut also: Vec<_> = step
-            .also
-            .iter()
-            .filter_map(|access| self.indirect(access))
-            .collect();
-        if step.accesses().next().is_none() {
-            self.layout.roots[EVERYTHING as usize].written = true;
-            also.push(Access::new(Span::token(EVERYTHING), Mode::Update));
-        }
-        let work = match &step.work {
-            Work::Host { call, args, .. } => return self.host_step(call, args, verdict, also, out),
-            Work::Emit { call, from } => self.emit_step(call, from, &mut also),
-            Work::Launch {
-                kernel,
-                shape,
-                args,
-            } => {
-                let facts = kernel.facts();
-                launch::argument_faults(facts, args)
-                    .into_iter()
-                    .for_each(|fault| self.report(fault));
-                let args = self.args(args);
-                let mut sized = true;
-                let shape = shape.map(|size| {
-                    self.size(size).unwrap_or_else(|| {
-                        sized = false;
-                        Size::ONE
-                    })
-                });
-                if facts.device != self.layout.target.device {
-                    self.other_device(&format!("kernel `{}`", facts.name));
-                } else if sized {
-                    self.check_launch(kernel, &shape);
-                }
-                Some(Work::Launch {
-                    kernel: kernel.clone(),
-                    shape,
-                    args,
-                })
-            }
-            &Work::Library {
-                ref call,
-                ref args,
-                eager,
-                lane,
-                device,
-            } => {
-                self.library_step(eager, lane, device, &mut also);
-                let (call, args) = (call.clone(), self.args(args));
-                Some(Work::Library {
-                    call,
-                    args,
-                    eager,
-                    lane,
-                    device,
-                })
-            }
-            Work::Copy { to, from } => self.copy(to, from),
-            Work::Fill { to, value } => self
-                .access(to)
-                .zip(self.operand(value))
-                .map(|(to, value)| Work::Fill { to, value }),
-        };
-        out.extend(work.map(|work| Statement::Step(self.at, Arc::new(Step { work, also }))));
-    }
-
-    fn library_step(
-        &mut self,
-        eager: bool,
-        lane: u64,
-        device: Option<u64>,
-        also: &mut Vec<Access<Span>>,
-    ) {
-        if device.is_some_and(|device| device != self.layout.target.device) {
-            self.other_device("the imported graph");
-        }
-        self.layout.has_library_steps = true;
-        self.layout.calls_host |= eager;
-        let lane = Access::new(
-            View::whole(Base::Token(lane), Size::ONE, 1, 1),
-            Mode::Update,
-        );
-        also.extend(self.access(&lane));
-    }
-
-    fn copy(&mut self, to: &Access<View>, from: &Access<View>) -> Option<Work<Span>> {
-        let (to, from) = self.access(to).zip(self.access(from))?;
-        self.same_bytes("a copy", [&from.at, &to.at]);
-        self.disjoint(
-            "the source and the destination of a copy",
-            [&from.at, &to.at],
-        );
-        Some(Work::Copy { to, from })
-    }
-}
-
-fn default_label(step: &Step<View>) -> &str {
-    match &step.work {
-        Work::Launch { kernel, .. } => &kernel.facts().name,
-        Work::Copy { .. } => "copy",
-        Work::Fill { .. } => "fill",
-        Work::Host { .. } => "host",
-        Work::Emit { .. } => "emit",
-        Work::Library { .. } => "library",
     }
 }

@@ -7,8 +7,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
+use crate::ids::RootId;
 use crate::limits::ALIGN;
-use crate::program::{ARENA, Layout, RootId, RootKind, Span, Statement, each_access};
+use crate::program::{ARENA, Layout, RootKind, Span, Statement, each_access};
 
 /// Sharing bytes orders steps that could run side by side, so it is not worth it for temporaries up
 /// to the first size, until they add up to the second.
@@ -17,7 +18,7 @@ const SMALL: (u64, u64) = (1 << 14, 1 << 20);
 const HUGE: u64 = 1 << 42;
 
 #[derive(Clone, Copy, Debug)]
-struct Life {
+struct LiveRange {
     first: u32,
     last: u32,
     bytes: u64,
@@ -26,33 +27,33 @@ struct Life {
 pub(super) fn place(layout: &mut Layout) {
     let mut times = vec![None; layout.roots.len()];
     time(&layout.body, &mut 0, &mut times);
-    let (mut shared, mut lives, mut end) = (Vec::new(), Vec::new(), 0_u64);
+    let (mut shared, mut ranges, mut end) = (Vec::new(), Vec::new(), 0_u64);
     for (root, used) in layout.roots.iter_mut().zip(times) {
         let (RootKind::Temp { offset }, Some((first, last))) = (&mut root.kind, used) else {
             continue;
         };
         let bytes = root.bytes.next_multiple_of(ALIGN);
         let small = bytes <= SMALL.0 && end + bytes <= SMALL.1;
-        if layout.passes.share_temporaries && !small && (1..HUGE).contains(&bytes) {
+        if layout.options.share_temporaries && !small && (1..HUGE).contains(&bytes) {
             shared.push(offset);
-            lives.push(Life { first, last, bytes });
+            ranges.push(LiveRange { first, last, bytes });
         } else {
             *offset = end;
             end = end.saturating_add(bytes).min(u64::MAX >> 2);
         }
     }
-    let (offsets, bytes) = pack(&lives);
+    let (offsets, bytes) = pack(&ranges);
     shared
         .into_iter()
         .zip(offsets)
         .for_each(|(offset, packed)| *offset = end + packed);
-    layout.roots[ARENA as usize].bytes = end + bytes;
+    layout.roots[ARENA].bytes = end + bytes;
 }
 
 /// Finds for each root the first and the last statement at which it is in use.
 fn time(statements: &[Statement], clock: &mut u32, times: &mut [Option<(u32, u32)>]) {
     fn hold(times: &mut [Option<(u32, u32)>], root: RootId, from: u32, to: u32) {
-        let (first, last) = times[root as usize].get_or_insert((from, to));
+        let (first, last) = times[root.index()].get_or_insert((from, to));
         (*first, *last) = (from.min(*first), to.max(*last));
     }
     for statement in statements {
@@ -66,7 +67,7 @@ fn time(statements: &[Statement], clock: &mut u32, times: &mut [Option<(u32, u32
                 branch.arms.iter().for_each(|arm| time(arm, clock, times));
                 hold(times, branch.choice.span().root, start, *clock);
             }
-            Statement::StartTimer(_) | Statement::EndTimer => {}
+            Statement::StartTimer(_) | Statement::EndTimer(_) => {}
             Statement::Loop(l) => {
                 time(&l.body, clock, times);
                 each_access(std::slice::from_ref(statement), &mut |span: &Span, _| {
@@ -79,17 +80,17 @@ fn time(statements: &[Statement], clock: &mut u32, times: &mut [Option<(u32, u32
     }
 }
 
-/// The offset of each life, and the bytes that all need.
+/// The offset of each range, and the bytes that all need.
 ///
 /// It first tries an arena of exactly the peak, which is enough for any chain, and grows it until
 /// everything fits.
-fn pack(lives: &[Life]) -> (Vec<u64>, u64) {
-    let mut changes: Vec<(u32, i64)> = lives
+fn pack(ranges: &[LiveRange]) -> (Vec<u64>, u64) {
+    let mut changes: Vec<(u32, i64)> = ranges
         .iter()
-        .flat_map(|life| {
+        .flat_map(|range| {
             [
-                (life.first, life.bytes as i64),
-                (life.last + 1, -(life.bytes as i64)),
+                (range.first, range.bytes as i64),
+                (range.last + 1, -(range.bytes as i64)),
             ]
         })
         .collect();
@@ -99,20 +100,20 @@ fn pack(lives: &[Life]) -> (Vec<u64>, u64) {
         Some(*level)
     });
     let mut bytes = levels.max().unwrap_or(0) as u64;
-    let mut order: Vec<usize> = (0..lives.len()).collect();
-    order.sort_by_key(|&at| (lives[at].first, Reverse(lives[at].last)));
+    let mut order: Vec<usize> = (0..ranges.len()).collect();
+    order.sort_by_key(|&at| (ranges[at].first, Reverse(ranges[at].last)));
     loop {
-        match fit(lives, &order, bytes) {
+        match fit(ranges, &order, bytes) {
             Some(offsets) => return (offsets, bytes),
             None => bytes = (bytes + bytes / 16 + 1).next_multiple_of(ALIGN),
         }
     }
 }
 
-/// Puts each life in the smallest gap that holds it, against the neighbour that stays longer. So a
+/// Puts each range in the smallest gap that holds it, against the neighbour that stays longer. So a
 /// chain takes the two ends of the arena in turn, and what is free stays in one piece.
-fn fit(lives: &[Life], order: &[usize], bytes: u64) -> Option<Vec<u64>> {
-    let mut offsets = vec![0; lives.len()];
+fn fit(ranges: &[LiveRange], order: &[usize], bytes: u64) -> Option<Vec<u64>> {
+    let mut offsets = vec![0; ranges.len()];
     // Live blocks by start, with their end and last use; gaps by length, then start.
     let mut live: BTreeMap<u64, (u64, u32)> = BTreeMap::new();
     let mut gaps = BTreeSet::from([(bytes, 0)]);
@@ -129,9 +130,9 @@ fn fit(lives: &[Life], order: &[usize], bytes: u64) -> Option<Vec<u64>> {
         (below, above)
     };
     for &at in order {
-        let life = lives[at];
+        let range = ranges[at];
         while let Some(&Reverse((last, start))) = ending.peek()
-            && last < life.first
+            && last < range.first
         {
             ending.pop();
             let (end, _) = live.remove(&start)?;
@@ -140,18 +141,18 @@ fn fit(lives: &[Life], order: &[usize], bytes: u64) -> Option<Vec<u64>> {
             gaps.remove(&(high - end, end));
             gaps.insert((high - low, low));
         }
-        let (length, low) = *gaps.range((life.bytes, 0)..).next()?;
+        let (length, low) = *gaps.range((range.bytes, 0)..).next()?;
         gaps.remove(&(length, low));
         let ((_, below), (_, above)) = neighbours(&live, low);
-        let rest = length - life.bytes;
+        let rest = length - range.bytes;
         let (start, gap) = if below >= above {
-            (low, low + life.bytes)
+            (low, low + range.bytes)
         } else {
             (low + rest, low)
         };
         gaps.extend((rest > 0).then_some((rest, gap)));
-        live.insert(start, (start + life.bytes, life.last));
-        ending.push(Reverse((life.last, start)));
+        live.insert(start, (start + range.bytes, range.last));
+        ending.push(Reverse((range.last, start)));
         offsets[at] = start;
     }
     Some(offsets)
@@ -164,36 +165,36 @@ mod tests {
     #[test]
     fn a_chain_of_any_sizes_takes_exactly_its_peak() {
         let mut rng = fastrand::Rng::with_seed(2);
-        let lives: Vec<_> = (0..500)
-            .map(|at| Life {
+        let ranges: Vec<_> = (0..500)
+            .map(|at| LiveRange {
                 first: at,
                 last: at + 1,
                 bytes: ALIGN * rng.u64(1..9999),
             })
             .collect();
-        let peak = lives
+        let peak = ranges
             .windows(2)
             .map(|pair| pair[0].bytes + pair[1].bytes)
             .max();
-        assert_eq!(Some(pack(&lives).1), peak);
+        assert_eq!(Some(pack(&ranges).1), peak);
     }
 
     #[test]
-    fn lives_that_meet_never_share_a_byte() {
+    fn live_ranges_that_meet_never_share_a_byte() {
         for seed in 0..200 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let lives: Vec<_> = (0..40)
+            let ranges: Vec<_> = (0..40)
                 .map(|_| (rng.u32(..60), rng.u32(..20), ALIGN * rng.u64(1..50)))
-                .map(|(first, length, bytes)| Life {
+                .map(|(first, length, bytes)| LiveRange {
                     first,
                     last: first + length,
                     bytes,
                 })
                 .collect();
-            let (offsets, bytes) = pack(&lives);
-            for (i, a) in lives.iter().enumerate() {
+            let (offsets, bytes) = pack(&ranges);
+            for (i, a) in ranges.iter().enumerate() {
                 assert!(offsets[i] + a.bytes <= bytes);
-                for (j, b) in lives[..i]
+                for (j, b) in ranges[..i]
                     .iter()
                     .enumerate()
                     .filter(|(_, b)| a.first <= b.last && b.first <= a.last)

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use super::inline::{Entries, Inliner, Local, Stop};
 use crate::check::Check;
 use crate::describe::{self, Condition, Entry, Region, Selector, View};
+use crate::ids::{BranchId, OriginId};
 use crate::limits;
 use crate::program::{
-    Branch, CONTROL, Choice, Loop, LoopMemory, MAILBOX, OriginId, RootId, Span, Statement, control,
-    mailbox,
+    Branch, CONTROL, Choice, Loop, LoopMemory, MAILBOX, Span, Statement, control, mailbox,
 };
 use crate::step::{Mode, Step, Test};
 use crate::target::Space;
+use crate::timer::{Subject, Timer};
 use crate::value::{Class, Type};
 
-impl Inliner {
+impl Inliner<'_> {
     pub fn region(
         &mut self,
         region: &Region,
@@ -26,16 +27,17 @@ impl Inliner {
             Region::If(_) => format!("if {}", self.layout.branches + 1),
             Region::Switch(_) => format!("switch {}", self.layout.branches + 1),
             Region::Loop(..) => format!("loop {}", self.layout.loops.len() + 1),
-            Region::Timed => format!("timer {}", self.layout.timed.len() + 1),
+            Region::Timed => format!("timer {}", self.layout.timers.len() + 1),
         };
         let origin = self.enter(entry.label.as_deref().unwrap_or(&default), &entry.location);
         let (choice, most_arms) = match region {
             Region::Loop(spec, trip) => return self.repetition(origin, spec, *trip, entries, out),
             Region::Timed => {
-                self.layout.timed.push(origin);
-                out.push(Statement::StartTimer(origin));
+                let subject = Subject::Region;
+                let timer = self.layout.timers.push(Timer { origin, subject });
+                out.push(Statement::StartTimer(timer));
                 out.extend(self.arms(origin, entries, 1).into_iter().flatten());
-                return out.push(Statement::EndTimer);
+                return out.push(Statement::EndTimer(timer));
             }
             Region::If(condition) => (self.condition(condition, out).map(Choice::If), 2),
             Region::Switch(Selector::Host(label, step)) => (
@@ -59,7 +61,7 @@ impl Inliner {
                 )
             }
         };
-        let index = self.layout.branches;
+        let id = BranchId::new(self.layout.branches);
         self.layout.branches += 1;
         let arms = self.arms(origin, entries, most_arms);
         let state = self.reserve(CONTROL, 8 + 4 * arms.len() as u64, 8);
@@ -67,7 +69,7 @@ impl Inliner {
         match choice {
             Some(choice) => out.push(Statement::Branch(Box::new(Branch {
                 origin,
-                index,
+                id,
                 choice,
                 arms,
                 state,
@@ -142,10 +144,7 @@ impl Inliner {
             Span::fixed(MAILBOX, self.reserve(MAILBOX, 4, 4), 4),
         );
         let outer = self.parent.replace(region);
-        self.enter(
-            label,
-            &self.layout.origins[region as usize].location.clone(),
-        );
+        self.enter(label, &self.layout.origins[region].location.clone());
         self.step(step, Some(word.clone()), out);
         (self.parent, self.at) = (outer, region);
         word
@@ -159,7 +158,6 @@ impl Inliner {
         entries: &mut Entries<'_>,
         out: &mut Vec<Statement>,
     ) {
-        let index = self.layout.loops.len();
         let memory = LoopMemory {
             state: self.reserve(
                 CONTROL,
@@ -170,7 +168,7 @@ impl Inliner {
             words: self.reserve(MAILBOX, 8, 8),
             history: self.reserve(MAILBOX, 8 * (1 + mailbox::HISTORY), 8),
         };
-        self.layout.loops.push(memory);
+        let id = self.layout.loops.push(memory);
         let limit = spec.limit.as_ref().and_then(|limit| self.size(limit));
         if let Some(size) = limit.clone() {
             self.check(Check::NotNegative {
@@ -189,51 +187,52 @@ impl Inliner {
         if let Some(results) = count_into.as_ref().zip(hit_limit_into.as_ref()) {
             self.disjoint("the loop's two results", results.into());
         }
-        let (rings, period) = self.rings(&spec.rings);
+        let (rotations, period) = self.rotations(&spec.rotations);
 
-        let outer_rings = self.rings.len();
-        self.rings.extend(rings.iter().cloned());
+        let outer_rotations = self.rotations.len();
+        self.rotations.extend(rotations.iter().cloned());
         let mut decide = Vec::new();
         let test = spec
             .condition
             .as_ref()
             .and_then(|condition| self.condition(condition, &mut decide));
-        let first_root = self.layout.roots.len() as RootId;
-        self.locals.insert(trip, Local::Trip(index));
+        let first_root = self.layout.roots.next_idx();
+        self.locals.insert(trip, Local::Trip(id));
         let body = self.arms(origin, entries, 1).swap_remove(0);
         self.locals.remove(&trip);
-        self.rings.truncate(outer_rings);
+        self.rotations.truncate(outer_rotations);
 
         out.push(Statement::Loop(Box::new(Loop {
             origin,
-            index,
+            id,
             test,
             decide,
             test_last: spec.test_last,
             limit,
             expected: spec.expected,
-            rings,
+            rotations,
             period,
             count_into,
             hit_limit_into,
             body,
             first_root,
-            memory: self.layout.loops[index],
+            memory: self.layout.loops[id],
+            trips_timer: None,
         })));
     }
 
-    /// The rings of a loop, and the trips after which all are back where they began.
-    fn rings(&mut self, rings: &[Vec<View>]) -> (Vec<Vec<Span>>, u32) {
-        let largest = rings
+    /// The rotations of a loop, and the trips after which all are back where they began.
+    fn rotations(&mut self, rotations: &[Vec<View>]) -> (Vec<Vec<Span>>, u32) {
+        let largest = rotations
             .iter()
             .map(Vec::len)
-            .chain([rings.len()])
+            .chain([rotations.len()])
             .max()
             .unwrap_or(0);
-        if largest > limits::RING {
+        if largest > limits::ROTATION {
             let message = format!(
                 "a loop has {largest} rotations, or buffers in one; the limit is {}",
-                limits::RING
+                limits::ROTATION
             );
             self.refuse(
                 message,
@@ -241,16 +240,17 @@ impl Inliner {
             );
             return (Vec::new(), 1);
         }
-        let rings: Vec<Vec<Span>> = rings
+        let rotations: Vec<Vec<Span>> = rotations
             .iter()
-            .map(|ring| {
-                ring.iter()
+            .map(|rotation| {
+                rotation
+                    .iter()
                     .filter_map(|member| self.touch(member, Mode::Update))
                     .collect::<Vec<_>>()
             })
-            .filter(|ring| ring.len() > 1)
+            .filter(|rotation| rotation.len() > 1)
             .collect();
-        let members: Vec<&Span> = rings.iter().flatten().collect();
+        let members: Vec<&Span> = rotations.iter().flatten().collect();
         for (at, member) in members.iter().enumerate() {
             if let Some(other) = members[..at].iter().find(|other| other.overlaps(member)) {
                 let (name, a, b) = (
@@ -263,18 +263,18 @@ impl Inliner {
                 self.refuse(message, "rotate ranges that share no byte");
             }
         }
-        for ring in &rings {
-            let first = &ring[0];
-            for member in ring {
+        for rotation in &rotations {
+            let first = &rotation[0];
+            for member in rotation {
                 self.same_bytes("a rotation", [first, member]);
                 let space = self.layout.space(member.root);
-                let fault = if space == Space::Variable {
+                let diagnostic = if space == Space::Variable {
                     "is a module's variable"
                 } else if space != self.layout.space(first.root) {
                     "is in another kind of memory than the first"
                 } else if member.offset.constant().is_none() {
                     "starts at an offset that depends on a parameter"
-                } else if member.most_bytes() != first.most_bytes()
+                } else if member.max_bytes() != first.max_bytes()
                     && !(member.is_fixed() && first.is_fixed())
                 {
                     "can be longer or shorter than the first"
@@ -282,13 +282,16 @@ impl Inliner {
                     continue;
                 };
                 self.refuse(
-                    format!("`{}` cannot rotate: it {fault}", self.layout.root(member.root).name),
+                    format!("`{}` cannot rotate: it {diagnostic}", self.layout.root(member.root).name),
                     "rotate device buffers and temporaries, or pinned buffers, of one length and at fixed offsets",
                 );
             }
         }
-        let period = (1..=limits::PERIOD)
-            .find(|&trips| rings.iter().all(|ring| trips % ring.len() as u32 == 0));
+        let period = (1..=limits::PERIOD).find(|&trips| {
+            rotations
+                .iter()
+                .all(|rotation| trips % rotation.len() as u32 == 0)
+        });
         if period.is_none() {
             self.refuse(
                 format!(
@@ -298,6 +301,6 @@ impl Inliner {
                 "give the rotations the same number of buffers",
             );
         }
-        (rings, period.unwrap_or(1))
+        (rotations, period.unwrap_or(1))
     }
 }

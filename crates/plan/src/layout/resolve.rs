@@ -13,7 +13,7 @@ use crate::size::{ParamId, Size};
 use crate::step::{Access, Arg, Mode, Operand};
 use crate::value::{Class, Type};
 
-impl Inliner {
+impl Inliner<'_> {
     fn param(&mut self, id: ParamId) -> Option<Operand> {
         let found = self.params.get(&id).cloned();
         if found.is_none() {
@@ -94,7 +94,7 @@ impl Inliner {
     fn base(&mut self, base: &Base) -> Option<Span> {
         match base {
             Base::Buffer(part) => {
-                let whole = self.parts.get(&part.facts().id).cloned();
+                let whole = self.aliases.get(&part.facts().id).cloned();
                 let (memory, offset) = whole.unwrap_or_else(|| (part.clone(), 0));
                 let facts = memory.facts();
                 let root = self.known.get(&facts.id).copied().unwrap_or_else(|| {
@@ -128,12 +128,12 @@ impl Inliner {
             }
             Base::Local(id) => match self.locals.get(id) {
                 Some(Local::Span(span)) => Some(span.clone()),
-                Some(&Local::Trip(index)) => {
-                    let known = self.layout.loops[index].indices;
+                Some(&Local::Trip(id)) => {
+                    let known = self.layout.loops[id].indices;
                     let offset = known.unwrap_or_else(|| {
                         self.reserve(CONTROL, 8 * u64::from(control::COPIES), 8)
                     });
-                    self.layout.loops[index].indices = Some(offset);
+                    self.layout.loops[id].indices = Some(offset);
                     Some(Span::fixed(CONTROL, offset, 8))
                 }
                 Some(Local::Broken) => None,
@@ -164,14 +164,16 @@ impl Inliner {
             return None;
         }
         let base = self.base(&view.base)?;
-        let cuts: Vec<_> =
-            std::iter::successors(view.cuts.as_deref(), |cut| cut.of.cuts.as_deref()).collect();
+        let slicings: Vec<_> = std::iter::successors(view.slicings.as_deref(), |slicing| {
+            slicing.of.slicings.as_deref()
+        })
+        .collect();
         let mut outer = base.hull.clone();
-        for cut in cuts.into_iter().rev() {
+        for slicing in slicings.into_iter().rev() {
             let (start, end, len) = (
-                self.size(&cut.start)?,
-                self.size(&cut.end)?,
-                self.size(&cut.of.elements())?,
+                self.size(&slicing.start)?,
+                self.size(&slicing.end)?,
+                self.size(&slicing.of.elements())?,
             );
             if !self.check(Check::InBounds {
                 root: base.root,
@@ -181,7 +183,7 @@ impl Inliner {
             }) {
                 return None;
             }
-            outer = self.part(&base, &cut.of, outer)?.hull;
+            outer = self.part(&base, &slicing.of, outer)?.hull;
         }
         let span = self.part(&base, view, outer)?;
         let whole = Check::Whole {
@@ -199,7 +201,7 @@ impl Inliner {
         let end = self.bounded(offset.plus(&bytes))?;
         let clamp = |at: i64| (at.max(0) as u64).clamp(outer.start, outer.end);
         let start = clamp(self.layout.bounds(&offset).map_or(0, |(least, _)| least));
-        let hull = start..clamp(self.layout.most(&end)).max(start);
+        let hull = start..clamp(self.layout.max_value(&end)).max(start);
         Some(Span {
             root: base.root,
             offset,
@@ -220,9 +222,9 @@ impl Inliner {
         }
         let align = u64::from(view.align);
         let mut places = SmallVec::<[_; 4]>::from_slice(&[(span.root, 0)]);
-        // A loop moves the span to the same place in each other member of a ring.
-        for ring in self.rings.clone().iter().rev() {
-            let Some(member) = ring.iter().find(|member| member.overlaps(&span)) else {
+        // A loop moves the span to the same place in each other member of a rotation.
+        for rotation in self.rotations.clone().iter().rev() {
+            let Some(member) = rotation.iter().find(|member| member.overlaps(&span)) else {
                 continue;
             };
             if span.hull.start < member.hull.start || member.hull.end < span.hull.end {
@@ -235,12 +237,13 @@ impl Inliner {
                 return None;
             }
             places.extend(
-                ring.iter()
+                rotation
+                    .iter()
                     .map(|other| (other.root, other.hull.start.abs_diff(member.hull.start))),
             );
         }
         for (root, shift) in places {
-            let root = &mut self.layout.roots[root as usize];
+            let root = &mut self.layout.roots[root];
             (root.used, root.align) = (true, root.align.max(align));
             root.written |= mode.writes();
             if shift % align != 0
@@ -268,7 +271,7 @@ impl Inliner {
         let access = self.access(access)?;
         if access.at.root == CONTROL
             || self
-                .rings
+                .rotations
                 .iter()
                 .flatten()
                 .any(|member| member.overlaps(&access.at))
@@ -296,7 +299,7 @@ impl Inliner {
         .then_some(span)
     }
 
-    /// The arguments that have no fault.
+    /// The arguments that have no diagnostic.
     pub fn args(&mut self, args: &[Arg<View>]) -> Vec<Arg<Span>> {
         let mut resolved = Vec::with_capacity(args.len());
         resolved.extend(args.iter().filter_map(|arg| match arg {

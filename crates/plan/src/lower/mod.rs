@@ -1,90 +1,66 @@
-//! The second phase: from a layout to a plan. It is repeated when loops are tuned again.
+//! The second phase: from a layout to a plan. It is repeated whenever the facts change.
 
 mod choose;
 mod cut;
+mod dependent_launch;
+mod expand;
+mod fold;
 mod guard;
-mod hazards;
-mod loops;
-mod means;
 mod order;
-mod overlap;
-pub(crate) mod pad;
-mod reach;
+mod pad;
 mod split;
-mod stamp;
+mod time;
 mod unroll;
 
-pub(crate) use means::variant;
+pub use choose::reconsider;
+pub(crate) use cut::barriers;
+pub(crate) use pad::is_long_enough;
 
-use crate::library::Forms;
-use crate::plan::Plan;
-use crate::program::Layout;
+use crate::ir::Plan;
+use crate::pass::{Context, Ir, Observer, Pass, finish};
 
-/// Plans a layout. `history` has, by the loop's number, the trip counts of recent runs; it may be
-/// short or empty.
-pub fn lower(layout: &Layout, history: &[Vec<u64>], forms: &Forms) -> Plan {
-    let choices = choose::choose(layout, history, forms);
-    let (nodes, mut timers) = guard::flatten(layout, &choices, forms);
-    let (actions, mut segments) = split::split(layout, nodes);
-    for segment in &mut segments {
-        order::order(layout, &mut segment.nodes);
-        if layout.has_timers() {
-            stamp::fold(layout, &mut segment.nodes, &mut timers.slots);
-        }
-        pad::pad(&mut segment.nodes);
-        if layout.passes.overlap && layout.target.programmatic_edges() {
-            overlap::overlap(layout, &mut segment.nodes);
-        }
-        if layout.has_timers() {
-            stamp::note_early(&segment.nodes, &mut timers);
-        } else if layout.passes.build_in_parts {
-            // A cut would count in the time of the step beside it.
-            segment.cuts = cut::cuts(&segment.nodes);
-        }
-    }
-    let plan = Plan {
-        actions,
-        segments,
-        loops: choices.loops,
-        reasons: choices.reasons,
-        timers,
-    };
-    debug_assert_eq!(crate::verify(layout, &plan), Vec::<String>::new());
-    plan
+/// A pass that changes a plan in place.
+type PlanPass = fn(Context<'_>, &mut Plan);
+
+/// The passes that follow the split, in order.
+const PLAN_PASSES: [(Pass, PlanPass); 6] = [
+    (Pass::Order, order::order),
+    (Pass::Expand, expand::expand),
+    (Pass::Fold, fold::fold),
+    (Pass::Pad, pad::pad),
+    (Pass::Cut, cut::cut),
+    (Pass::DependentLaunch, dependent_launch::dependent_launch),
+];
+
+/// Plans a layout, for the facts as they are known so far.
+pub fn lower(cx: Context<'_>) -> Plan {
+    lower_observed(cx, &mut |_, _, _| {})
 }
 
-/// Whether planning again with this history would save more time than building the new plan takes.
-/// If not, the plan's reasons are brought up to date.
-pub fn reconsider(layout: &Layout, plan: &mut Plan, history: &[Vec<u64>], forms: &Forms) -> bool {
-    let choices = choose::choose(layout, history, forms);
-    let saved: f64 = choices
-        .tuned
-        .iter()
-        .map(|(index, model)| model.gain(plan.loops[*index], choices.loops[*index]))
-        .sum();
-    let pays =
-        saved > 0.0 && saved * unroll::RUNS_TO_PAY > choices.nodes as f64 * unroll::BUILD_NODE;
-    for (index, model) in choices.tuned.iter().filter(|_| !pays) {
-        let now = choices
-            .reasons
-            .iter()
-            .find(|(origin, _)| *origin == model.origin);
-        let before = plan
-            .reasons
-            .iter_mut()
-            .find(|(origin, _)| *origin == model.origin);
-        if let Some(((_, now), (_, before))) = now.zip(before)
-            && let Some(((_, trips), (how, _))) = now
-                .split_once(choose::GUARDED)
-                .zip(before.split_once(choose::GUARDED))
-        {
-            let kept = if plan.loops[*index] == choices.loops[*index] {
-                ""
-            } else {
-                ", and another layout would gain too little"
-            };
-            *before = format!("{how}{}{trips}{kept}", choose::GUARDED);
-        }
+/// [`lower`], which shows `observer` the result of each pass.
+pub fn lower_observed(cx: Context<'_>, observer: Observer<'_>) -> Plan {
+    let mut done = |pass, ir: Ir<'_>| finish(cx, pass, ir, observer);
+
+    let decisions = choose::choose(cx);
+    done(Pass::Choose, Ir::Decisions(&decisions));
+    let (tree, captures) = unroll::unroll(cx, &decisions);
+    done(Pass::Unroll, Ir::Tree(&tree));
+    let mut tasks = guard::guard(cx, tree);
+    done(Pass::Guard, Ir::Tasks(&tasks));
+    let timers = time::time(cx, &captures, &mut tasks);
+    done(Pass::Time, Ir::Tasks(&tasks));
+    let (actions, segments) = split::split(cx, tasks);
+    let mut plan = Plan {
+        actions,
+        segments,
+        captures,
+        decisions,
+        timers,
+    };
+    done(Pass::Split, Ir::Plan(&plan));
+    for (pass, run) in PLAN_PASSES {
+        run(cx, &mut plan);
+        done(pass, Ir::Plan(&plan));
     }
-    pays
+    plan
 }

@@ -1,79 +1,78 @@
-//! The pad pass: lengthens the short bodies of while nodes.
+//! The pad pass lengthens the short bodies of while nodes with empty kernels.
 //!
-//! It keeps this true: each node that ends such a body is the last of [`LEAST_DEPTH`] that run one
-//! after another. With driver 580 on a busy H100, a quicker round can fault the GPU's scheduler.
+//! With driver 580 on a busy H100, a very quick round can fault the GPU's scheduler. So each node
+//! that ends such a body must be the last of [`MIN_DEPTH`] that run one after another.
 
-use crate::plan::{Helper, Node, Op, RegionKind};
+use crate::ids::NodeId;
+use crate::ir::{Edge, Helper, Node, NodeList, Op, Plan, RegionKind, each_list_mut};
+use crate::pass::Context;
+use crate::placement::NodeKind;
 
 /// One more than the shortest chain that has not faulted. `docs/drivers.md` has the rates.
-pub(crate) const LEAST_DEPTH: u32 = 4;
+const MIN_DEPTH: u32 = 4;
 
-/// Pads the while nodes of an ordered list, and those in its bodies.
-pub(super) fn pad(nodes: &mut [Node]) {
-    for node in nodes {
-        node.bodies_mut().iter_mut().for_each(|body| pad(body));
-        if let Op::Region(region) = &mut node.op
-            && region.kind == RegionKind::While
-        {
-            region.bodies.iter_mut().for_each(lengthen);
+pub(super) fn pad(_: Context<'_>, plan: &mut Plan) {
+    each_list_mut(&mut plan.segments, &mut |nodes| {
+        for node in nodes {
+            if let Op::Conditional(conditional) = &mut node.op
+                && conditional.kind == RegionKind::While
+            {
+                conditional.bodies.iter_mut().for_each(lengthen);
+            }
         }
-    }
+    });
 }
 
-fn lengthen(body: &mut Vec<Node>) {
-    if is_deep(body) {
+/// Makes the last node follow the other ends of the body, and then adds kernels after it.
+fn lengthen(body: &mut NodeList) {
+    if is_long_enough(body) {
         return;
     }
-    let mut ends = ends_of(body);
+    let mut ends = ends(body);
     let (Some(_), Some(last)) = (ends.pop(), body.last_mut()) else {
         return;
     };
-    last.after.extend(ends.iter().map(|&(end, _)| end as u32));
-    last.after.sort_unstable();
+    last.after
+        .extend(ends.iter().map(|&(end, _)| Edge::from(end)));
+    last.after.sort_unstable_by_key(|edge| edge.from);
     let origin = last.origin;
-    while !is_deep(body) {
-        let mut nothing = Node::new(origin, Op::helper(Helper::Nothing));
-        nothing.after.push(body.len() as u32 - 1);
+    while !is_long_enough(body) {
+        let mut nothing = Node::new(origin, Helper::Pad);
+        nothing.after.push(body.last_idx().into());
         body.push(nothing);
     }
 }
 
-pub(crate) fn is_deep(body: &[Node]) -> bool {
-    ends_of(body).iter().all(|&(_, depth)| depth >= LEAST_DEPTH)
+pub(crate) fn is_long_enough(body: &NodeList) -> bool {
+    ends(body).iter().all(|&(_, depth)| depth >= MIN_DEPTH)
 }
 
-fn ends_of(body: &[Node]) -> Vec<(usize, u32)> {
-    ends(body.iter().map(|node| {
-        let depth = match &node.op {
+/// The nodes that no other follows, each with the length of the longest chain that ends in it.
+fn ends(body: &NodeList) -> Vec<(NodeId, u32)> {
+    let (mut depths, mut is_end) = (Vec::with_capacity(body.len()), vec![true; body.len()]);
+    for node in body {
+        let own = match &node.op {
             Op::Join => 0,
-            Op::Library(library) => library.depth,
+            Op::Captured(captured) => u32::from(captured.kind != NodeKind::Empty),
             // The kernel that sets the handle, and the conditional node.
-            Op::Region(_) => 2,
-            Op::Step(_) | Op::Native(_) | Op::Helper(_) => 1,
+            Op::Conditional(_) => 2,
+            _ => 1,
         };
-        (depth, node.after.iter().map(|&edge| edge as usize))
-    }))
-}
-
-/// The nodes that no other follows, each with the depth of the longest path that ends in it. A node
-/// is given as its own depth, and the earlier nodes that it follows.
-pub fn ends(nodes: impl Iterator<Item = (u32, impl Iterator<Item = usize>)>) -> Vec<(usize, u32)> {
-    let mut seen: Vec<(u32, bool)> = Vec::new();
-    for (own, after) in nodes {
-        let before = after.map(|edge| {
-            seen[edge].1 = false;
-            seen[edge].0
-        });
-        let depth = before.max().unwrap_or(0) + own;
-        seen.push((depth, true));
+        node.predecessors()
+            .for_each(|from| is_end[from.index()] = false);
+        let before = node.predecessors().map(|from| depths[from.index()]).max();
+        depths.push(before.unwrap_or(0) + own);
     }
-    let last = seen.into_iter().enumerate().filter(|(_, (_, last))| *last);
-    last.map(|(at, (depth, _))| (at, depth)).collect()
+    body.indices()
+        .zip(depths)
+        .filter(|(node, _)| is_end[node.index()])
+        .collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ids::OriginId;
 
     #[test]
     fn a_body_gets_one_end_and_only_the_kernels_that_it_lacks() {
@@ -92,12 +91,20 @@ mod tests {
             ),
         ];
         for (given, expected) in cases {
-            let mut body = Vec::from_iter(given.iter().map(|&after| Node {
-                after: after.into(),
-                ..Node::new(0, Op::helper(Helper::Nothing))
+            let mut body = NodeList::from_iter(given.iter().map(|&after| {
+                Node {
+                    after: after
+                        .iter()
+                        .map(|&from| NodeId::from_raw(from).into())
+                        .collect(),
+                    ..Node::new(OriginId::new(0), Helper::Pad)
+                }
             }));
             lengthen(&mut body);
-            let found = Vec::from_iter(body.iter().map(|node| &node.after[..]));
+            let found = Vec::from_iter(
+                body.iter()
+                    .map(|node| Vec::from_iter(node.predecessors().map(NodeId::raw))),
+            );
             assert_eq!(found, expected);
         }
     }

@@ -2,9 +2,11 @@
 
 use std::sync::OnceLock;
 
-use kerngraph_driver::{self as driver, Context, Function};
-use kerngraph_ptx as ptx;
+use kerngraph_driver::{Context, Function};
+use kerngraph_plan::occupancy::KernelForm;
+use kerngraph_ptx::Generator;
 
+use super::variants::PtxModule;
 use crate::error::{Error, ErrorKind, MapDriverError, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -53,10 +55,10 @@ impl Builtins {
     pub(crate) fn get(
         &self,
         context: &Context,
-        overlap: bool,
+        dependent_launch: bool,
         builtin: Builtin,
         sets_handle: bool,
-        prologue: bool,
+        form: KernelForm,
     ) -> Result<&Function> {
         let (cell, text) = match sets_handle {
             true => (&self.conditional, include_str!("conditional.ptx")),
@@ -65,34 +67,36 @@ impl Builtins {
         let loaded = match cell.get() {
             Some(loaded) => loaded,
             None => {
-                let loaded = load(context, overlap, text)?;
+                let loaded = load(context, dependent_launch, text)?;
                 cell.get_or_init(|| loaded)
             }
         };
         let forms = loaded[builtin as usize]
             .as_ref()
             .ok_or_else(|| broken(format!("{builtin:?} is missing")))?;
-        Ok(&forms[usize::from(prologue)])
+        Ok(&forms[usize::from(form == KernelForm::Variant)])
     }
 }
 
-fn load(context: &Context, overlap: bool, text: &str) -> Result<Functions> {
-    let parsed = ptx::Module::parse(text).map_err(broken)?;
-    let rewritten = parsed.rewrite(overlap);
-    let module = driver::Module::from_ptx(context, &rewritten.text).driver_err()?;
+/// All variants of a module of ours are compiled at once. They are few and small, and one text for
+/// all plans is one that the driver's cache already has.
+fn load(context: &Context, dependent_launch: bool, text: &str) -> Result<Functions> {
+    let generator = Generator::new(text, dependent_launch).map_err(broken)?;
+    let module = PtxModule::load(context, generator).driver_err()?;
+    let entries = module.generator.module().entries();
+    module.compile(0..entries.len())?;
     let forms = |symbol: &str| {
-        let known = parsed
-            .entries()
-            .iter()
-            .zip(&rewritten.variants)
-            .find(|(entry, _)| entry.name == symbol);
-        let Some((_, Ok(variant))) = known else {
+        let Some((native, at)) = module
+            .native
+            .as_ref()
+            .zip(entries.iter().position(|entry| entry.name == symbol))
+        else {
             return Ok(None);
         };
-        Ok(module
+        Ok(native
             .function(symbol)
             .driver_err()?
-            .zip(module.function(&variant.name).driver_err()?)
+            .zip(module.variant(at).cloned())
             .map(Into::into))
     };
     SYMBOLS.into_iter().map(forms).collect()
@@ -107,6 +111,8 @@ fn broken(cause: impl std::fmt::Display) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use kerngraph_ptx as ptx;
+
     use super::*;
 
     #[test]
@@ -117,25 +123,26 @@ mod tests {
             (common, &SYMBOLS[..]),
             (conditional, &SYMBOLS[Builtin::Decide as usize..]),
         ] {
-            let module = ptx::Module::parse(text).unwrap();
-            assert!(
-                symbols
-                    .iter()
-                    .all(|symbol| module.entries().iter().any(|entry| entry.name == *symbol))
-            );
-            assert!(
-                module
-                    .rewrite(true)
-                    .variants
-                    .iter()
-                    .all(|variant| variant.as_ref().unwrap().waits)
-            );
+            let generated = |waits| {
+                let generator = Generator::new(text, waits).unwrap();
+                let entries = generator.module().entries();
+                assert!(
+                    symbols
+                        .iter()
+                        .all(|symbol| entries.iter().any(|entry| entry.name == *symbol))
+                );
+                let selection =
+                    generator.select((0..entries.len()).map(|entry| ptx::Request { entry, waits }));
+                selection.unwrap().text(|_| Err(())).unwrap()
+            };
+            assert!(generated(true).contains("griddepcontrol"));
             // What a driver without programmatic edges gets is no newer than CUDA 11.4.
-            let old = module.rewrite(false).text;
-            assert!(
-                ptx::Module::parse(&old).unwrap().version() <= (7, 4)
-                    && !old.contains("griddepcontrol")
-            );
+            for old in [text, &generated(false)] {
+                assert!(
+                    ptx::Module::parse(old).unwrap().version() <= (7, 4)
+                        && !old.contains("griddepcontrol")
+                );
+            }
         }
     }
 }

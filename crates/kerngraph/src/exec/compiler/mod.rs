@@ -6,7 +6,7 @@ mod prepare;
 
 use std::sync::Arc;
 
-use kerngraph_plan::{Description, Layout};
+use kerngraph_plan::{Context, Description, Facts, Layout};
 
 use super::backend::{Backend, LoadedPlan};
 use super::calibrate;
@@ -41,8 +41,8 @@ pub(super) struct Compiler {
     pub inputs: Inputs,
     /// `None` if retuning is switched off.
     tuner: Option<Tuner>,
-    /// The trip counts that the plan was made for.
-    history: Vec<Vec<u64>>,
+    /// What the driver and the runs have told of the plans so far.
+    facts: Facts,
 }
 
 impl Compiler {
@@ -53,17 +53,21 @@ impl Compiler {
         let layout = add_time(&mut host_times.layout, || {
             device.lay_out(graph, options.passes())
         });
-        let layout =
-            Arc::new(layout.map_err(|problems| Error::of_problems(ErrorKind::Graph, problems))?);
+        let layout = Arc::new(
+            layout.map_err(|diagnostics| Error::of_diagnostics(ErrorKind::Graph, diagnostics))?,
+        );
         let mut timer_storage = TimerStorage::default();
         if layout.has_timers() && !options.raw_timers {
             // Measuring the clock waits for the whole device, which reading the timers should not.
             timer_storage.mark_cost = calibrate::clock(device)?.mark_cost;
         }
         let inputs = add_time(&mut host_times.instantiate, || Inputs::new(&layout, device))?;
-        let cache = CaptureCache::default();
+        let facts = Facts::default();
         let plan = add_time(&mut host_times.lower, || {
-            kerngraph_plan::lower(&layout, &[], &cache.forms)
+            kerngraph_plan::lower(Context {
+                layout: &layout,
+                facts: &facts,
+            })
         });
         let timers = timer_storage.allocate(device, &plan)?;
         Ok(Self {
@@ -71,7 +75,7 @@ impl Compiler {
                 Some(gpu) => Box::new(CudaBackend::new(device, gpu)),
                 None => Box::new(ReferenceBackend::new(device)),
             },
-            cache,
+            cache: CaptureCache::default(),
             device: device.clone(),
             layout,
             loaded: LoadedPlan { plan, timers },
@@ -80,7 +84,14 @@ impl Compiler {
             host_times,
             inputs,
             tuner: options.retune.then(Tuner::default),
-            history: Vec::new(),
+            facts,
         })
+    }
+
+    pub fn context(&self) -> Context<'_> {
+        Context {
+            layout: &self.layout,
+            facts: &self.facts,
+        }
     }
 }

@@ -4,20 +4,24 @@ use std::ffi::c_void;
 
 use bytemuck::{Pod, Zeroable};
 use kerngraph_driver::{Function, KernelLaunch};
+use kerngraph_plan::features::Feature;
+use kerngraph_plan::ids::{CaptureId, NativeId, TimestampId};
+use kerngraph_plan::ir::{self, Guard, Helper, LoopEnd, Node, Op, Sink, Trips};
 use kerngraph_plan::launch;
-use kerngraph_plan::limits::RING;
-use kerngraph_plan::plan::{self, Driver, Guard, Helper, LoopEnd, Node, Op, Sink, Trips};
+use kerngraph_plan::limits::ROTATION;
+use kerngraph_plan::occupancy::KernelForm;
 use kerngraph_plan::program::{CONTROL, MAILBOX, Span, control, mailbox};
-use kerngraph_plan::step::{Shape, Step, Test, Work};
+use kerngraph_plan::step::{Emit, Launch, Shape, Test, Transfer, TransferInput};
 use kerngraph_plan::value::{Class, Window};
 use kerngraph_ptx::Prologue;
 use smallvec::SmallVec;
 
+use crate::args::kernel::Placed;
 use crate::args::resolve::{Arguments, Resolver};
 use crate::device::Gpu;
 use crate::device::builtins::Builtin;
 use crate::device::kernel::Code;
-use crate::error::{MapDriverError, Result};
+use crate::error::{Error, MapDriverError, Result};
 use crate::exec::timer_storage::TimerBuffers;
 
 /// `Latch` in `device/builtins/steering.cuh`.
@@ -52,6 +56,8 @@ pub(super) enum Encoded<'a> {
         element: u32,
         count: usize,
     },
+    /// One node of a capture, or with `None` all of it as a child graph.
+    Capture(CaptureId, Option<NativeId>),
     Empty,
 }
 
@@ -81,25 +87,26 @@ impl<'a> Encoder<'a> {
         let resolver = self.resolver;
         let (function, shape) = match &node.op {
             Op::Join => return Ok(Encoded::Empty),
-            Op::Library(_) => unreachable!("a library's nodes are copied, not encoded"),
-            Op::Native(step) => return Ok(native(resolver, step)),
-            Op::Step(step) => self.step(node, step)?,
+            Op::ChildGraph(capture) => return Ok(Encoded::Capture(capture.id, None)),
+            Op::Captured(captured) => {
+                return Ok(Encoded::Capture(captured.capture.id, Some(captured.node)));
+            }
+            Op::TransferNode(transfer) => return Ok(transfer_node(resolver, transfer)),
+            Op::Launch(launch) => self.launch(node, launch)?,
+            Op::TransferKernel(transfer) => self.transfer_kernel(node, transfer)?,
+            Op::Emit(emit) => self.emit(node, emit)?,
             Op::Helper(helper) => self.helper(node, helper, handle)?,
-            Op::Region(region) => match &region.driver {
-                Driver::Device(setter) => self.helper(node, setter, handle)?,
-                Driver::Host { .. } => unreachable!("the split leaves no host region in a segment"),
-            },
+            Op::Conditional(conditional) => self.helper(node, &conditional.setter, handle)?,
         };
         if node.has_prologue() {
             let mut prologue = node
                 .guard
                 .as_ref()
                 .map_or(Prologue::default(), |guard| self.guard(guard));
-            let overlap = node.overlap;
             let wanted = [
-                (overlap.triggers, Prologue::TRIGGER),
-                (overlap.early, Prologue::EARLY),
-                (node.stamp.is_some(), Prologue::TIMESTAMP),
+                (node.triggers, Prologue::TRIGGER),
+                (node.reads_guard_early, Prologue::EARLY),
+                (node.timestamp.is_some(), Prologue::TIMESTAMP),
                 (node.guard.is_some(), Prologue::GUARDED),
             ];
             prologue.flags |= wanted
@@ -107,7 +114,7 @@ impl<'a> Encoder<'a> {
                 .filter(|(on, _)| *on)
                 .map(|(_, flag)| flag)
                 .sum::<u64>();
-            prologue.timestamp = node.stamp.map_or(0, |slot| self.timers.slot(slot));
+            prologue.timestamp = node.timestamp.map_or(0, |id| self.timers.timestamp(id));
             self.arguments.push(prologue);
         }
         self.pointers.clear();
@@ -141,13 +148,13 @@ impl<'a> Encoder<'a> {
         sets_handle: bool,
     ) -> Result<(&'a Function, Shape<u32>)> {
         let layout = self.resolver.layout;
-        let overlap = layout.target.programmatic_edges();
+        let dependent_launch = layout.target.has(Feature::ProgrammaticEdges);
         let function = self.gpu.builtins.get(
             &self.gpu.context,
-            overlap,
+            dependent_launch,
             builtin,
             sets_handle,
-            node.has_prologue(),
+            form(node),
         )?;
         let (blocks, threads) = node.op.extent(layout).unwrap_or((1, 1));
         let (grid, block) = ([blocks as u32, 1, 1], [threads as u32, 1, 1]);
@@ -163,83 +170,90 @@ impl<'a> Encoder<'a> {
         ))
     }
 
-    fn step<'e>(&mut self, node: &Node, step: &'e Step<Span>) -> Result<(&'e Function, Shape<u32>)>
+    fn launch<'e>(
+        &mut self,
+        node: &Node,
+        launch: &'e Launch<Span>,
+    ) -> Result<(&'e Function, Shape<u32>)>
     where
         'a: 'e,
     {
-        let resolver = self.resolver;
-        let builtin = match &step.work {
-            Work::Launch {
-                kernel,
-                shape,
-                args,
-            } => {
-                let shape = shape.map(|size| resolver.count(size) as u32);
-                // The arguments are resolved even for an empty grid, so that the node is known to
-                // depend on them when the grid grows.
-                self.arguments.extend(resolver, node.origin, args)?;
-                let code = Code::of(&**kernel);
-                let shape = launch::for_driver(&code.facts, shape);
-                if shape.grid.contains(&0) {
-                    // The driver takes no empty grid, and the node's guard may have a flag to store.
-                    self.arguments.clear();
-                    let (grid, block) = (shape.cluster.unwrap_or([1; 3]), [1; 3]);
-                    let function = self.builtin(node, Builtin::Nothing, false)?.0;
-                    let shape = Shape {
-                        grid,
-                        block,
-                        shared_bytes: 0,
-                        ..shape
-                    };
-                    return Ok((function, code.opt_in(function, shape).driver_err()?));
-                }
-                let function = code
-                    .function(node.has_prologue())
-                    .expect("the plan uses only the forms that a kernel has");
-                return Ok((function, code.opt_in(function, shape).driver_err()?));
-            }
-            Work::Copy { to, from } => {
-                self.arguments
-                    .push(resolver.address(&to.at))
-                    .push(resolver.address(&from.at))
-                    .push(resolver.count(&to.at.bytes));
-                Builtin::Copy
-            }
-            Work::Fill { to, value } => {
+        let (resolver, code) = (self.resolver, Code::of(&*launch.kernel));
+        let shape = launch::for_driver(
+            &code.facts,
+            launch.shape.map(|size| resolver.count(size) as u32),
+        );
+        // The arguments are resolved even for an empty grid, so that the node is known to depend on
+        // them when the grid grows.
+        self.arguments.extend(resolver, node.origin, &launch.args)?;
+        let (function, shape) = if shape.grid.contains(&0) {
+            // The driver takes no empty grid, and the node's guard may have a flag to store.
+            self.arguments.clear();
+            let (grid, block) = (shape.cluster.unwrap_or([1; 3]), [1; 3]);
+            (
+                self.builtin(node, Builtin::Nothing, false)?.0,
+                Shape {
+                    grid,
+                    block,
+                    shared_bytes: 0,
+                    ..shape
+                },
+            )
+        } else {
+            let missing = || {
+                Error::invalid(format!(
+                    "kernel `{}` has no code for this device",
+                    code.facts.name
+                ))
+            };
+            (code.function(form(node)).ok_or_else(missing)?, shape)
+        };
+        Ok((function, code.opt_in(function, shape).driver_err()?))
+    }
+
+    fn transfer_kernel(
+        &mut self,
+        node: &Node,
+        transfer: &Transfer<Span>,
+    ) -> Result<(&'a Function, Shape<u32>)> {
+        let (resolver, to) = (self.resolver, &transfer.to.at);
+        let (builtin, input) = match &transfer.from {
+            TransferInput::Copy(from) => (Builtin::Copy, resolver.address(&from.at)),
+            TransferInput::Fill(value) => {
                 let value = resolver.value(value);
-                let pattern = (0..64)
-                    .step_by(8 * usize::from(value.ty.bytes))
-                    .fold(0, |pattern, shift| pattern | value.bits << shift);
-                self.arguments
-                    .push(resolver.address(&to.at))
-                    .push(pattern)
-                    .push(resolver.count(&to.at.bytes));
-                Builtin::Fill
-            }
-            Work::Emit { from, .. } => {
-                let (ring, from) = (
-                    resolver.layout.ring.clone().unwrap_or_default(),
-                    resolver.place(&from.at),
-                );
-                let [start, put, taken] = [ring.start, mailbox::PUT, mailbox::TAKEN]
-                    .map(|offset| resolver.fixed(MAILBOX, offset));
-                self.arguments
-                    .push(start)
-                    .push(ring.end - ring.start)
-                    .push(resolver.fixed(CONTROL, control::RING));
-                self.arguments
-                    .push(put)
-                    .push(taken)
-                    .push(from.address)
-                    .push(from.bytes as u32)
-                    .push(node.origin);
-                Builtin::Emit
-            }
-            Work::Host { .. } | Work::Library { .. } => {
-                unreachable!("no kernel of ours does these")
+                let shifts = (0..64).step_by(8 * usize::from(value.ty.bytes));
+                (
+                    Builtin::Fill,
+                    shifts.fold(0, |pattern, shift| pattern | value.bits << shift),
+                )
             }
         };
+        self.arguments
+            .push(resolver.address(to))
+            .push(input)
+            .push(resolver.count(&to.bytes));
         self.builtin(node, builtin, false)
+    }
+
+    fn emit(&mut self, node: &Node, emit: &Emit<Span>) -> Result<(&'a Function, Shape<u32>)> {
+        let resolver = self.resolver;
+        let (ring, from) = (
+            resolver.layout.emit_ring.clone().unwrap_or_default(),
+            resolver.place(&emit.from.at),
+        );
+        let [start, put, taken] = [ring.start, mailbox::PUT, mailbox::TAKEN]
+            .map(|offset| resolver.fixed(MAILBOX, offset));
+        self.arguments
+            .push(start)
+            .push(ring.end - ring.start)
+            .push(resolver.fixed(CONTROL, control::EMIT_RING));
+        self.arguments
+            .push(put)
+            .push(taken)
+            .push(from.address)
+            .push(from.bytes as u32)
+            .push(node.origin.raw());
+        self.builtin(node, Builtin::Emit, false)
     }
 
     fn helper(
@@ -255,21 +269,26 @@ impl<'a> Encoder<'a> {
             Sink::Word(word) => resolver.address(word),
         };
         let builtin = match helper {
-            Helper::Nothing | Helper::Mark(_) | Helper::Trip { .. } => Builtin::Nothing,
+            Helper::Pad | Helper::StorePredicate | Helper::Mark(_) | Helper::Trip { .. } => {
+                Builtin::Nothing
+            }
             Helper::Collect(intervals) => {
                 let jobs = intervals.chunk_by(|a, b| a.timer == b.timer).count() as u32;
-                let (table, slots) = (self.timers.table(intervals), self.timers.slot(0));
+                let (table, timestamps) = (
+                    self.timers.table(intervals),
+                    self.timers.timestamp(TimestampId::new(0)),
+                );
                 self.arguments
                     .push(table)
                     .push(jobs)
-                    .push(slots)
-                    .push(node.stamp.unwrap_or(u32::MAX))
+                    .push(timestamps)
+                    .push(node.timestamp.map_or(u32::MAX, TimestampId::raw))
                     .push(self.timers.mark_cost);
                 Builtin::Collect
             }
             Helper::Tally(timer, trips) => {
                 let ((block, mask), (counted, known)) =
-                    (self.timers.blocks[*timer as usize], self.trips(trips));
+                    (self.timers.blocks[timer.index()], self.trips(trips));
                 self.arguments
                     .push(block)
                     .push(mask)
@@ -294,13 +313,14 @@ impl<'a> Encoder<'a> {
                 self.arguments.push(latch).push(test).push(sink);
                 Builtin::Latch
             }
-            Helper::Rotate { ring, trips } => {
-                let members: [u64; RING] = std::array::from_fn(|at| self.address(ring.get(at)));
+            Helper::Rotate { members, trips } => {
+                let addresses: [u64; ROTATION] =
+                    std::array::from_fn(|at| self.address(members.get(at)));
                 let (counted, known) = self.trips(trips);
                 self.arguments
-                    .push(members)
-                    .push(ring.len() as u32)
-                    .push(resolver.count(&ring[0].bytes))
+                    .push(addresses)
+                    .push(members.len() as u32)
+                    .push(resolver.count(&members[0].bytes))
                     .push(counted)
                     .push(known);
                 Builtin::Rotate
@@ -357,7 +377,7 @@ impl<'a> Encoder<'a> {
             .map_or(u64::MAX, |limit| self.resolver.count(limit))
     }
 
-    fn latch(&self, latch: &plan::Latch) -> LatchArgs {
+    fn latch(&self, latch: &ir::Latch) -> LatchArgs {
         let (resolver, memory) = (self.resolver, &latch.memory);
         LatchArgs {
             counters: resolver.address(&memory.count()),
@@ -419,7 +439,7 @@ impl<'a> Encoder<'a> {
                 0
             };
         Prologue {
-            parent_predicate: self.address(guard.gate.as_ref()),
+            parent_predicate: self.address(guard.parent.as_ref()),
             store: self.address(guard.store.as_ref()),
             flags,
             ..test
@@ -427,25 +447,31 @@ impl<'a> Encoder<'a> {
     }
 }
 
-fn native(resolver: &Resolver<'_>, step: &Step<Span>) -> Encoded<'static> {
-    match &step.work {
-        Work::Copy { to, from } => {
-            let to = resolver.place(&to.at);
-            Encoded::Copy {
-                to: to.address,
-                from: resolver.address(&from.at),
-                bytes: to.bytes,
-            }
-        }
-        Work::Fill { to, value } => {
-            let (to, value) = (resolver.place(&to.at), resolver.value(value));
+fn form(node: &Node) -> KernelForm {
+    if node.has_prologue() {
+        KernelForm::Variant
+    } else {
+        KernelForm::Plain
+    }
+}
+
+fn transfer_node(resolver: &Resolver<'_>, transfer: &Transfer<Span>) -> Encoded<'static> {
+    let Placed { address: to, bytes } = resolver.place(&transfer.to.at);
+    match &transfer.from {
+        TransferInput::Copy(from) => Encoded::Copy {
+            to,
+            from: resolver.address(&from.at),
+            bytes,
+        },
+        TransferInput::Fill(value) => {
+            let value = resolver.value(value);
+            let element = value.ty.bytes;
             Encoded::Fill {
-                to: to.address,
+                to,
                 value: value.bits as u32,
-                element: value.ty.bytes.into(),
-                count: to.bytes / usize::from(value.ty.bytes),
+                element: element.into(),
+                count: bytes / usize::from(element),
             }
         }
-        _ => unreachable!("only copies and fills are native"),
     }
 }

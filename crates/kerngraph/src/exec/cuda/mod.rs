@@ -8,8 +8,9 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use kerngraph_driver as driver;
-use kerngraph_plan::program::{OriginId, Span, mailbox};
-use kerngraph_plan::step::Step;
+use kerngraph_plan::ids::{OriginId, SegmentId};
+use kerngraph_plan::ir::CaptureUse;
+use kerngraph_plan::program::mailbox;
 
 use self::graph::Graphs;
 use super::backend::{Backend, LoadedPlan, SegmentQueue};
@@ -147,8 +148,8 @@ impl Backend for CudaBackend {
 }
 
 impl SegmentQueue for CudaQueue<'_> {
-    fn library(&mut self, origin: OriginId, step: &Arc<Step<Span>>) -> Result<()> {
-        let StepCapture { captured, lane, .. } = self.graphs.captures.get(step);
+    fn library(&mut self, origin: OriginId, capture: &CaptureUse) -> Result<()> {
+        let StepCapture { captured, lane, .. } = &self.graphs.captures[capture.id];
         if let Some(captured) = captured {
             // SAFETY: as for a segment; and the capture cache waits for the lane before it drops a
             // captured graph.
@@ -157,7 +158,7 @@ impl SegmentQueue for CudaQueue<'_> {
                 .map_err(|error| error.at_step(self.resolver.layout, origin));
         }
         let (request, own) = (
-            ResolvedCall::new(self.resolver, origin, step),
+            ResolvedCall::new(self.resolver, origin, &capture.step),
             lane.stream(self.device),
         );
         let stream = request.call.options.stream.as_deref().unwrap_or(&own);
@@ -168,16 +169,17 @@ impl SegmentQueue for CudaQueue<'_> {
         })
     }
 
-    fn launch(&mut self, segment: usize) -> Result<()> {
-        Lane::in_turn(&self.graphs.lanes[segment], self.stream, || {
-            for part in self.graphs.parts_of(segment) {
+    fn launch(&mut self, segment: SegmentId) -> Result<()> {
+        let graphs = &self.graphs.segments[segment];
+        Lane::in_turn(&graphs.lanes, self.stream, || {
+            for part in &graphs.parts {
                 // SAFETY: the run's claim keeps its memory alive and all other work off it, and the
                 // executable, which holds the modules, waits for its runs before it goes.
                 unsafe { part.launch(self.stream) }.driver_err()?;
             }
             // The device counts this launch whatever fails next. If the host fell behind, each
             // later wait would end one launch early.
-            if let Some(ticket) = &mut self.tickets[segment] {
+            if let Some(ticket) = &mut self.tickets[segment.index()] {
                 *self.issued += 1;
                 *ticket = *self.issued;
             }
@@ -186,8 +188,8 @@ impl SegmentQueue for CudaQueue<'_> {
     }
 
     /// Polling a word that the segment's last kernel writes is quicker than any wait of the driver's.
-    fn wait(&mut self, segment: usize, behind: bool) -> Result<()> {
-        let wanted = self.tickets[segment]
+    fn wait(&mut self, segment: SegmentId, behind: bool) -> Result<()> {
+        let wanted = self.tickets[segment.index()]
             .unwrap_or(0)
             .saturating_sub(behind.into());
         let ticket = self.monitor.registry().mailbox.counter(mailbox::TICKET);

@@ -3,13 +3,14 @@
 mod writes;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use kerngraph_plan::Plan;
-use kerngraph_plan::plan::{Helper, Op};
-use kerngraph_plan::problem::Fault;
-use kerngraph_plan::program::{OriginId, RootKind, Span};
-use kerngraph_plan::step::{Mode, Step};
+use kerngraph_plan::diagnostic::Diagnostic;
+use kerngraph_plan::ids::{OriginId, SegmentId};
+use kerngraph_plan::ir::CaptureUse;
+use kerngraph_plan::ir::{Helper, Op};
+use kerngraph_plan::program::{RootKind, Span};
+use kerngraph_plan::step::{Mode, Operands};
 
 use self::writes::Snapshot;
 use super::backend::SegmentQueue;
@@ -49,10 +50,13 @@ impl<'a> StepwiseQueue<'a> {
     fn step(
         &mut self,
         origin: OriginId,
-        step: Option<&Step<Span>>,
+        step: Option<Operands<'_, Span>>,
+        is_users_code: bool,
         start: impl FnOnce(&mut dyn SegmentQueue) -> Result<()>,
     ) -> Result<()> {
-        let checked = self.checked.zip(step);
+        // Our own copies and fills have been checked beforehand.
+        let step = step.as_ref();
+        let checked = self.checked.zip(step).filter(|_| is_users_code);
         let before = checked.map(|(device, step)| Snapshot::take(device, self.resolver, step));
         let before = before.transpose()?;
         let label = self.resolver.layout.label(origin);
@@ -65,7 +69,7 @@ impl<'a> StepwiseQueue<'a> {
                         .split([';', '\n'])
                         .next()
                         .unwrap_or_default();
-                    let fault = Fault::new(
+                    let fault = Diagnostic::new(
                         format!("step `{label}` faulted: {cause}"),
                         "check its indices against these ranges; after a fault this process cannot use the GPU again",
                     );
@@ -77,7 +81,7 @@ impl<'a> StepwiseQueue<'a> {
         let Some(change) = before.map_or(Ok(None), Snapshot::first_change)? else {
             return Ok(());
         };
-        let fault = Fault::new(
+        let fault = Diagnostic::new(
             format!(
                 "step `{label}` changed {}, which it does not declare as written",
                 change.place
@@ -91,11 +95,11 @@ impl<'a> StepwiseQueue<'a> {
         &self,
         kind: ErrorKind,
         origin: OriginId,
-        step: Option<&Step<Span>>,
-        fault: Fault,
+        step: Option<&Operands<'_, Span>>,
+        fault: Diagnostic,
     ) -> Error {
         let layout = self.resolver.layout;
-        let accesses = step.into_iter().flat_map(Step::accesses);
+        let accesses = step.into_iter().flat_map(Operands::accesses);
         let buffers = accesses.filter_map(|access| {
             let root = layout.root(access.at.root);
             let verb = match (&root.kind, access.mode) {
@@ -119,7 +123,7 @@ impl<'a> StepwiseQueue<'a> {
     /// A note for each loop around a step, innermost first.
     fn trips_around(&self, origin: OriginId) -> impl Iterator<Item = String> {
         let layout = self.resolver.layout;
-        let parent = |&at: &OriginId| layout.origins[at as usize].parent;
+        let parent = |&at: &OriginId| layout.origins[at].parent;
         std::iter::successors(parent(&origin), parent).filter_map(|at| {
             let trip = self.trips.get(&at)? - 1;
             Some(format!(
@@ -131,30 +135,30 @@ impl<'a> StepwiseQueue<'a> {
 }
 
 impl SegmentQueue for StepwiseQueue<'_> {
-    fn launch(&mut self, segment: usize) -> Result<()> {
-        let node = &self.plan.segments[segment].nodes[0];
-        let step = match &node.op {
-            Op::Step(step) | Op::Native(step) => Some(&**step),
-            Op::Library(library) => Some(&*library.step),
-            Op::Helper(helper) if matches!(**helper, Helper::Trip { begins: true }) => {
-                *self.trips.entry(node.origin).or_default() += 1;
-                return Ok(());
+    fn launch(&mut self, segment: SegmentId) -> Result<()> {
+        // The segment is one node, or the nodes of one capture.
+        let node = &self.plan.segments[segment].parts[0][0];
+        match node.op.helper() {
+            Some(Helper::Trip { begins: true }) => *self.trips.entry(node.origin).or_default() += 1,
+            Some(Helper::Trip { begins: false }) => drop(self.trips.remove(&node.origin)),
+            _ => {
+                let is_users_code = matches!(node.op, Op::Launch(_)) || node.op.capture().is_some();
+                self.step(node.origin, node.op.operands(), is_users_code, |queue| {
+                    queue.launch(segment)
+                })?;
             }
-            Op::Helper(helper) if matches!(**helper, Helper::Trip { begins: false }) => {
-                self.trips.remove(&node.origin);
-                return Ok(());
-            }
-            Op::Helper(_) | Op::Join | Op::Region(_) => None,
-        };
-        self.step(node.origin, step, |queue| queue.launch(segment))
+        }
+        Ok(())
     }
 
-    fn library(&mut self, origin: OriginId, step: &Arc<Step<Span>>) -> Result<()> {
-        self.step(origin, Some(step), |queue| queue.library(origin, step))
+    fn library(&mut self, origin: OriginId, capture: &CaptureUse) -> Result<()> {
+        self.step(origin, Some(capture.step.operands()), true, |queue| {
+            queue.library(origin, capture)
+        })
     }
 
     /// All that was launched has been waited for.
-    fn wait(&mut self, _: usize, _: bool) -> Result<()> {
+    fn wait(&mut self, _: SegmentId, _: bool) -> Result<()> {
         Ok(())
     }
 

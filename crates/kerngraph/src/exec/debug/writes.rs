@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use kerngraph_plan::problem::counted;
-use kerngraph_plan::program::{ARENA, CONTROL, EVERYTHING, RootId, RootKind, Span};
-use kerngraph_plan::step::{Step, Work};
+use kerngraph_plan::diagnostic::counted;
+use kerngraph_plan::ids::RootId;
+use kerngraph_plan::program::{ARENA, CONTROL, EVERYTHING, RootKind, Span};
+use kerngraph_plan::step::Operands;
 
 use crate::args::resolve::Resolver;
 use crate::device::memory::{Allocation, pointer};
@@ -29,7 +30,11 @@ pub(super) struct Change {
 
 impl<'a> Snapshot<'a> {
     /// The device is idle, and the resolver's addresses are under this run's claim.
-    pub fn take(device: &'a Device, resolver: &'a Resolver<'a>, step: &Step<Span>) -> Result<Self> {
+    pub fn take(
+        device: &'a Device,
+        resolver: &'a Resolver<'a>,
+        step: &Operands<'_, Span>,
+    ) -> Result<Self> {
         let (layout, written) = (resolver.layout, || {
             step.accesses().filter(|access| access.mode.writes())
         });
@@ -43,13 +48,11 @@ impl<'a> Snapshot<'a> {
             declared: declared.collect(),
             contents: Vec::new(),
         };
-        // Our own copies and fills are checked beforehand, and a step that declares nothing may write anything.
-        if !matches!(step.work, Work::Launch { .. } | Work::Library { .. })
-            || written().any(|access| access.at.root == EVERYTHING)
-        {
+        // A step that declares nothing may write anything.
+        if written().any(|access| access.at.root == EVERYTHING) {
             return Ok(snapshot);
         }
-        for (id, root) in (0..).zip(&layout.roots) {
+        for (id, root) in layout.roots.iter_enumerated() {
             let first = |bytes| resolver.fixed(id, 0)..resolver.fixed(id, bytes);
             let Range { start, end } = match &root.kind {
                 // Buffers that overlap make one root, which can begin before any of them.

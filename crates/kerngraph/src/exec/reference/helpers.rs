@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use kerngraph_plan::plan::{Guard, Helper, Latch, LoopEnd, Sink, Trips};
+use kerngraph_plan::ir::{Guard, Helper, Latch, LoopEnd, Sink, Trips};
 use kerngraph_plan::program::{CONTROL, Span, mailbox};
 use kerngraph_plan::step::Test;
 use kerngraph_plan::value::Value;
@@ -35,12 +35,12 @@ impl NodeInterpreter<'_> {
 
     /// Works out a guard's predicate, and stores it if the guard says so.
     pub(super) fn predicate(&self, guard: &Guard) -> u32 {
-        let gate = guard
-            .gate
+        let parent = guard
+            .parent
             .as_ref()
-            .map_or(u32::MAX, |gate| self.number(gate) as u32);
+            .map_or(u32::MAX, |parent| self.number(parent) as u32);
         let predicate = if self.holds(guard.test.as_ref()) {
-            gate.saturating_sub(guard.decrement.into())
+            parent.saturating_sub(guard.decrement.into())
         } else {
             0
         };
@@ -73,7 +73,11 @@ impl NodeInterpreter<'_> {
     /// Runs a helper, and returns what it gives a conditional handle.
     pub(super) fn helper(&self, helper: &Helper) -> Result<Option<u32>> {
         let value = match helper {
-            Helper::Trip { .. } | Helper::Nothing | Helper::Signal { .. } | Helper::Mark(_) => 0,
+            Helper::Trip { .. }
+            | Helper::Pad
+            | Helper::StorePredicate
+            | Helper::Signal { .. }
+            | Helper::Mark(_) => 0,
             Helper::Collect(intervals) => {
                 self.collect(intervals);
                 0
@@ -85,13 +89,14 @@ impl NodeInterpreter<'_> {
             Helper::Decide(guard, _) => (self.predicate(guard) != 0).into(),
             Helper::Select(span, ..) => self.number(span).try_into().unwrap_or(u32::MAX),
             Helper::Latch(latch) => self.latch(latch)?.into(),
-            Helper::Rotate { ring, trips } => {
-                let mut contents: Vec<_> = ring
+            Helper::Rotate { members, trips } => {
+                let mut contents: Vec<_> = members
                     .iter()
                     .map(|member| self.load(self.resolver.place(member)))
                     .collect();
-                contents.rotate_left((self.trips(trips) % ring.len() as u64) as usize);
-                ring.iter()
+                contents.rotate_left((self.trips(trips) % members.len() as u64) as usize);
+                members
+                    .iter()
                     .zip(contents)
                     .for_each(|(member, bytes)| self.store(self.resolver.address(member), &bytes));
                 0

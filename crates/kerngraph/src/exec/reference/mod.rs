@@ -7,12 +7,13 @@ mod helpers;
 mod timing;
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
-use kerngraph_plan::plan::{Driver, Node, Op, Region, RegionKind};
-use kerngraph_plan::problem::Fault;
-use kerngraph_plan::program::{ARENA, OriginId, Span};
-use kerngraph_plan::step::{Step, Work};
+use kerngraph_plan::diagnostic::Diagnostic;
+use kerngraph_plan::ids::{OriginId, SegmentId};
+use kerngraph_plan::ir::CaptureUse;
+use kerngraph_plan::ir::{Conditional, Node, NodeList, Op, RegionKind};
+use kerngraph_plan::program::{ARENA, Span};
+use kerngraph_plan::step::{Launch, Transfer, TransferInput};
 
 use super::backend::{Backend, LoadedPlan, SegmentQueue};
 use super::run::RunMonitor;
@@ -32,6 +33,7 @@ use crate::library::cache::StepCaptures;
 pub(super) struct ReferenceBackend {
     device: Device,
     rng: fastrand::Rng,
+    is_built: bool,
 }
 
 impl ReferenceBackend {
@@ -39,6 +41,7 @@ impl ReferenceBackend {
         Self {
             device: device.clone(),
             rng: fastrand::Rng::with_seed(device.0.seed),
+            is_built: false,
         }
     }
 }
@@ -46,10 +49,11 @@ impl ReferenceBackend {
 /// It reads the plan and the inputs as it runs, so it has nothing to build or to update.
 impl Backend for ReferenceBackend {
     fn is_built(&self) -> bool {
-        true
+        self.is_built
     }
 
     fn build(&mut self, _: &LoadedPlan, _: &Resolver<'_>, _: StepCaptures) -> Result<()> {
+        self.is_built = true;
         Ok(())
     }
 
@@ -94,7 +98,7 @@ struct NodeInterpreter<'a> {
     monitor: &'a RunMonitor<'a>,
     rng: &'a mut fastrand::Rng,
     /// The segments that have been launched and have not run yet.
-    queued: VecDeque<usize>,
+    queued: VecDeque<SegmentId>,
     arguments: Arguments,
 }
 
@@ -141,7 +145,9 @@ impl<'a> NodeInterpreter<'a> {
     fn catch_up(&mut self, count: usize) -> Result<()> {
         for _ in 0..count {
             if let Some(segment) = self.queued.pop_front() {
-                self.list(&self.loaded.plan.segments[segment].nodes)?;
+                for part in &self.loaded.plan.segments[segment].parts {
+                    self.list(part)?;
+                }
             }
         }
         Ok(())
@@ -149,13 +155,12 @@ impl<'a> NodeInterpreter<'a> {
 
     /// Runs nodes in a random order that keeps their edges. Returns what the last of them to set a
     /// conditional handle gave it.
-    fn list(&mut self, nodes: &[Node]) -> Result<u32> {
+    fn list(&mut self, nodes: &NodeList) -> Result<u32> {
         let mut waiting: Vec<usize> = nodes.iter().map(|node| node.after.len()).collect();
         let mut dependents = vec![Vec::new(); nodes.len()];
         for (at, node) in nodes.iter().enumerate() {
-            node.after
-                .iter()
-                .for_each(|&edge| dependents[edge as usize].push(at));
+            node.predecessors()
+                .for_each(|from| dependents[from.index()].push(at));
         }
         let mut ready: Vec<usize> = (0..nodes.len()).filter(|&at| waiting[at] == 0).collect();
         // Always taking the newest ready node finds races that an even choice seldom does.
@@ -181,33 +186,41 @@ impl<'a> NodeInterpreter<'a> {
             .guard
             .as_ref()
             .is_none_or(|guard| self.predicate(guard) != 0);
-        node.stamp
-            .into_iter()
-            .for_each(|slot| self.timestamp(slot, passed));
+        if let Some(timestamp) = node.timestamp {
+            self.store_timestamp(timestamp, passed);
+        }
         if !passed {
             return Ok(None);
         }
         match &node.op {
-            Op::Step(step) | Op::Native(step) => self.step(node.origin, step)?,
+            Op::Launch(launch) => self.kernel(node.origin, launch)?,
+            Op::TransferKernel(transfer) | Op::TransferNode(transfer) => self.transfer(transfer),
+            Op::Emit(emit) => {
+                if let Some(emitter) = &self.monitor.registry().emitter {
+                    emitter.put(node.origin, self.load(self.resolver.place(&emit.from.at)));
+                }
+            }
             Op::Helper(helper) => return self.helper(helper),
-            Op::Library(library) => self.step(node.origin, &library.step)?,
+            Op::ChildGraph(capture) => self.call_library(node.origin, capture)?,
+            Op::Captured(_) => {
+                return Err(Error::invalid(
+                    "the reference device cannot run a native node: use a GPU",
+                ));
+            }
             Op::Join => {}
-            Op::Region(region) => self.region(region)?,
+            Op::Conditional(conditional) => self.conditional(conditional)?,
         }
         Ok(None)
     }
 
-    fn region(
+    fn conditional(
         &mut self,
-        Region {
+        Conditional {
             kind,
-            driver,
+            setter,
             bodies,
-        }: &Region,
+        }: &Conditional,
     ) -> Result<()> {
-        let Driver::Device(setter) = driver else {
-            return Ok(());
-        };
         let mut value = self.helper(setter)?.unwrap_or(0);
         match kind {
             RegionKind::While => {
@@ -227,71 +240,61 @@ impl<'a> NodeInterpreter<'a> {
         Ok(())
     }
 
-    fn step(&mut self, origin: OriginId, step: &Step<Span>) -> Result<()> {
-        let resolver = self.resolver;
-        match &step.work {
-            Work::Copy { to, from } => self.store(
-                resolver.address(&to.at),
-                &self.load(resolver.place(&from.at)),
-            ),
-            Work::Fill { to, value } => {
-                let (to, value) = (resolver.place(&to.at), resolver.value(value));
+    fn transfer(&self, transfer: &Transfer<Span>) {
+        let to = self.resolver.place(&transfer.to.at);
+        let bytes = match &transfer.from {
+            TransferInput::Copy(from) => self.load(self.resolver.place(&from.at)),
+            TransferInput::Fill(value) => {
+                let value = self.resolver.value(value);
                 let element = &value.bits.to_le_bytes()[..value.ty.bytes.into()];
-                self.store(to.address, &element.repeat(to.bytes / element.len()));
+                element.repeat(to.bytes / element.len())
             }
-            Work::Emit { from, .. } => {
-                let emitter = &self.monitor.registry().emitter;
-                emitter
-                    .iter()
-                    .for_each(|emitter| emitter.put(origin, self.load(resolver.place(&from.at))));
-            }
-            Work::Launch {
-                kernel,
-                shape,
-                args,
-            } => {
-                let Some(twin) = &Code::of(&**kernel).twin else {
-                    let message = format!(
-                        "kernel `{}` has no twin, so the reference executor cannot run it",
-                        kernel.facts().name
-                    );
-                    let fault = Fault::new(
-                        message,
-                        "give it one with `Kernel::with_twin`, or run on a GPU",
-                    );
-                    return Err(Error::of_step(
-                        ErrorKind::Graph,
-                        resolver.layout,
-                        origin,
-                        fault,
-                    ));
-                };
-                let shape = shape.map(|size| resolver.count(size) as usize);
-                if !shape.grid.contains(&0) {
-                    self.arguments.clear();
-                    self.arguments.extend(resolver, origin, args)?;
-                    let launch = Twin {
-                        resolver,
-                        step,
-                        arguments: &self.arguments,
-                        shape,
-                    };
-                    call_user(resolver.layout, origin, "the twin of", || {
-                        Ok(twin.0(&launch)?)
-                    })?;
-                }
-            }
-            Work::Library { .. } => {
-                ResolvedCall::new(resolver, origin, step).enqueue(&self.device.stream()?)?
-            }
-            Work::Host { .. } => {}
+        };
+        self.store(to.address, &bytes);
+    }
+
+    fn kernel(&mut self, origin: OriginId, launch: &Launch<Span>) -> Result<()> {
+        let (resolver, code) = (self.resolver, Code::of(&*launch.kernel));
+        let Some(twin) = &code.twin else {
+            let diagnostic = Diagnostic::new(
+                format!(
+                    "kernel `{}` has no twin, so the reference executor cannot run it",
+                    code.facts.name
+                ),
+                "give it one with `Kernel::with_twin`, or run on a GPU",
+            );
+            return Err(Error::of_step(
+                ErrorKind::Graph,
+                resolver.layout,
+                origin,
+                diagnostic,
+            ));
+        };
+        let shape = launch.shape.map(|size| resolver.count(size) as usize);
+        if shape.grid.contains(&0) {
+            return Ok(());
         }
-        Ok(())
+        self.arguments.clear();
+        self.arguments.extend(resolver, origin, &launch.args)?;
+        let launch = Twin {
+            resolver,
+            operands: launch.operands(),
+            arguments: &self.arguments,
+            shape,
+        };
+        call_user(resolver.layout, origin, "the twin of", || {
+            Ok(twin.0(&launch)?)
+        })
+    }
+
+    /// Nothing is captured here, so a library step's closure is called each time that it runs.
+    fn call_library(&self, origin: OriginId, capture: &CaptureUse) -> Result<()> {
+        ResolvedCall::new(self.resolver, origin, &capture.step).enqueue(&self.device.stream()?)
     }
 }
 
 impl SegmentQueue for NodeInterpreter<'_> {
-    fn launch(&mut self, segment: usize) -> Result<()> {
+    fn launch(&mut self, segment: SegmentId) -> Result<()> {
         self.queued.push_back(segment);
         let count = if self.rng.u8(..4) == 0 {
             self.rng.usize(..=self.queued.len())
@@ -301,12 +304,12 @@ impl SegmentQueue for NodeInterpreter<'_> {
         self.catch_up(count)
     }
 
-    fn library(&mut self, origin: OriginId, step: &Arc<Step<Span>>) -> Result<()> {
+    fn library(&mut self, origin: OriginId, capture: &CaptureUse) -> Result<()> {
         self.finish()?;
-        self.step(origin, step)
+        self.call_library(origin, capture)
     }
 
-    fn wait(&mut self, segment: usize, behind: bool) -> Result<()> {
+    fn wait(&mut self, segment: SegmentId, behind: bool) -> Result<()> {
         let mut launches = self
             .queued
             .iter()

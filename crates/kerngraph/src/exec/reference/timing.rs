@@ -4,7 +4,8 @@
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use kerngraph_plan::timer::{Interval, SlotId, TimerId};
+use kerngraph_plan::ids::{TimerId, TimestampId};
+use kerngraph_plan::timer::Interval;
 
 use super::NodeInterpreter;
 use crate::args::kernel::Placed;
@@ -21,19 +22,19 @@ impl NodeInterpreter<'_> {
         bytemuck::pod_read_unaligned(&self.load(Placed { address, bytes: 8 }))
     }
 
-    pub(super) fn timestamp(&self, slot: SlotId, passed: bool) {
+    pub(super) fn store_timestamp(&self, id: TimestampId, passed: bool) {
         let reading = clock() & !1 | u64::from(passed);
-        self.store(self.loaded.timers.slot(slot), &reading.to_le_bytes());
+        self.store(self.loaded.timers.timestamp(id), &reading.to_le_bytes());
     }
 
     pub(super) fn collect(&self, intervals: &[Interval]) {
         for interval in intervals {
-            let slot = |mark: SlotId| {
+            let address = |mark: TimestampId| {
                 self.loaded
                     .timers
-                    .slot(self.loaded.plan.timers.slots[mark as usize])
+                    .timestamp(self.loaded.plan.timers.timestamps[mark])
             };
-            let [start, end] = interval.marks.map(|mark| self.word(slot(mark)));
+            let [start, end] = interval.marks.map(|mark| self.word(address(mark)));
             if start & 1 == 1 {
                 self.sample(interval.timer, start - 1, (end | 1).saturating_sub(start));
             }
@@ -45,7 +46,7 @@ impl NodeInterpreter<'_> {
     }
 
     fn sample(&self, timer: TimerId, start: u64, value: u64) {
-        let (block, mask) = self.loaded.timers.blocks[timer as usize];
+        let (block, mask) = self.loaded.timers.blocks[timer.index()];
         let [count, total, min, max] = [0, 8, 16, 24].map(|offset| self.word(block + offset));
         let header = [
             count + 1,

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use kerngraph_plan::problem::counted;
+use kerngraph_plan::diagnostic::counted;
 
 use crate::timing::calibration::OnStream;
 use crate::timing::host_times::HostTimes;

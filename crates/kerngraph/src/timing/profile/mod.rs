@@ -7,8 +7,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
+use kerngraph_plan::Context;
+use kerngraph_plan::diagnostic::Location;
 use kerngraph_plan::flow::Flow;
-use kerngraph_plan::problem::Location;
+use kerngraph_plan::ids::TimerId;
 
 pub use self::costs::Costs;
 use super::Measurements;
@@ -98,17 +100,17 @@ impl Profile {
         launches: Launches,
         resolution: Duration,
     ) -> Self {
-        let (layout, plan) = (measured.layout, measured.plan);
+        let (layout, facts, plan) = (measured.layout, measured.facts, measured.plan);
         let (mut outline, flow) = (Outline::new(measured), Flow::new(plan));
         for &timer in &flow.beside_the_device {
-            let origin = plan.timers.timers[timer as usize].origin;
-            let time = &mut outline.items[outline.by_timer[timer as usize]].time;
+            let origin = plan.timers.timers[timer].origin;
+            let time = &mut outline.items[outline.by_timer[timer.index()]].time;
             if let Some(closure) = host_times.runs.closures.get(&origin) {
                 *time = time.with_values_of(closure);
             }
         }
         let parts = find_critical_path(&mut outline, &flow, &launches);
-        let item = |timer: u32| outline.by_timer[timer as usize];
+        let item = |timer: TimerId| outline.by_timer[timer.index()];
         Self {
             device: device.into(),
             edges: flow
@@ -122,7 +124,7 @@ impl Profile {
             steps: steps(&outline),
             timings: Timings::new(&outline, resolution),
             costs: Costs::new(host_times, &outline, launches.stream),
-            dot: plan.dot(layout).to_string(),
+            dot: plan.dot(Context { layout, facts }).to_string(),
             outline,
         }
     }

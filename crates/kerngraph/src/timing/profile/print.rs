@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kerngraph_plan::problem::{Plain, counted};
+use kerngraph_plan::diagnostic::{Plain, counted};
 use kerngraph_plan::table::{Table, WIDEST};
 
 use super::Profile;

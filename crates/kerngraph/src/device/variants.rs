@@ -1,0 +1,227 @@
+//! Code generation: the variants of a module's kernels, which begin with our prologue.
+//!
+//! A module keeps its PTX. When a plan asks for variants, those that do not exist yet are generated
+//! and compiled together as one more module, which uses the first one's variables by their addresses.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use kerngraph_driver::{self as driver, Context, Function};
+use kerngraph_plan::Facts;
+use kerngraph_plan::facts::KernelRequest;
+use kerngraph_plan::reason::NoVariant;
+use kerngraph_ptx::{self as ptx, Generator, Request};
+
+use super::kernel::Code;
+use super::residency::resident_blocks;
+use crate::error::{MapDriverError, Result};
+
+/// A module that was loaded from PTX, and the variants that have been compiled for it.
+#[derive(Debug)]
+pub(crate) struct PtxModule {
+    pub generator: Generator,
+    /// The module with the original kernels and the variables. The reference device has none.
+    pub native: Option<driver::Module>,
+    /// Why none of its kernels can have a variant.
+    disabled: Option<NoVariant>,
+    /// For each kernel that a plan has asked for, its variant, or `None` if the driver refused that.
+    variants: Vec<OnceLock<Option<CompiledVariant>>>,
+}
+
+#[derive(Debug)]
+struct CompiledVariant {
+    function: Function,
+    max_threads: u32,
+}
+
+/// Why a module of variants could not be loaded.
+enum Failure {
+    /// Trying again would not help.
+    Refused(String),
+    Driver(driver::Error),
+}
+
+impl From<driver::Error> for Failure {
+    fn from(error: driver::Error) -> Self {
+        match error {
+            driver::Error::Call { .. } => Self::Driver(error),
+            _ => Self::Refused(error.to_string()),
+        }
+    }
+}
+
+impl PtxModule {
+    pub fn new(
+        generator: Generator,
+        native: Option<driver::Module>,
+        disabled: Option<NoVariant>,
+    ) -> Self {
+        let variants = generator
+            .module()
+            .entries()
+            .iter()
+            .map(|_| OnceLock::new())
+            .collect();
+        Self {
+            generator,
+            native,
+            disabled,
+            variants,
+        }
+    }
+
+    /// Has the driver compile the original kernels.
+    pub fn load(context: &Context, generator: Generator) -> driver::Result<Self> {
+        let (text, source) = (generator.text_to_load(), generator.module().source());
+        let (native, disabled) = match driver::Module::from_ptx(context, &text) {
+            // Some variants are in this text. If the fault is the user's, loading the source alone
+            // reports it at its own line.
+            Err(error) if text != source => {
+                let native = driver::Module::from_ptx(context, source)?;
+                tracing::warn!(%error, "the driver refuses the rewritten PTX, so it is loaded as it is");
+                (native, Some(NoVariant::DriverRefused))
+            }
+            native => (native?, None),
+        };
+        Ok(Self::new(generator, Some(native), disabled))
+    }
+
+    /// What a kernel's variant could do, or why it can have none.
+    pub fn support(&self, entry: usize) -> Result<&ptx::Support, NoVariant> {
+        match &self.disabled {
+            Some(why) => Err(why.clone()),
+            None => self
+                .generator
+                .support(entry)
+                .map_err(|why| NoVariant::Unsuitable(why.clone())),
+        }
+    }
+
+    /// A kernel's variant, if it has been compiled.
+    pub fn variant(&self, entry: usize) -> Option<&Function> {
+        Some(&self.variants[entry].get()?.as_ref()?.function)
+    }
+
+    /// Compiles the variants of these kernels, unless that has been tried before. Two threads that
+    /// do so at once may both compile one, and then the first to finish keeps its own.
+    pub fn compile(&self, entries: impl IntoIterator<Item = usize>) -> Result<()> {
+        let Some(first) = &self.native else {
+            return Ok(());
+        };
+        let (mut in_place, mut separate) = (Vec::new(), Vec::new());
+        for entry in entries
+            .into_iter()
+            .filter(|&entry| self.variants[entry].get().is_none())
+        {
+            if let Ok(support) = self.support(entry) {
+                let list = if support.in_place {
+                    &mut in_place
+                } else {
+                    &mut separate
+                };
+                list.push(Request {
+                    entry,
+                    waits: support.wait.is_ok(),
+                });
+            }
+        }
+        self.find_variants(first, &in_place).driver_err()?;
+        self.compile_separately(first, &separate).driver_err()
+    }
+
+    fn compile_separately(
+        &self,
+        first: &driver::Module,
+        requests: &[Request],
+    ) -> driver::Result<()> {
+        if requests.is_empty() {
+            return Ok(());
+        }
+        match (self.generate(first, requests), requests) {
+            (Ok(module), _) => self.find_variants(&module, requests),
+            (Err(Failure::Driver(error)), _) => Err(error),
+            (Err(Failure::Refused(why)), [request]) => {
+                tracing::warn!(
+                    why,
+                    kernel = self.generator.symbol(*request),
+                    "the driver refuses a variant"
+                );
+                self.variants[request.entry].get_or_init(|| None);
+                Ok(())
+            }
+            // One kernel may be the cause, and the others should not lose their variants for it.
+            (Err(Failure::Refused(_)), _) => requests
+                .chunks(1)
+                .try_for_each(|one| self.compile_separately(first, one)),
+        }
+    }
+
+    fn generate(
+        &self,
+        first: &driver::Module,
+        requests: &[Request],
+    ) -> Result<driver::Module, Failure> {
+        let selection = self.generator.select(requests.iter().copied());
+        let text = selection
+            .map_err(|error| Failure::Refused(error.to_string()))?
+            .text(|symbol| {
+                let found = first.global(symbol)?.map(|(address, _)| address);
+                found.ok_or_else(|| {
+                    Failure::Refused(format!("the driver does not find the variable `{symbol}`"))
+                })
+            })?;
+        Ok(driver::Module::from_ptx(first.context(), &text)?)
+    }
+
+    fn find_variants(&self, module: &driver::Module, requests: &[Request]) -> driver::Result<()> {
+        for &request in requests {
+            let compiled = module
+                .function(&self.generator.symbol(request))?
+                .map(|function| {
+                    let max_threads = function.attributes()?.max_threads_per_block;
+                    Ok::<_, driver::Error>(CompiledVariant {
+                        function,
+                        max_threads,
+                    })
+                });
+            drop(self.variants[request.entry].set(compiled.transpose()?));
+        }
+        Ok(())
+    }
+}
+
+/// Compiles the variants that a plan asks for, and records their limits and occupancy in `facts`.
+pub(crate) fn provide(requests: &[KernelRequest], facts: &mut Facts) -> Result<()> {
+    let mut by_module = BTreeMap::<_, (&PtxModule, Vec<usize>)>::new();
+    for (module, entry) in requests
+        .iter()
+        .filter_map(|request| Code::of(&*request.kernel).ptx.as_ref())
+    {
+        by_module
+            .entry(Arc::as_ptr(module))
+            .or_insert((module, Vec::new()))
+            .1
+            .push(*entry);
+    }
+    for (module, mut entries) in by_module.into_values() {
+        entries.sort_unstable();
+        entries.dedup();
+        module.compile(entries)?;
+    }
+    for request in requests {
+        let code = Code::of(&*request.kernel);
+        let max_threads = match code
+            .ptx
+            .as_ref()
+            .and_then(|(module, entry)| module.variants[*entry].get())
+        {
+            Some(Some(compiled)) => Ok(compiled.max_threads),
+            Some(None) => Err(NoVariant::DriverRefused),
+            // The reference device compiles nothing, and a prologue costs it no registers.
+            None => Ok(code.facts.max_threads),
+        };
+        facts.record_variant(request, max_threads);
+    }
+    facts.occupancy.answer(resident_blocks);
+    Ok(())
+}

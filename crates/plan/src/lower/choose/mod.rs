@@ -1,0 +1,267 @@
+//! The choose pass decides how each branch and loop runs, and records why.
+//!
+//! It works from the innermost region outwards, since a region's form depends on what it holds.
+//! Afterwards a guarded region holds only kernels that can take a guard, and a region on the device
+//! holds nothing that the host must do.
+
+mod branches;
+mod cost;
+mod loops;
+
+use index_vec::IndexVec;
+
+use self::cost::LoopModel;
+use crate::capture::Placement;
+use crate::features::Feature;
+use crate::ids::{BranchId, LoopId, OriginId};
+use crate::ir::{Op, Plan};
+use crate::pass::Context;
+use crate::program::{CONTROL, Layout, Span, Statement};
+use crate::reason::{
+    BranchDecision, Decisions, LoopDecision, NeedsHost, NotGuarded, Standalone, UnrollReason,
+};
+use crate::step::{LibraryStep, Step, Transfer, TransferInput};
+use crate::target::{Space, Variant};
+use crate::timer::Subject;
+
+/// The most nodes that a counted loop is written out to.
+const STRAIGHT_NODES: u64 = 1024;
+/// The most nodes that unrolling may add to a plan.
+const SPARE_NODES: u64 = 200_000;
+/// Up to these sizes a kernel copies or fills faster than the driver's node.
+const KERNEL_BYTES: u64 = 1 << 20;
+const PINNED_KERNEL_BYTES: u64 = 1 << 16;
+
+/// What the region around some statements needs to know of them.
+struct Summary {
+    nodes: u64,
+    /// The microseconds that their guards take to skip them, or why they cannot be guarded.
+    skip: Result<f64, NotGuarded>,
+    /// Why no conditional node can hold them.
+    needs_host: Option<NeedsHost>,
+}
+
+impl Summary {
+    const EMPTY: Self = Self {
+        nodes: 0,
+        skip: Ok(0.0),
+        needs_host: None,
+    };
+
+    fn on_host(nodes: u64, why: NeedsHost) -> Self {
+        Self {
+            nodes,
+            skip: Err(NotGuarded::HostWork(why.clone())),
+            needs_host: Some(why),
+        }
+    }
+
+    fn then(self, next: Self) -> Self {
+        Self {
+            nodes: self.nodes + next.nodes,
+            skip: self.skip.and_then(|first| Ok(first + next.skip?)),
+            needs_host: self.needs_host.or(next.needs_host),
+        }
+    }
+}
+
+struct Chooser<'a> {
+    cx: Context<'a>,
+    /// These are in the order in which the regions end.
+    branches: Vec<(BranchId, BranchDecision)>,
+    loops: Vec<(LoopId, LoopDecision)>,
+    libraries: Vec<(OriginId, Placement)>,
+    /// The loops whose unrolling depends on their trip counts.
+    tuned: Vec<(LoopId, LoopModel)>,
+    /// How many more nodes unrolling may add.
+    spare_nodes: u64,
+}
+
+pub(super) fn choose(cx: Context<'_>) -> Decisions {
+    choose_with_models(cx).0
+}
+
+fn choose_with_models(cx: Context<'_>) -> (Decisions, Vec<(LoopId, LoopModel)>) {
+    fn by_id<I: index_vec::Idx, T>(mut pairs: Vec<(I, T)>) -> IndexVec<I, T> {
+        pairs.sort_by_key(|(id, _)| *id);
+        pairs.into_iter().map(|(_, decision)| decision).collect()
+    }
+    let (branches, loops, libraries, tuned) = Default::default();
+    let mut chooser = Chooser {
+        cx,
+        branches,
+        loops,
+        libraries,
+        tuned,
+        spare_nodes: SPARE_NODES,
+    };
+    let nodes = chooser.statements(&cx.layout.body, 1).nodes;
+    let decisions = Decisions {
+        branches: by_id(chooser.branches),
+        loops: by_id(chooser.loops),
+        libraries: chooser.libraries,
+        nodes,
+    };
+    (decisions, chooser.tuned)
+}
+
+/// Whether planning again for the latest trip counts would save more time than building the new
+/// plan takes. If not, the plan's reasons are brought up to date.
+pub fn reconsider(cx: Context<'_>, plan: &mut Plan) -> bool {
+    let (new, models) = choose_with_models(cx);
+    let old = &mut plan.decisions.loops;
+    let gain = |(id, model): &(LoopId, LoopModel)| {
+        model.gain(old[*id].unrolling, new.loops[*id].unrolling)
+    };
+    if cost::pays_for_new_plan(models.iter().map(gain).sum(), new.nodes) {
+        return true;
+    }
+    for (old, new) in old.iter_mut().zip(&new.loops) {
+        if let (UnrollReason::Tuned { .. }, &UnrollReason::Tuned { trips, .. }) =
+            (&old.reason, &new.reason)
+        {
+            let outdated = old.unrolling != new.unrolling;
+            old.reason = UnrollReason::Tuned { trips, outdated };
+        }
+    }
+    false
+}
+
+/// Whether the driver's own node should do a copy or a fill, and not a kernel of ours.
+///
+/// Those nodes take no guard, no empty range and no pattern wider than four bytes.
+pub(super) fn uses_transfer_node(
+    layout: &Layout,
+    transfer: &Transfer<Span>,
+    guarded: bool,
+) -> bool {
+    let to = &transfer.to.at;
+    let from = match &transfer.from {
+        TransferInput::Copy(from) => &from.at,
+        TransferInput::Fill(value) if value.ty().bytes <= 4 => to,
+        TransferInput::Fill(_) => return false,
+    };
+    let Some(bytes @ 1..) = to.bytes.constant().map(|bytes| bytes as u64) else {
+        return false;
+    };
+    let is_large = match [to, from]
+        .iter()
+        .any(|span| layout.space(span.root) == Space::Pinned)
+    {
+        true => bytes > PINNED_KERNEL_BYTES,
+        false => bytes > KERNEL_BYTES && !guarded,
+    };
+    is_large || !layout.options.transfer_kernels || layout.space(to.root) == Space::Variable
+}
+
+impl Chooser<'_> {
+    /// `turns` is how many times the rotations of the loops around will copy the statements.
+    fn statements(&mut self, statements: &[Statement], turns: u64) -> Summary {
+        statements.iter().fold(Summary::EMPTY, |before, statement| {
+            before.then(match statement {
+                Statement::Step(origin, step) => self.step(*origin, step),
+                // A profile's own timers do not count, so that it shows the plan that runs without them.
+                Statement::StartTimer(timer) => Summary {
+                    nodes: (self.cx.layout.timers[*timer].subject == Subject::Region).into(),
+                    ..Summary::EMPTY
+                },
+                Statement::EndTimer(_) => Summary::EMPTY,
+                Statement::Branch(branch) => self.branch(branch, turns),
+                Statement::Loop(l) => self.repetition(l, turns),
+            })
+        })
+    }
+
+    fn step(&mut self, origin: OriginId, step: &Step<Span>) -> Summary {
+        let layout = self.cx.layout;
+        let (mut needs_host, own_kernel) = (None, Ok(Variant { waits: true }));
+        let (op, variant) = match step {
+            Step::Host(_) => return Summary::on_host(1, NeedsHost::HostStep(origin)),
+            Step::Library(step) => return self.library_step(origin, step),
+            Step::Launch(launch) => {
+                if launch.shape.cooperative
+                    && !layout.target.has(Feature::CooperativeKernelsInBodies)
+                {
+                    needs_host = Some(NeedsHost::CooperativeLaunch(origin));
+                }
+                let variant = self.cx.variant(launch);
+                (
+                    Op::Launch(launch.clone()),
+                    variant.map_err(|why| NotGuarded::NoVariant(origin, why)),
+                )
+            }
+            Step::Transfer(transfer) if uses_transfer_node(layout, transfer, true) => (
+                Op::TransferNode(transfer.clone()),
+                Err(NotGuarded::TransferNode(origin)),
+            ),
+            Step::Transfer(transfer) => (Op::TransferKernel(transfer.clone()), own_kernel),
+            Step::Emit(emit) => (Op::Emit(emit.clone()), own_kernel),
+        };
+        let skip = variant.map(|variant| {
+            let blocks = op.extent(layout).map_or(0, |(blocks, _)| blocks);
+            cost::skip_kernel(blocks, variant.waits && layout.uses_dependent_launch())
+        });
+        Summary {
+            nodes: 1,
+            skip,
+            needs_host,
+        }
+    }
+
+    fn library_step(&mut self, origin: OriginId, step: &LibraryStep<Span>) -> Summary {
+        let known = self.cx.facts.library(origin);
+        let placement = match known {
+            _ if step.eager => Placement::Standalone(Standalone::Eager),
+            Some(known) => known.placement.clone(),
+            None => Placement::Anywhere,
+        };
+        let is_limited = placement != Placement::Anywhere;
+        self.libraries
+            .extend(is_limited.then_some((origin, placement)));
+        // Each copy of a step that reads the trip index would need a capture of its own. Such a step
+        // counts as too large to unroll, and so does one that has not been captured yet.
+        let reads_trip_index = step
+            .operands()
+            .accesses()
+            .any(|access| access.at.root == CONTROL);
+        Summary {
+            nodes: known
+                .filter(|_| !reads_trip_index)
+                .map_or(STRAIGHT_NODES, |known| known.nodes),
+            skip: Err(NotGuarded::LibraryStep(origin)),
+            needs_host: is_limited.then_some(NeedsHost::LibraryStep(origin)),
+        }
+    }
+
+    /// The time to skip a region's body by guards, or why it cannot be guarded.
+    fn guardable(
+        &self,
+        body: &Summary,
+        condition: Option<&Span>,
+        enabled: bool,
+    ) -> Result<f64, NotGuarded> {
+        let skip = body.skip.clone()?;
+        match condition {
+            Some(span) if self.cx.layout.space(span.root) == Space::Pinned => {
+                Err(NotGuarded::ConditionInHostMemory)
+            }
+            _ if !enabled => Err(NotGuarded::SwitchedOff),
+            _ => Ok(skip),
+        }
+    }
+
+    /// Why the host must drive a region that is not guarded.
+    fn needs_host(&self, body: &Summary) -> Option<NeedsHost> {
+        let Context { layout, facts } = self.cx;
+        if layout.options.stepwise {
+            return Some(NeedsHost::Stepwise);
+        }
+        let refusal = facts
+            .conditional_refusal
+            .clone()
+            .map(NeedsHost::DriverRefused);
+        let too_old =
+            (!layout.target.has(Feature::ConditionalNodes)).then_some(NeedsHost::OldDriver);
+        body.needs_host.clone().or(refusal).or(too_old)
+    }
+}

@@ -1,0 +1,84 @@
+//! The dependent launch pass makes edges between kernels programmatic, so that the later kernel is
+//! launched while the earlier one still runs. Its prologue then waits for the earlier one.
+//!
+//! An edge qualifies if it is the only one out of the first kernel and the only one into the second.
+//! A kernel triggers its dependent only after its own wait. So when a kernel starts, everything that
+//! it follows has finished, except for its one predecessor. It can therefore read its guard before
+//! it waits, unless that predecessor writes what the guard reads.
+
+use crate::ir::{Edge, EdgeKind, Node, NodeList, Plan, each_list_mut};
+use crate::pass::Context;
+use crate::program::Layout;
+use crate::target::Space;
+
+/// Above this many blocks for each multiprocessor, the prologue costs a grid more than it gains.
+const LARGE_GRID: u64 = 6;
+
+pub(super) fn dependent_launch(cx: Context<'_>, plan: &mut Plan) {
+    if cx.layout.uses_dependent_launch() {
+        each_list_mut(&mut plan.segments, &mut |nodes| convert_edges(cx, nodes));
+    }
+}
+
+fn convert_edges(cx: Context<'_>, nodes: &mut NodeList) {
+    let layout = cx.layout;
+    let mut dependents = vec![0_u32; nodes.len()];
+    for from in nodes.iter().flat_map(Node::predecessors) {
+        dependents[from.index()] += 1;
+    }
+    let extents = Vec::from_iter(nodes.iter().map(|node| waiting_extent(cx, node)));
+    for at in 0..nodes.len() {
+        let (before, rest) = nodes.raw.split_at_mut(at);
+        let node = &mut rest[0];
+        let ([Edge { from, kind }], Some(second)) = (node.after.as_mut_slice(), extents[at]) else {
+            continue;
+        };
+        let leader = &mut before[from.index()];
+        if dependents[from.index()] > 1
+            || !leader.op.can_lead()
+            || writes_a_variable(layout, leader)
+        {
+            continue;
+        }
+        *kind = EdgeKind::Programmatic;
+        let first = extents[from.index()].filter(|_| layout.options.early_start);
+        if first.is_some_and(|first| fit_together(layout, [first, second])) {
+            leader.triggers = true;
+            node.reads_guard_early = node.guard.as_ref().is_some_and(|guard| {
+                let mut changed = false;
+                for input in guard.inputs() {
+                    leader.each_access(&mut |own, mode| changed |= own.changes(mode, input));
+                }
+                !changed
+            });
+        }
+    }
+}
+
+/// The blocks and threads of a node that can wait for its predecessor, and gains from doing so.
+fn waiting_extent(cx: Context<'_>, node: &Node) -> Option<(u64, u64)> {
+    cx.variant_of(&node.op).filter(|variant| variant.waits)?;
+    let large = LARGE_GRID * u64::from(cx.layout.target.multiprocessors);
+    let needs_prologue = node.guard.is_some() || node.timestamp.is_some();
+    node.op
+        .extent(cx.layout)
+        .filter(|&(blocks, _)| blocks <= large || needs_prologue)
+}
+
+/// A `__constant__` variable is cached from a kernel's launch on, so its writer must be done by then.
+fn writes_a_variable(layout: &Layout, node: &Node) -> bool {
+    let mut writes = false;
+    node.each_access(&mut |span, mode| {
+        writes |= mode.writes() && layout.space(span.root) == Space::Variable
+    });
+    writes
+}
+
+/// Whether the second grid is one block, or the two leave half of the device free. If not, the
+/// waiting blocks of the second are placed unevenly among those of the first, and starting early loses.
+fn fit_together(layout: &Layout, extents: [(u64, u64); 2]) -> bool {
+    let room = u64::from(layout.target.multiprocessors)
+        * u64::from(layout.target.threads_per_multiprocessor);
+    let threads = extents.map(|(blocks, threads)| blocks.saturating_mul(threads.max(256)));
+    extents[1].0 == 1 || threads[0].saturating_add(threads[1]) <= room / 2
+}

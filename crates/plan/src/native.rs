@@ -1,0 +1,315 @@
+//! A CUDA graph that someone else has built, as plain data.
+//!
+//! The driver layer reads a captured or imported `CUgraph` into a [`NativeGraph`]. From then on the
+//! planner decides about it with no call to the driver.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use index_vec::IndexVec;
+
+use crate::diagnostic::Plain;
+use crate::ids::NativeId;
+use crate::launch::sides;
+use crate::placement::NodeKind;
+use crate::step::Shape;
+
+/// A node that does no work is left out, unless that would copy more than this many edges.
+const FORWARDED_EDGES: usize = 8;
+
+/// The nodes of a graph and of its child graphs, each after all that it depends on.
+#[derive(Clone, Debug, Default)]
+pub struct NativeGraph {
+    /// A child graph has become its nodes, between two empty ones.
+    pub nodes: IndexVec<NativeId, NativeNode>,
+    /// The graph has edges of a kind that the driver is too old to report. Then no node has any
+    /// edges here, and the nodes are in no order.
+    pub edges_unknown: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct NativeNode {
+    /// Its `CUgraphNode`.
+    pub handle: usize,
+    pub work: NativeWork,
+    /// The earlier nodes that it depends on.
+    pub after: Vec<(NativeId, EdgeData)>,
+}
+
+/// The two ports and the type of an edge, as in `CUgraphEdgeData`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct EdgeData(pub [u8; 3]);
+
+impl EdgeData {
+    /// Whether the later node simply waits for the earlier one to finish.
+    pub fn is_ordinary(self) -> bool {
+        self == Self::default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NativeWork {
+    Empty,
+    Kernel(NativeKernel),
+    Copy(NativeCopy),
+    Fill {
+        address: u64,
+        bytes: u64,
+    },
+    Allocation(Range<u64>),
+    Free(u64),
+    /// A node of which only the kind matters, such as a host or an event node.
+    Other(NodeKind),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NativeKernel {
+    /// Its `CUfunction`.
+    pub function: usize,
+    /// Its mangled name. The driver tells that from CUDA 12.3.
+    pub symbol: Option<Arc<str>>,
+    pub shape: Shape<u32>,
+    /// The bytes of each argument. The driver tells their sizes from CUDA 12.4.
+    pub arguments: Option<Vec<Box<[u8]>>>,
+    /// `None` if the driver refused to report one of them.
+    pub attributes: Option<KernelAttributes>,
+}
+
+/// The attributes of a kernel node that are not part of its shape.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct KernelAttributes {
+    pub preferred_cluster: [u32; 3],
+    pub priority: i32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NativeCopy {
+    pub bytes: u64,
+    /// The pageable host memory that it reads, if any.
+    pub from_pageable: Option<Range<u64>>,
+    pub to_pageable: bool,
+    /// One end is a CUDA array.
+    pub array: bool,
+}
+
+impl NativeWork {
+    pub fn kind(&self) -> NodeKind {
+        match self {
+            Self::Empty => NodeKind::Empty,
+            Self::Kernel(kernel) if kernel.shape.cooperative => NodeKind::CooperativeKernel,
+            Self::Kernel(_) => NodeKind::Kernel,
+            Self::Copy(copy) if copy.to_pageable || copy.from_pageable.is_some() => {
+                NodeKind::PageableCopy
+            }
+            Self::Copy(_) => NodeKind::Copy,
+            Self::Fill { .. } => NodeKind::Memset,
+            Self::Allocation(_) => NodeKind::Allocation,
+            Self::Free(_) => NodeKind::Free,
+            Self::Other(kind) => *kind,
+        }
+    }
+
+    /// Whether it is a kernel, a copy or a fill. Only those can be cloned one by one, or disabled.
+    pub fn is_device_work(&self) -> bool {
+        matches!(self, Self::Kernel(_) | Self::Copy(_) | Self::Fill { .. })
+    }
+
+    /// What plans and profiles call it.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Kernel(kernel) => kernel
+                .symbol
+                .as_deref()
+                .map_or("kernel".into(), kerngraph_ptx::display_name),
+            Self::Copy(_) => "copy".into(),
+            Self::Fill { .. } => "fill".into(),
+            _ => "join".into(),
+        }
+    }
+
+    /// Whether updating the parameters of an instantiated node turns it into `other`. An update
+    /// changes a kernel's grid, block and arguments, but none of its attributes.
+    fn can_become(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Kernel(a), Self::Kernel(b)) => {
+                let fixed = |k: &NativeKernel| {
+                    (
+                        k.function,
+                        k.shape.cluster,
+                        k.shape.cooperative,
+                        k.attributes,
+                    )
+                };
+                a.attributes.is_some() && fixed(a) == fixed(b)
+            }
+            (Self::Copy(a), Self::Copy(b)) => {
+                (&a.from_pageable, a.to_pageable, a.array)
+                    == (&b.from_pageable, b.to_pageable, b.array)
+            }
+            (Self::Fill { .. }, Self::Fill { .. }) => true,
+            _ => self == other,
+        }
+    }
+}
+
+impl NativeGraph {
+    /// The memory that its allocation nodes give.
+    pub fn allocations(&self) -> impl Iterator<Item = Range<u64>> + '_ {
+        self.nodes.iter().filter_map(|node| match &node.work {
+            NativeWork::Allocation(range) => Some(range.clone()),
+            _ => None,
+        })
+    }
+
+    pub fn allocates(&self) -> bool {
+        self.allocations().next().is_some()
+    }
+
+    /// The allocations that no node frees.
+    pub fn unfreed(&self) -> Vec<Range<u64>> {
+        self.match_frees().0
+    }
+
+    /// The addresses that it frees and has not allocated.
+    pub fn foreign_frees(&self) -> Vec<u64> {
+        self.match_frees().1
+    }
+
+    fn match_frees(&self) -> (Vec<Range<u64>>, Vec<u64>) {
+        let (mut live, mut foreign) = (self.allocations().collect::<Vec<_>>(), Vec::new());
+        for node in &self.nodes {
+            // An address is given again only after it was freed, so the earliest is the one meant.
+            if let NativeWork::Free(address) = node.work {
+                match live.iter().position(|range| range.start == address) {
+                    Some(at) => drop(live.remove(at)),
+                    None => foreign.push(address),
+                }
+            }
+        }
+        (live, foreign)
+    }
+
+    /// Whether its edges are known, and each node either can be cloned or does no work.
+    pub fn is_expandable(&self) -> bool {
+        let is_other = |node: &NativeNode| matches!(node.work, NativeWork::Other(_));
+        !self.edges_unknown && !self.nodes.iter().any(is_other)
+    }
+
+    /// The kernels, copies and fills among the `chosen` nodes. An edge that led through a chosen
+    /// node which does no work, such as an allocation, now leads past it.
+    #[must_use]
+    pub fn device_work(&self, chosen: impl Fn(&NativeNode) -> bool) -> Self {
+        let mut kept = IndexVec::<NativeId, NativeNode>::new();
+        // For each node of this graph, the kept nodes that its dependents must follow instead.
+        let mut replacements = IndexVec::<NativeId, Vec<NativeId>>::new();
+        for node in &self.nodes {
+            if !chosen(node) {
+                replacements.push(Vec::new());
+                continue;
+            }
+            let mut after = Vec::new();
+            for &(from, edge) in &node.after {
+                after.extend(replacements[from].iter().map(|&from| (from, edge)));
+            }
+            // The driver takes one edge between two nodes, and an ordinary one is the strongest.
+            after.sort_by_key(|&(from, edge)| (from, !edge.is_ordinary()));
+            after.dedup_by_key(|(from, _)| *from);
+            let work = match node.work.is_device_work() {
+                true => Some(node.work.clone()),
+                false => (after.len() > FORWARDED_EDGES).then_some(NativeWork::Empty),
+            };
+            replacements.push(match work {
+                Some(work) => vec![kept.push(NativeNode {
+                    handle: node.handle,
+                    work,
+                    after,
+                })],
+                None => after.into_iter().map(|(from, _)| from).collect(),
+            });
+        }
+        Self {
+            nodes: kept,
+            edges_unknown: self.edges_unknown,
+        }
+    }
+
+    /// The nodes that no other waits for. A node whose dependents may all start before it has
+    /// finished is among them.
+    pub fn sinks(&self) -> impl Iterator<Item = NativeId> {
+        let mut is_sink = vec![true; self.nodes.len()];
+        for &(from, edge) in self.nodes.iter().flat_map(|node| &node.after) {
+            is_sink[from.index()] &= !edge.is_ordinary();
+        }
+        self.nodes
+            .indices()
+            .filter(move |node| is_sink[node.index()])
+    }
+
+    /// Whether the two differ only in what an update of each node's parameters can change.
+    pub fn has_structure_of(&self, other: &Self) -> bool {
+        let same =
+            |(a, b): (&NativeNode, &NativeNode)| a.work.can_become(&b.work) && a.after == b.after;
+        self.nodes.len() == other.nodes.len() && self.nodes.iter().zip(&other.nodes).all(same)
+    }
+}
+
+/// A line for each node. The planner's file tests read this form.
+impl fmt::Display for NativeGraph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for node in &self.nodes {
+            match &node.work {
+                NativeWork::Empty => write!(f, "empty")?,
+                NativeWork::Kernel(kernel) => write!(f, "{kernel}")?,
+                NativeWork::Copy(copy) => {
+                    let pageable = node.work.kind() == NodeKind::PageableCopy;
+                    write!(f, "copy {}", copy.bytes)?;
+                    write!(f, "{}", if pageable { " pageable" } else { "" })?;
+                    write!(f, "{}", if copy.array { " array" } else { "" })?;
+                }
+                NativeWork::Fill { address, bytes } => write!(f, "fill {address:#x} {bytes}")?,
+                NativeWork::Allocation(at) => {
+                    write!(f, "allocate {:#x} {}", at.start, at.end - at.start)?
+                }
+                NativeWork::Free(address) => write!(f, "free {address:#x}")?,
+                NativeWork::Other(kind) => write!(f, "other {kind:?}")?,
+            }
+            for (from, edge) in &node.after {
+                match edge.0 {
+                    [0, 0, 0] => write!(f, " after {from}")?,
+                    [out, into, kind] => write!(f, " after {from}:{out}:{into}:{kind}")?,
+                }
+            }
+            writeln!(f)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for NativeKernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (symbol, shape) = (Plain(self.symbol.as_deref().unwrap_or("?")), &self.shape);
+        write!(
+            f,
+            "kernel {symbol} {} {}",
+            sides(shape.grid),
+            sides(shape.block)
+        )?;
+        if shape.shared_bytes > 0 {
+            write!(f, " shared {}", shape.shared_bytes)?;
+        }
+        if let Some(cluster) = shape.cluster {
+            write!(f, " cluster {}", sides(cluster))?;
+        }
+        if shape.cooperative {
+            write!(f, " cooperative")?;
+        }
+        for argument in self.arguments.iter().flatten() {
+            write!(f, " arg ")?;
+            argument
+                .iter()
+                .try_for_each(|byte| write!(f, "{byte:02x}"))?;
+        }
+        Ok(())
+    }
+}

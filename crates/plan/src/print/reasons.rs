@@ -1,0 +1,223 @@
+//! The planner's reasons in words.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::Printer;
+use crate::capture::Placement;
+use crate::diagnostic::counted;
+use crate::features::Feature;
+use crate::reason::{
+    BranchForm, KeptAllocations, LoopDecision, NeedsHost, NoVariant, NotGuarded, NotInConditional,
+    Standalone, TripEstimate, UnrollReason, Unrolling,
+};
+
+/// The first version that has a feature: "CUDA 12.4".
+pub(super) struct Cuda(pub Feature);
+
+impl Display for Cuda {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (major, minor) = self.0.since();
+        write!(f, "CUDA {major}.{minor}")
+    }
+}
+
+impl Printer<'_> {
+    pub(super) fn branch_form(&self, form: &BranchForm) -> String {
+        let (form, not_guarded) = match form {
+            BranchForm::Empty => ("left out: it holds no step".into(), None),
+            BranchForm::Guarded { skip } => (
+                format!("guarded kernels: skipping them takes about {skip:.1} µs"),
+                None,
+            ),
+            BranchForm::IfNode(why) => ("an if node".into(), Some(why)),
+            BranchForm::SwitchNode(why) => ("a switch node".into(), Some(why)),
+            BranchForm::IfNodePerArm { why, is_switch } => {
+                let missing = if *is_switch { "switch" } else { "else" };
+                (
+                    format!(
+                        "an if node for each arm, as {missing} needs {}",
+                        Cuda(Feature::SwitchNodes)
+                    ),
+                    Some(why),
+                )
+            }
+            BranchForm::Host { why, not_guarded } => (
+                format!("on the host: {}", self.needs_host(why)),
+                not_guarded.as_ref(),
+            ),
+        };
+        match not_guarded {
+            Some(why) => format!("{form}; not guarded: {}", self.not_guarded(why)),
+            None => form,
+        }
+    }
+
+    pub(super) fn loop_form(&self, decision: &LoopDecision) -> String {
+        let Unrolling {
+            peeled,
+            copies,
+            guarded,
+            ..
+        } = decision.unrolling;
+        let driver = match &decision.needs_host {
+            _ if copies == 0 => String::new(),
+            Some(why) if guarded => format!(
+                "launched ahead by the host, since {}; ",
+                self.needs_host(why)
+            ),
+            Some(why) => format!("on the host, since {}; ", self.needs_host(why)),
+            None => "a while node; ".into(),
+        };
+        let peeled = counted(peeled, "trip");
+        let form = match &decision.reason {
+            UnrollReason::NotUnrolled(why) => format!("not unrolled: {}", self.not_guarded(why)),
+            UnrollReason::Counted(_) if copies == 0 => format!("written out: it has {peeled}"),
+            UnrollReason::Counted(trips) => {
+                format!("{peeled} first, then {copies} a round, with no guards: it has {trips}")
+            }
+            UnrollReason::Tuned { .. } if copies == 0 => {
+                format!("written out to its limit of {peeled}, guarded")
+            }
+            UnrollReason::Tuned { trips, outdated } => {
+                let kept = if *outdated {
+                    ", and another layout would gain too little"
+                } else {
+                    ""
+                };
+                format!("{peeled} first, then {copies} a round, guarded: {trips}{kept}")
+            }
+        };
+        driver + &form
+    }
+
+    fn not_guarded(&self, why: &NotGuarded) -> String {
+        match *why {
+            NotGuarded::NoVariant(step, ref why) => format!("`{}` {why}", self.label(step)),
+            NotGuarded::TransferNode(step) => {
+                format!("`{}` is done by a node of the driver's", self.label(step))
+            }
+            NotGuarded::LibraryStep(step) => format!("`{}` is a library's work", self.label(step)),
+            NotGuarded::ConditionalNode(region) => {
+                format!("`{}` is a conditional node", self.label(region))
+            }
+            NotGuarded::Loop(region) => format!("`{}` is a loop", self.label(region)),
+            NotGuarded::HostWork(ref why) => self.needs_host(why),
+            NotGuarded::ConditionInHostMemory => "its condition is in host memory".into(),
+            NotGuarded::SwitchedOff => "that is switched off".into(),
+            NotGuarded::SlowToSkip { kernels, skip } => {
+                format!(
+                    "skipping its {} would take about {skip:.0} µs",
+                    counted(kernels, "kernel")
+                )
+            }
+            NotGuarded::LongBody(nodes) => format!("its {nodes} nodes hide the cost of a round"),
+            NotGuarded::LargePlan => "the plan is large enough".into(),
+        }
+    }
+
+    fn needs_host(&self, why: &NeedsHost) -> String {
+        match *why {
+            NeedsHost::Stepwise => "steps run one at a time".into(),
+            NeedsHost::DecidedByHost => "a host step decides it".into(),
+            NeedsHost::HostStep(step) => format!("`{}` is a host step", self.label(step)),
+            NeedsHost::HostRegion(region) => format!("`{}` runs on the host", self.label(region)),
+            NeedsHost::CooperativeLaunch(step) => format!(
+                "`{}` is cooperative, which a conditional node refuses before {}",
+                self.label(step),
+                Cuda(Feature::CooperativeKernelsInBodies)
+            ),
+            NeedsHost::LibraryStep(step) => {
+                format!("no conditional node can hold `{}`", self.label(step))
+            }
+            NeedsHost::OldDriver => {
+                let (major, minor) = self.cx.layout.target.driver;
+                format!(
+                    "conditional nodes need {}, and this is {major}.{minor}",
+                    Cuda(Feature::ConditionalNodes)
+                )
+            }
+            NeedsHost::DriverRefused(ref words) => {
+                format!("the driver refused the conditional nodes ({words})")
+            }
+        }
+    }
+}
+
+impl Display for TripEstimate {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Unknown => write!(f, "no trip count is known yet"),
+            Self::Expected(trips) => write!(f, "it should take {}", counted(trips, "trip")),
+            Self::Measured { min, max } if min == max => {
+                write!(f, "earlier runs took {}", counted(max, "trip"))
+            }
+            Self::Measured { min, max } => write!(f, "earlier runs took {min} to {max} trips"),
+        }
+    }
+}
+
+/// What follows the kernel's name in a sentence.
+impl Display for NoVariant {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        const CANNOT: &str = "cannot be given a prologue";
+        match self {
+            Self::NoPtx => write!(f, "has no PTX"),
+            Self::Unmodified => write!(f, "is to be launched unmodified"),
+            Self::Unsuitable(refusal) => write!(f, "{CANNOT}: {refusal}"),
+            Self::PtxTooNew => write!(f, "{CANNOT}: its PTX is too new for this driver"),
+            Self::DriverRefused => write!(f, "{CANNOT}: the driver refuses the rewritten PTX"),
+            Self::DoesNotFit => write!(f, "would not fit this launch with a prologue"),
+        }
+    }
+}
+
+impl Display for Placement {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Anywhere => write!(f, "anywhere"),
+            Self::TopLevel(why) => write!(f, "in no conditional node: {why}"),
+            Self::Standalone(why @ Standalone::Eager) => {
+                write!(f, "called between segments: {why}")
+            }
+            Self::Standalone(why) => write!(f, "a segment of its own: {why}"),
+        }
+    }
+}
+
+impl Display for NotInConditional {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Holds(kind) => write!(f, "it holds {kind}"),
+            Self::ArrayCopy => write!(f, "it copies to or from a CUDA array"),
+            Self::DriverRefused(words) => write!(f, "the driver refuses it there ({words})"),
+        }
+    }
+}
+
+impl Display for Standalone {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let why = match self {
+            Self::Eager => return write!(f, "it is eager"),
+            Self::Holds(kind) => return write!(f, "it holds {kind}"),
+            Self::NotCloned => return write!(f, "the driver could not copy it"),
+            Self::Allocates(why) => why,
+        };
+        match why {
+            KeptAllocations::CannotDisable => {
+                write!(f, "it allocates, and has nodes that cannot be switched off")
+            }
+            KeptAllocations::Borrowed => {
+                write!(f, "it allocates, and its graph was imported, not adopted")
+            }
+            KeptAllocations::SwitchedOff => write!(f, "it allocates, and hoisting is switched off"),
+            KeptAllocations::OldDriver => write!(
+                f,
+                "it allocates, and hoisting that needs {}",
+                Cuda(Feature::DisabledNodes)
+            ),
+            KeptAllocations::Failed(words) => {
+                write!(f, "its allocations cannot be hoisted: {words}")
+            }
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! What the planner has decided for each region, and why.
+//!
+//! A reason is data. It becomes words only in `print/reasons.rs`.
+
+use std::sync::Arc;
+
+use index_vec::IndexVec;
+
+use crate::capture::Placement;
+use crate::ids::{BranchId, LoopId, OriginId};
+use crate::placement::NodeKind;
+
+/// The result of the choose pass.
+#[derive(Debug, Default)]
+pub struct Decisions {
+    pub branches: IndexVec<BranchId, BranchDecision>,
+    pub loops: IndexVec<LoopId, LoopDecision>,
+    /// The library steps that may not go everywhere.
+    pub libraries: Vec<(OriginId, Placement)>,
+    /// About how many nodes the plan will have.
+    pub nodes: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct BranchDecision {
+    pub origin: OriginId,
+    pub form: BranchForm,
+    /// For each arm, whether it does anything.
+    pub live: Vec<bool>,
+}
+
+#[derive(Clone, Debug)]
+pub enum BranchForm {
+    /// No arm does anything.
+    Empty,
+    /// The arms follow each other as guarded kernels. Skipping all takes about this many microseconds.
+    Guarded {
+        skip: f64,
+    },
+    /// The one live arm is the body of an if node.
+    IfNode(NotGuarded),
+    /// Each live arm has an if node, since the driver has no switch nodes.
+    IfNodePerArm {
+        why: NotGuarded,
+        is_switch: bool,
+    },
+    SwitchNode(NotGuarded),
+    /// The host chooses the arm. `not_guarded` is left out where it would add nothing to `why`.
+    Host {
+        why: NeedsHost,
+        not_guarded: Option<NotGuarded>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct LoopDecision {
+    pub origin: OriginId,
+    pub unrolling: Unrolling,
+    pub reason: UnrollReason,
+    /// Why no while node can hold its body.
+    pub needs_host: Option<NeedsHost>,
+}
+
+/// How a loop's trips are laid out: some copies of the body once, and then a round of copies that
+/// repeats.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Unrolling {
+    /// Copies of the body before the first round.
+    pub peeled: u32,
+    /// Copies in a round, or 0 if nothing repeats.
+    pub copies: u32,
+    /// Copies past the last trip are skipped by their kernels' guards.
+    pub guarded: bool,
+    /// The host launches the rounds.
+    pub on_host: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum UnrollReason {
+    /// The number of trips is a constant.
+    Counted(u64),
+    NotUnrolled(NotGuarded),
+    /// The cost model chose for these trip counts. With `outdated`, it would now choose otherwise,
+    /// but that would gain too little to pay for a new plan.
+    Tuned {
+        trips: TripEstimate,
+        outdated: bool,
+    },
+}
+
+/// What is known of the trip count of a loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TripEstimate {
+    Unknown,
+    /// The user has said what to expect.
+    Expected(u64),
+    /// Earlier runs have had counts in this range.
+    Measured {
+        min: u64,
+        max: u64,
+    },
+}
+
+/// Why a region does not run as guarded kernels. An origin is the step or region in it that is the cause.
+#[derive(Clone, Debug, PartialEq)]
+pub enum NotGuarded {
+    NoVariant(OriginId, NoVariant),
+    /// A copy or fill that is no kernel.
+    TransferNode(OriginId),
+    LibraryStep(OriginId),
+    ConditionalNode(OriginId),
+    Loop(OriginId),
+    /// A host step, or a region that the host drives.
+    HostWork(NeedsHost),
+    ConditionInHostMemory,
+    SwitchedOff,
+    /// Skipping so many kernels would take so many microseconds.
+    SlowToSkip {
+        kernels: u64,
+        skip: f64,
+    },
+    /// A body of so many nodes takes much longer than a round of a while node.
+    LongBody(u64),
+    /// Unrolling has added as many nodes to the plan as it may.
+    LargePlan,
+}
+
+/// Why the host must drive a region. An origin is the step or region in it that is the cause.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NeedsHost {
+    Stepwise,
+    DecidedByHost,
+    HostStep(OriginId),
+    HostRegion(OriginId),
+    CooperativeLaunch(OriginId),
+    LibraryStep(OriginId),
+    /// The driver has no conditional nodes.
+    OldDriver,
+    /// The driver has refused a plan with conditional nodes, in these words.
+    DriverRefused(Arc<str>),
+}
+
+/// Why a kernel cannot be launched with the prologue.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NoVariant {
+    NoPtx,
+    /// The user has asked for that.
+    Unmodified,
+    /// Its PTX does something that a variant would change.
+    Unsuitable(kerngraph_ptx::Refusal),
+    PtxTooNew,
+    /// The driver did not compile the variant.
+    DriverRefused,
+    /// The variant needs more registers, and this launch leaves no room for them.
+    DoesNotFit,
+}
+
+/// Why no conditional node can hold a library step.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NotInConditional {
+    Holds(NodeKind),
+    ArrayCopy,
+    /// The driver has refused it there, in these words.
+    DriverRefused(Arc<str>),
+}
+
+/// Why no segment can hold a library step.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Standalone {
+    Eager,
+    Holds(NodeKind),
+    /// The driver could not clone the imported graph.
+    NotCloned,
+    Allocates(KeptAllocations),
+}
+
+/// Why a graph's allocations are not hoisted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum KeptAllocations {
+    /// Hoisting runs the graph once with its work disabled, and some node cannot be disabled.
+    CannotDisable,
+    Borrowed,
+    SwitchedOff,
+    OldDriver,
+    /// Hoisting was tried, and failed with these words.
+    Failed(Arc<str>),
+}
