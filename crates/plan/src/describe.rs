@@ -311,6 +311,17 @@ impl Description {
         self.last.is_some()
     }
 
+    /// Calls `change` for each step, including those of the graphs that this one calls.
+    pub fn change_steps(&mut self, change: &impl Fn(&mut Step<View>)) {
+        for entry in &mut self.entries {
+            match &mut entry.item {
+                Item::Step(step) => change(step),
+                Item::Call { graph, .. } => Arc::make_mut(graph).change_steps(change),
+                _ => {}
+            }
+        }
+    }
+
     fn past_limit(&self, item: &Item) -> Option<Diagnostic> {
         if let Item::Call { graph, .. } = item
             && let Some(Entry {

@@ -207,4 +207,22 @@ impl Graph {
         self.location = None;
         Step(Arc::make_mut(&mut self.description).last())
     }
+
+    /// Where a captured step's last declaration is one of these tokens, replaces it with the accesses.
+    /// This is not part of the API: the Python package finds a step's memory when it compiles.
+    #[doc(hidden)]
+    pub fn declare_by_token(&mut self, added: Vec<(crate::Token, Vec<crate::Access>)>) {
+        let by_id = |(token, accesses): (crate::Token, _)| (token.id(), accesses);
+        let added: std::collections::HashMap<_, _> = added.into_iter().map(by_id).collect();
+        Arc::make_mut(&mut self.description).change_steps(&|step| {
+            if let kerngraph_plan::step::Step::Library(step) = step
+                && let Some(describe::Base::Token(id)) = step.indirect.last().map(|it| &it.at.base)
+                && let Some(accesses) = added.get(id)
+            {
+                let indirect = &mut Arc::make_mut(step).indirect;
+                indirect.pop();
+                indirect.extend(accesses.iter().map(|it| it.0.clone()));
+            }
+        });
+    }
 }

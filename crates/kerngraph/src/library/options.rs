@@ -17,6 +17,7 @@ pub struct CaptureOptions {
     pub(crate) lane: Option<Token>,
     pub(crate) stream: Option<Arc<Stream>>,
     pub(crate) warm_up: bool,
+    pub(crate) undoes_itself: bool,
     pub(crate) eager: bool,
     pub(crate) allow_empty: bool,
     pub(crate) allow_default_stream: bool,
@@ -63,6 +64,14 @@ impl CaptureOptions {
     /// writes to declared memory is undone.
     pub fn warm_up(mut self) -> Self {
         self.warm_up = true;
+        self
+    }
+
+    /// Saves nothing before a warm-up, because the closure undoes its own writes. This is not part
+    /// of the API: the Python package saves only the bytes that PyTorch is about to write.
+    #[doc(hidden)]
+    pub fn undoes_itself(mut self) -> Self {
+        self.undoes_itself = true;
         self
     }
 

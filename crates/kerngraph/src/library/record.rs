@@ -4,10 +4,11 @@
 //! graph whose allocations are hoisted, so those that use scratch memory are then captured again,
 //! together. They are in one lane and never overlap, and so can have the same scratch addresses.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use kerngraph_driver::{self as driver, CallErrorKind, DeviceMemory};
+use kerngraph_driver::{self as driver, CallErrorKind, DeviceMemory, PinnedMemory};
 use kerngraph_plan::capture::Placement;
 use kerngraph_plan::diagnostic::Diagnostic;
 use kerngraph_plan::program::RootKind;
@@ -180,11 +181,12 @@ impl Recorder<'_> {
                 match resolver.layout.root(access.at.root).kind {
                     // SAFETY: the range is in the arena, which is claimed and idle.
                     RootKind::Temp { .. } => unsafe { queue.memset8(at.address, 0, at.bytes) }?,
+                    _ if request.call.options.undoes_itself => {}
                     RootKind::Buffer(_) | RootKind::Slot { .. } if access.mode.writes() => {
-                        let copy = DeviceMemory::new(self.context, at.bytes)?;
+                        let (copy, memory) = self.allocate_copy(at.bytes)?;
                         // SAFETY: the range is claimed and idle, and the copy is kept until the wait below.
-                        unsafe { queue.copy(copy.address(), at.address, at.bytes) }?;
-                        saved.push((at, copy));
+                        unsafe { queue.copy(copy, at.address, at.bytes) }?;
+                        saved.push((at, copy, memory));
                     }
                     _ => {}
                 }
@@ -195,8 +197,20 @@ impl Recorder<'_> {
         // SAFETY: as for the copies above.
         let restored = saved
             .iter()
-            .try_for_each(|(at, copy)| unsafe { queue.copy(at.address, copy.address(), at.bytes) });
+            .try_for_each(|(at, copy, _)| unsafe { queue.copy(at.address, *copy, at.bytes) });
         called.and(restored.and(queue.synchronize()).driver_err())
+    }
+
+    /// The address and the owner of memory for a copy: on the device, or on the host if that is full.
+    fn allocate_copy(&self, bytes: usize) -> driver::Result<(u64, Box<dyn Any>)> {
+        match DeviceMemory::new(self.context, bytes) {
+            Ok(memory) => Ok((memory.address(), Box::new(memory))),
+            Err(full @ driver::Error::OutOfMemory { .. }) => {
+                let memory = PinnedMemory::new(self.context, bytes).map_err(|_| full)?;
+                Ok((memory.address(), Box::new(memory)))
+            }
+            Err(error) => Err(error),
+        }
     }
 }
 
