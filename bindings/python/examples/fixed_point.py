@@ -9,7 +9,7 @@ x = torch.zeros(256, device="cuda")
 change = torch.zeros((), device="cuda")
 
 
-def step(x: torch.Tensor, change: torch.Tensor) -> None:
+def step() -> None:
     new = torch.cos(x)
     change.copy_((new - x).abs().max())
     x.copy_(new)
@@ -18,7 +18,7 @@ def step(x: torch.Tensor, change: torch.Tensor) -> None:
 g = kg.Graph(device, "fixed point")
 tolerance = g.param("tolerance", "float32", 1e-3)
 with g.while_(device.view(change) > tolerance, test_first=False, max_trips=1000):
-    g.capture(step, kg.update(x), kg.write(change))
+    g.capture(step)
 
 solve = g.compile()
 solve.set(tolerance, 1e-6)

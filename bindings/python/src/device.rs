@@ -28,6 +28,7 @@ pub struct Library {
     lane: Option<Py<Token>>,
     stream: Option<(Py<Device>, usize)>,
     warm_up: bool,
+    undoes_itself: bool,
     eager: bool,
     allow_empty: bool,
     allow_default_stream: bool,
@@ -49,6 +50,9 @@ impl Library {
         }
         if self.warm_up {
             options = options.warm_up();
+        }
+        if self.undoes_itself {
+            options = options.undoes_itself();
         }
         if self.eager {
             options = options.eager();

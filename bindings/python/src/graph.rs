@@ -231,6 +231,17 @@ impl Graph {
         Self(Detached::new(self.0.clone()))
     }
 
+    /// A copy in which each token that stands for a step's accesses is replaced with them.
+    fn with_accesses(&self, found: Vec<(Py<Token>, Vec<Use>)>) -> PyResult<Self> {
+        let (mut graph, mut added) = (self.snapshot(), Vec::new());
+        for (token, uses) in &found {
+            let accesses = uses.iter().map(access).collect::<PyResult<_>>()?;
+            added.push((token.get().0, accesses));
+        }
+        graph.0.declare_by_token(added);
+        Ok(graph)
+    }
+
     fn compile(&self, py: Python<'_>, device: &Device, options: Options) -> PyResult<Executable> {
         Executable::compile(py, &self.0, device, options)
     }

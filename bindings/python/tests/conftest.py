@@ -115,3 +115,19 @@ def script(device, tmp_path):
         )
 
     return run
+
+
+@pytest.fixture
+def place(device):
+    """PyTorch's name for the device."""
+    return "cpu" if device.is_reference else "cuda"
+
+
+@pytest.fixture
+def kt(torch):
+    return importlib.import_module("kerngraph.torch")
+
+
+@pytest.fixture
+def hf(request, torch):
+    return framework(request, "transformers")

@@ -133,3 +133,48 @@ def test_the_reference_device_calls_a_captured_function_each_time(reference):
         g.capture(lambda x, at: x.put(at, random.random()), kg.write(x), kg.read(g.trip_index()))
     g.compile().run()
     assert x.tolist() == np.random.default_rng(1).random(3).tolist()
+
+
+def test_a_captured_step_takes_dense_layouts_and_containers(reference):
+    columns, g = np.zeros((2, 3, 4)).transpose(2, 0, 1), kg.Graph(reference)
+    nested, total = {"a": [np.zeros(2)], "b": (np.zeros(3), "text")}, np.zeros(2)
+
+    def step(columns, state):
+        assert columns.shape == (4, 2, 3) and state is nested
+        columns[3, 1, 0] = 5
+        state["a"][0] += 1
+
+    g.capture(step, kg.update(columns), kg.update(nested))
+    g.copy(total, nested["a"][0])
+    g.compile(check_writes=True).run()
+    assert columns[3, 1, 0] == columns.sum() == 5 and total.tolist() == [1, 1]
+    with pytest.raises(kg.InputError, match="not contiguous"):
+        g.capture(step, kg.update(columns[::2]))
+    with pytest.raises(TypeError, match="holds no view or array"):
+        g.capture(step, kg.update([1.0]))
+
+
+def test_a_captured_step_may_declare_nothing(reference):
+    x, more, g = np.ones(1), np.ones(1, bool), kg.Graph(reference)
+    with g.while_(more):
+        g.capture(lambda: np.less(np.multiply(x, 2, out=x), 10, out=more))
+    g.compile().run()
+    assert x.tolist() == [16]
+
+
+def test_a_result_that_would_be_dropped_is_warned_of(reference):
+    x, g = np.zeros(1), kg.Graph(reference)
+    g.capture(lambda x: np.add(x, 1, out=x), kg.update(x))
+    g.compile().run()
+    g.capture(lambda x: x + 1, kg.update(x), label="adds")
+    with pytest.warns(kg.GraphWarning, match="`adds` returns a new array") as caught:
+        g.compile().run()
+    assert caught[0].filename == caught[0].message.mistakes[0].file == __file__
+
+
+def test_a_write_to_a_jax_array_is_warned_of(reference):
+    immutable = type("ArrayImpl", (Wrapped,), {"__module__": "jaxlib._jax"})(np.zeros(2))
+    g = kg.Graph(reference)
+    g.copy(np.zeros(2), immutable)
+    with pytest.warns(kg.GraphWarning, match="JAX takes it never to change"):
+        g.fill(immutable, 1.0)

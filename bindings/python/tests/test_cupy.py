@@ -47,7 +47,8 @@ def test_garbage_is_not_freed_during_a_capture(gpu, cp):
     thresholds = gc.get_threshold()
     gc.set_threshold(1000, 1, 1)
     try:
-        g.compile().run()
+        with pytest.warns(kg.GraphWarning, match=r"len\(blocks\)"):
+            g.compile().run()
     finally:
         gc.set_threshold(*thresholds)
     assert x.tolist() == [2] * 4 and gc.isenabled()
@@ -113,3 +114,48 @@ def test_a_raw_step_and_a_borrowed_kernel(gpu, cp):
     g.launch(gpu.borrow_kernel("twice", raw.kernel.ptr, keep=raw), kg.update(x), block=4)
     g.compile().run()
     assert (x.numpy() == 0x02020202).all()
+
+
+def test_an_fft_plan_outlives_its_place_in_the_cache(gpu, cp):
+    x, g = cp.arange(4099, dtype="complex64"), kg.Graph(gpu)
+    out, expected = cp.zeros_like(x), cp.fft.fft(x).get()
+    g.capture(lambda x, out: cp.copyto(out, cp.fft.fft(x)), kg.read(x), kg.write(out))
+    run = g.compile()
+    cp.fft.config.get_plan_cache().clear()
+    gc.collect()
+    cp.get_default_memory_pool().free_all_blocks()
+    others = [cp.full(1 << 14, 7) for _ in range(8)]
+    run.run()
+    assert (out.get() == expected).all() and all((other == 7).all() for other in others)
+
+
+def test_host_state_and_a_dropped_result_are_warned_of(gpu, cp):
+    x, state = cp.zeros(4), SimpleNamespace(count=0, h=cp.zeros(4))
+
+    def counts(x):
+        state.count += 1
+        x += state.count
+
+    def rebinds(x):
+        state.h = state.h + 1
+        x[...] = state.h
+
+    for step, words in [
+        (counts, "`state.count`"),
+        (rebinds, "`state.h`"),
+        (lambda x: x + 1, "dropped"),
+    ]:
+        g = kg.Graph(gpu)
+        g.capture(step, kg.update(x))
+        with pytest.warns(kg.GraphWarning, match=words):
+            g.compile()
+
+
+def test_a_warm_up_saves_state_on_the_host_when_the_gpu_is_full(gpu, cp):
+    x, g = cp.zeros(1 << 29, "uint8"), kg.Graph(gpu)
+    x[:8] += 1
+    g.capture(lambda x: cp.add(x[:8], 1, out=x[:8]), kg.update(x))
+    filler = cp.cuda.Memory(cp.cuda.runtime.memGetInfo()[0] - x.nbytes // 2)
+    g.compile().run()
+    del filler
+    assert x[:9].tolist() == [2] * 8 + [0]

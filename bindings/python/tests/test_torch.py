@@ -14,11 +14,6 @@ gpu_only = pytest.mark.gpu
 SLOW = 40_000_000
 
 
-@pytest.fixture
-def place(device):
-    return "cpu" if device.is_reference else "cuda"
-
-
 def looped(device, trips, function, *args, **options):
     g = kg.Graph(device)
     with g.repeat(trips):
@@ -114,7 +109,8 @@ def test_the_step_s_memory_is_held_as_long_as_the_executable(gpu, torch):
     gc.collect()
     torch.cuda.empty_cache()
     others = [torch.full_like(x, 7) for _ in range(8)]
-    run.run()
+    with pytest.warns(kg.GraphWarning, match=r"`weights\[0\]`"):
+        run.run()
     assert (x == 4).all() and all((other == 7).all() for other in others)
     torch.cuda.empty_cache()
     before = torch.cuda.memory_reserved()
@@ -188,12 +184,9 @@ def test_lanes_have_workspaces_of_their_own(gpu, torch):
 
 
 @gpu_only
-def test_random_numbers_are_refused_and_never_repeated(gpu, torch):
-    x, own, numpy = torch.zeros(4, device="cuda"), torch.Generator("cuda"), np.random.default_rng()
+def test_the_host_s_random_numbers_are_refused_and_never_repeated(gpu, torch):
+    x, numpy = torch.zeros(4, device="cuda"), np.random.default_rng()
     for draw in [
-        lambda x: x.normal_(),
-        lambda x: x.normal_(generator=own),
-        lambda x: x.copy_(torch.nn.functional.dropout(x + 1)),
         lambda x: x.fill_(torch.rand(()).item()),
         lambda x: x.fill_(random.random()),
         lambda x: x.fill_(np.random.rand()),
@@ -202,8 +195,6 @@ def test_random_numbers_are_refused_and_never_repeated(gpu, torch):
     ]:
         with pytest.raises(kg.CaptureError, match="random numbers.*\n.*test_torch.py"):
             looped(gpu, 2, draw, kg.write(x))
-    with pytest.raises(RuntimeError, match="captur"):
-        looped(gpu, 2, lambda x: x.normal_(), kg.write(x), warm_up=False)
 
 
 @gpu_only
@@ -226,12 +217,14 @@ def test_random_numbers_advance_in_an_eager_step_or_by_index(gpu, torch):
 
 
 @gpu_only
-def test_a_write_that_is_not_declared_is_refused(gpu, torch):
+def test_a_write_is_found_or_declared_and_must_not_be_declared_as_a_read(gpu, torch):
     x, count = torch.zeros(4, device="cuda"), torch.zeros(1, device="cuda")
-    with pytest.raises(kg.CaptureError, match=r"shape \(1,\) that it does not declare"):
-        looped(gpu, 2, lambda x: x.add_(count.add_(1)), kg.update(x))
+    looped(gpu, 2, lambda x: x.add_(count.add_(1)), kg.update(x)).run()
+    assert x.tolist() == [3] * 4 and count.item() == 2
     with pytest.raises(kg.CaptureError, match="does not declare"):
         looped(gpu, 2, lambda x, c: x.add_(c.add_(1)), kg.update(x), kg.read(count))
+    assert count.item() == 2
+    x.zero_()
     count.zero_()
     looped(gpu, 2, lambda x: x.add_(count.add_(1)), kg.update(x), uses=[kg.update(count)]).run()
     assert x.tolist() == [3] * 4

@@ -12,9 +12,11 @@ import numpy as np
 
 from _kerngraph import native
 
-from ._dtypes import DType, dtype_of
+from ._dtypes import DTYPES, DType, dtype_of
 from ._errors import InputError
 from ._handle import DeviceHandle
+from ._ranges import Extent
+from ._state import has_address, is_tensor
 from ._views import Buffer, Memory
 
 # DLPack's numbers for devices and for element types.
@@ -60,8 +62,47 @@ def borrow(device: DeviceHandle, array: Any) -> Buffer:
                 "`device.upload(array)` for instance, or pin it"
             ) from None
         memory = Memory(device, buffer, array, framework, layout.read_only, lent=True)
+        memory.immutable = type(array).__module__.partition(".")[0] in ("jax", "jaxlib")
         device._borrowed[key] = memory
     return Buffer(memory, layout.dtype, tuple(layout.shape))
+
+
+def borrow_bytes(device: DeviceHandle, extent: Extent, owner: object, name: str | None) -> Buffer:
+    """A range of memory that `owner` keeps alive."""
+    buffer = device._native.borrow(*extent, owner)
+    if name is not None:
+        buffer.set_name(name)
+    memory = Memory(device, buffer, owner, _framework_of(owner), lent=True)
+    return Buffer(memory, DTYPES["uint8"], (extent[1],))
+
+
+def in_memory_order(array: Any) -> tuple[Any, tuple[int, ...] | None]:
+    """The array with its axes in the order of its memory, and the permutation that undoes that.
+
+    This makes `channels_last`, column-major and other dense layouts contiguous.
+    """
+    framework = _framework_of(array)
+    if framework is None or (framework == "torch" and not has_address(array)):
+        return array, None
+    if array.is_contiguous() if framework == "torch" else array.flags.c_contiguous:
+        return array, None
+    strides = array.stride() if framework == "torch" else array.strides
+    order = sorted(range(array.ndim), key=lambda axis: -strides[axis])
+    return permuted(array, order), tuple(map(order.index, range(array.ndim)))
+
+
+def permuted(array: Any, axes: Sequence[int]) -> Any:
+    return array.permute(axes) if is_tensor(array) else array.transpose(axes)
+
+
+def is_on(device: DeviceHandle, array: Any) -> bool:
+    """Whether a tensor, or an array of NumPy's or CuPy's, is in that device's own memory."""
+    if is_tensor(array):
+        here = array.is_cpu if device.is_reference else array.is_cuda
+        return bool(here and array.device.index == device._ordinal and has_address(array))
+    if isinstance(array, np.ndarray):
+        return device.is_reference and not array.dtype.hasobject
+    return bool(array.device.id == device._ordinal)
 
 
 def _framework_of(array: object) -> str | None:

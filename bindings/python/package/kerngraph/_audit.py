@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from ._errors import Refusal
+from ._ranges import AddressSet
+from ._state import names_in
 
 _OPAQUE = (types.ModuleType, type, types.FrameType, str, bytes, int, float, np.ndarray)
 
@@ -22,13 +24,6 @@ def _instances(objects: list[Any], module: str, name: str) -> list[Any]:
     # `isinstance` would run the code of proxies and lazy modules.
     kind = getattr(sys.modules.get(module), name, ())
     return [it for it in objects if issubclass(type(it), kind)]
-
-
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names(constant)
 
 
 def reachable(function: object) -> list[Any]:
@@ -42,7 +37,7 @@ def reachable(function: object) -> list[Any]:
         found[id(it)] = it
         if kind is types.FunctionType:
             pending += [it.__closure__, it.__defaults__, it.__kwdefaults__]
-            pending += [it.__globals__.get(name) for name in _names(it.__code__)]
+            pending += [it.__globals__.get(name) for name in names_in(it.__code__)]
         else:
             pending += gc.get_referents(it)
     return list(found.values())
@@ -66,9 +61,16 @@ def device_memory(objects: list[Any]) -> list[object]:
     return storages + blocks
 
 
+def cupy_plans() -> list[object]:
+    """The FFT plans in CuPy's cache. One that leaves the cache is destroyed, unless it is held."""
+    cupy = sys.modules.get("cupy")
+    cache = cupy.fft.config.get_plan_cache() if cupy and "cupy.cuda.cufft" in sys.modules else ()
+    return [node.plan for _, node in cache]
+
+
 @contextlib.contextmanager
-def only_declared_writes(objects: list[Any], written: list[range]) -> Iterator[None]:
-    """PyTorch counts the in-place changes of a tensor, together with those of its views."""
+def only_declared_writes(objects: list[Any], written: AddressSet) -> Iterator[None]:
+    """PyTorch counts a tensor's in-place changes, except in inference mode and fused optimizers."""
     tensors = [it for it in _plain_tensors(objects) if not it.is_inference()]
     versions = [it._version for it in tensors]
     yield
@@ -76,8 +78,7 @@ def only_declared_writes(objects: list[Any], written: list[range]) -> Iterator[N
         if tensor._version == version or not tensor.numel():
             continue
         storage = tensor.untyped_storage()
-        start, stop = storage.data_ptr(), storage.data_ptr() + storage.nbytes()
-        if not any(start < part.stop and part.start < stop for part in written):
+        if not written.overlaps(storage.data_ptr(), storage.nbytes()):
             raise Refusal(
                 f"changes a {tensor.dtype} tensor of shape {tuple(tensor.shape)} that it does not "
                 "declare as written, and its warm-up has changed it once",
@@ -88,8 +89,8 @@ def only_declared_writes(objects: list[Any], written: list[range]) -> Iterator[N
 def _repeats(source: str) -> Refusal:
     return Refusal(
         f"draws random numbers from {source}, and every run and trip would get the same ones",
-        "draw them beforehand, and index them with `g.trip_index()`; or use a CuPy `default_rng()` "
-        "made outside the step; or pass `eager=True`, which calls the function each time",
+        "draw them on the GPU: with PyTorch in a PyTorch step, or from a CuPy `default_rng()` made "
+        "outside the step; or pass `eager=True`, which calls the function each time",
     )
 
 
@@ -110,7 +111,7 @@ def _torch_states(objects: list[Any], kind: str) -> list[bytes]:
 def no_torch_randomness(
     objects: list[Any], ordinal: int | None
 ) -> contextlib.AbstractContextManager[None]:
-    """For a warm-up. In a capture PyTorch refuses by itself, but does not say what to do."""
+    """For the warm-up of a CuPy or raw step. PyTorch would refuse its capture, with no advice."""
     objects = [sys.modules["torch"].cuda.default_generators[ordinal], *objects]
     return _unchanged(lambda: {"PyTorch": _torch_states(objects, "cuda")})
 

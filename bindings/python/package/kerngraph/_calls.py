@@ -17,10 +17,12 @@ from numpy.typing import NDArray
 
 from _kerngraph import native
 
-from ._arrays import PageableError, borrow
+from ._arrays import PageableError, borrow, borrow_bytes, in_memory_order, is_on
 from ._errors import InputError
 from ._handle import DeviceHandle
+from ._ranges import Extent
 from ._sizes import Param
+from ._state import SCALARS, Snapshot, display, extent_of, is_array
 from ._views import Access, View, require_writable
 
 Function = Callable[..., Any]
@@ -32,6 +34,8 @@ class Use:
 
     view: View
     mode: str
+    # If the view has the array's axes in the order of its memory, what puts them back.
+    axes: tuple[int, ...] | None = None
 
     @property
     def writes(self) -> bool:
@@ -53,7 +57,16 @@ class Scope:
     def __init__(self, device: DeviceHandle) -> None:
         self.device = device
         self.kept: dict[int, object] = {}
-        self.written: set[tuple[int, int]] = set()
+        self.written: set[Extent] = set()
+        self.rotating: set[Extent] = set()
+        # A captured step declares nothing, and what it writes will not be found.
+        self.has_unknown_writes = False
+
+    def include(self, other: Scope) -> None:
+        self.kept.update(other.kept)
+        self.written |= other.written
+        self.rotating |= other.rotating
+        self.has_unknown_writes |= other.has_unknown_writes
 
     def keep(self, value: object) -> None:
         self.kept[id(value)] = value
@@ -85,13 +98,38 @@ class Scope:
             )
         return view
 
-    def use(self, access: object) -> Use:
+    def use(self, access: object, any_order: bool = False) -> Use:
+        """With `any_order` the array need only be dense, and not in row-major order."""
         if not isinstance(access, Access):
             raise TypeError(
                 f"{type(access).__name__} cannot be declared: pass a view or an array as "
                 "`kg.read(x)`, `kg.write(x)` or `kg.update(x)`"
             )
-        return Use(self.view(access._target, access._mode != "read"), access._mode)
+        target, axes = in_memory_order(access._target) if any_order else (access._target, None)
+        return Use(self.view(target, access._mode != "read"), access._mode, axes)
+
+    def uses(self, access: object, name: str | None = None) -> list[Use]:
+        """One for an array, and for a container one for each array in it."""
+        if not (isinstance(access, Access) and is_container(access._target)):
+            return [self.use(access, any_order=True)]
+        target, found = access._target, {}
+        for path, value in Snapshot({name or type(target).__name__: target}).values():
+            if isinstance(value, View):
+                found[id(value)] = value
+            elif is_array(value) and id(value) not in found and is_on(self.device, value):
+                found[id(value)] = borrow_bytes(self.device, extent_of(value), value, display(path))
+        if not found and not hasattr(target, "__dict__"):
+            raise TypeError(
+                f"the {type(target).__name__} holds no view or array that is on this device: use "
+                "`device.upload`"
+            )
+        return [Use(self.view(it, access._mode != "read"), access._mode) for it in found.values()]
+
+
+def is_container(target: object) -> bool:
+    protocols = "__dlpack__", "__cuda_array_interface__"
+    is_one = isinstance(target, (View, *SCALARS)) or is_array(target)
+    return not (is_one or any(hasattr(target, name) for name in protocols))
 
 
 class Call:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 T = TypeVar("T")
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 @dataclass(frozen=True)
@@ -71,12 +72,69 @@ class FileError(Error, OSError):
     """A file could not be written."""
 
 
-class Refusal(Exception):
-    """Raised inside a capture, and reported as a `CaptureError` at the step's line."""
+class GraphWarning(UserWarning):
+    """A step is likely to give another result than its code suggests. See its `mistakes`."""
 
-    def __init__(self, message: str, help: str) -> None:
+    mistakes: tuple[Mistake, ...] = ()
+
+
+class Refusal(Exception):
+    """Raised inside a capture, and reported as a `CaptureError` at `line`, or else the step's."""
+
+    def __init__(self, message: str, help: str, line: tuple[str, int] | None = None) -> None:
         super().__init__(message)
-        self.help = help
+        self.help, self.line = help, line
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """Why a step may give a wrong result. The message continues a sentence that names the step."""
+
+    message: str
+    help: str
+    # Where in the step's function, if that is known.
+    line: tuple[str, int] | None = None
+    # The result is wrong whenever the step runs more than once.
+    is_certain: bool = False
+
+    @staticmethod
+    def dropped_result() -> Hazard:
+        return Hazard(
+            "returns a new array, which is dropped",
+            "write the result into an array that you keep, as `x.copy_(result)` or "
+            "`x[...] = result` does",
+        )
+
+    @staticmethod
+    def frozen_state(names: str, line: tuple[str, int] | None = None) -> Hazard:
+        return Hazard(
+            f"changes {names} in Python, which happens while it is recorded and never in a run",
+            "keep such state in an array on the GPU and change that in place, or move the code "
+            "out of the step",
+            line,
+        )
+
+
+@dataclass(frozen=True)
+class Site:
+    """A step's label, and the file and line where it was added."""
+
+    label: str
+    line: tuple[str, int]
+
+    def _mistake(self, hazard: Hazard) -> Mistake:
+        line = hazard.line or self.line
+        notes = () if line == self.line else ("the step was added at {}:{}".format(*self.line),)
+        return Mistake(f"`{self.label}` {hazard.message}", notes, hazard.help, self.label, *line)
+
+    def error(self, kind: type[Error], hazard: Hazard) -> Error:
+        return at_step(kind, self._mistake(hazard))
+
+    def warn(self, hazard: Hazard) -> None:
+        mistake = self._mistake(hazard)
+        warning = GraphWarning(_text(mistake))
+        warning.mistakes = (mistake,)
+        warnings.warn_explicit(warning, GraphWarning, mistake.file, mistake.line)
 
 
 _KINDS: dict[str, type[Error]] = {
@@ -112,9 +170,12 @@ _SPELLINGS = {
 
 
 def caller() -> tuple[str, int]:
-    """The file and line of the innermost frame outside this package."""
+    """The file and line of the innermost frame outside this package, PyTorch and `contextlib`."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and (
+        frame.f_code.co_filename.startswith(PACKAGE)
+        or str(frame.f_globals.get("__name__")).partition(".")[0] in ("torch", "contextlib")
+    ):
         frame = frame.f_back
     return frame.f_code.co_filename.encode(errors="replace").decode(), frame.f_lineno or 0
 
@@ -126,11 +187,15 @@ def expect(value: object, kind: type[T], what: str) -> T:
     return value
 
 
+def _text(mistake: Mistake) -> str:
+    notes = "".join(f"\n   = note: {note}" for note in mistake.notes)
+    place = f"{mistake.file}:{mistake.line}"
+    return f"{mistake.message}\n  --> {place}{notes}\n   = help: {mistake.help}"
+
+
 def at_step(kind: type[Error], mistake: Mistake) -> Error:
     """An exception that reads like the library's own."""
-    error = kind(
-        f"{mistake.message}\n  --> {mistake.file}:{mistake.line}\n   = help: {mistake.help}"
-    )
+    error = kind(_text(mistake))
     error.mistakes = (mistake,)
     return error
 
@@ -147,11 +212,10 @@ def translate(
         for message, notes, advice, label, file, line in facts
     ]
     if isinstance(cause, Refusal):
-        step = mistakes[0]
-        message = f"`{step.label}` {cause}"
-        return at_step(
-            CaptureError, Mistake(message, (), cause.help, step.label, step.file, step.line)
-        )
+        site = Site(mistakes[0].label, (mistakes[0].file, mistakes[0].line))
+        refusal = site.error(CaptureError, Hazard(str(cause), cause.help, cause.line))
+        refusal.__cause__ = cause.__cause__
+        return refusal
     if cause is not None and (kind == "Callback" or not isinstance(cause, Exception)):
         # What `add_note` does, which Python 3.10 lacks.
         where = [f"in kerngraph step `{m.label}`, added at {m.file}:{m.line}" for m in mistakes[:1]]

@@ -8,7 +8,7 @@ import os
 import time
 import traceback
 import weakref
-from typing import Any
+from typing import Any, Protocol
 
 from _kerngraph import native
 
@@ -22,12 +22,21 @@ from ._views import View
 _LIVE: weakref.WeakSet[Executable] = weakref.WeakSet()
 # How long the interpreter's exit waits for a daemon thread to leave its run.
 _EXIT_SECONDS = 2.0
+_NOTHING = contextlib.nullcontext()
 
 
 def _seconds(timeout: float | None) -> float | None:
     if timeout is not None and not timeout >= 0:
         raise InputError(f"the time limit is {timeout}: give seconds from 0 on, or None")
     return timeout
+
+
+class Session(Protocol):
+    """What recorded PyTorch steps need around each run."""
+
+    @property
+    def draws(self) -> bool: ...
+    def running(self) -> contextlib.AbstractContextManager[None]: ...
 
 
 class Executable:
@@ -37,7 +46,10 @@ class Executable:
     thread at a time can use it, but any can `cancel` it.
     """
 
-    def __init__(self, executable: native.Executable, scope: Scope) -> None:
+    def __init__(
+        self, executable: native.Executable, scope: Scope, session: Session | None = None
+    ) -> None:
+        self._session = session
         self._native, self._canceller = executable, executable.canceller()
         self._device, self._kept = scope.device, list(scope.kept.values())
         self._latest: _Flight | None = None
@@ -60,17 +72,25 @@ class Executable:
         one. An exception in one of your functions ends the run, and is raised here.
         """
         device, limit = self._device, _seconds(timeout)
-        on_stream(device, stream, lambda handle: self._native.run(device._native, handle, limit))
+        with self._running():
+            on_stream(device, stream, lambda it: self._native.run(device._native, it, limit))
 
     def launch(self, *, stream: Any = None) -> Run:
         """Queues a run, as `run` does. Later work on the same streams follows it.
 
-        It returns at once, unless the host has a part in the plan: then when that part is done.
+        It returns at once, unless the host has a part in the plan: then when that part is done. If
+        recorded PyTorch steps draw random numbers it waits, since only the run knows how many.
         """
         device = self._device
-        run = on_stream(device, stream, lambda it: self._native.launch(device._native, it))
-        self._latest = _Flight(run)
+        with self._running():
+            run = on_stream(device, stream, lambda it: self._native.launch(device._native, it))
+            self._latest = _Flight(run)
+            if self._session and self._session.draws:
+                self._latest.wait(None)
         return Run(self, self._latest)
+
+    def _running(self) -> contextlib.AbstractContextManager[None]:
+        return self._session.running() if self._session else _NOTHING
 
     def cancel(self) -> None:
         """Stops the runs that have started: each loop at the end of a trip. It returns at once."""
@@ -104,12 +124,18 @@ class Executable:
         """
         _seconds(limit)
         wait_for_frameworks(self._device)
-        runs, steady, text = self._native.benchmark(flush_cache, limit)
+        with self._running():
+            runs, steady, text = self._native.benchmark(flush_cache, limit)
         return Benchmark(Statistics(*runs), steady, text)
 
     def export(self) -> Exported:
         """Closes it, and returns it as a `CUgraph`. It must need no host or conditional node."""
-        return Exported(self._native.export(), self._kept)
+        if self._session and self._session.draws:
+            raise InputError(
+                "the graph draws PyTorch's random numbers, whose state only `run` and `launch` "
+                "hand to the device: draw them outside the graph"
+            )
+        return Exported(self._native.export(), [*self._kept, self._session])
 
     def close(self) -> None:
         """Waits for its runs, and lets go of all that it holds, as leaving its `with` does.
@@ -129,7 +155,7 @@ class Executable:
 
     def _release(self) -> None:
         self._native.close()
-        self._is_open, self._kept = False, []
+        self._is_open, self._kept, self._session = False, [], None
 
     def __enter__(self) -> Executable:
         return self

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
+import re
 import sys
 import weakref
 from collections.abc import Callable, Iterator
@@ -17,13 +19,48 @@ from typing import Any
 
 from ._audit import no_cupy_random_state
 from ._dtypes import DTYPES
-from ._errors import Refusal
+from ._errors import Refusal, UnavailableError
 from ._pointer import Pointer
 from ._views import array_interface
 
+# Releases before this lack `CUDAGraph`'s generator states or the allocator's pools by thread.
+_OLDEST_TORCH = 2, 8
+_POOL_CALLS = (
+    "_cuda_beginAllocateCurrentStreamToPool",
+    "_cuda_beginAllocateCurrentThreadToPool",
+    "_cuda_endAllocateToPool",
+    "_cuda_releasePool",
+)
+
+
+def why_unsupported(torch: Any) -> str | None:
+    """Why steps of this PyTorch cannot be recorded, if they cannot."""
+    version = tuple(map(int, re.findall(r"\d+", str(torch.__version__))[:2]))
+    if version < _OLDEST_TORCH:
+        return f"PyTorch {torch.__version__} is too old"
+    lacking = [name for name in _POOL_CALLS if torch.version.cuda and not hasattr(torch._C, name)]
+    return f"PyTorch {torch.__version__} has no `{lacking[0]}`" if lacking else None
+
+
+def supported_torch() -> Any:
+    """PyTorch, if the program has imported a release whose steps can be recorded."""
+    torch = sys.modules.get("torch")
+    return torch if hasattr(torch, "_C") and not why_unsupported(torch) else None
+
+
+def require_torch() -> None:
+    if why := why_unsupported(importlib.import_module("torch")):
+        raise UnavailableError(
+            f"{why}: recording its code needs a release from 2.8 to 2.16. Install one, or pass "
+            "`eager=True` to `g.capture`"
+        )
+
 
 class _TorchPool:
-    """As a `CUDAGraph` has. Dropping a `MemPool` would wait for the device with the GIL held."""
+    """A memory pool such as a `CUDAGraph` has, for use outside PyTorch's own captures.
+
+    The public `MemPool` is not used, since dropping one waits for the device with the GIL held.
+    """
 
     def __init__(self, ordinal: int | None) -> None:
         self.torch, self.is_made = sys.modules["torch"], False
@@ -51,6 +88,17 @@ def _workspace_pool(ordinal: int | None) -> _TorchPool:
     return _TorchPool(ordinal)
 
 
+def pin_workspaces(ordinal: int | None) -> None:
+    """Has PyTorch make the current stream's cuBLAS workspaces in a pool that is never freed.
+
+    It keeps them by thread and stream, and drops them at times, as `torch.compile` does.
+    """
+    torch = sys.modules["torch"]
+    with _workspace_pool(ordinal).allocating(torch._C._cuda_beginAllocateCurrentThreadToPool):
+        square = torch.zeros(16, 16, dtype=torch.float32, device="cuda")
+        torch.addmm(square[0], square @ square, square)
+
+
 class Torch:
     """PyTorch's part in one step. It remembers the modes that are on where the step is added."""
 
@@ -58,7 +106,8 @@ class Torch:
         self.ordinal, self.kind = ordinal, "cpu" if ordinal is None else "cuda"
         self.pools: list[_TorchPool] = []
         self.mode: tuple[bool, bool, bool, Any] | None = None
-        if torch := sys.modules.get("torch"):
+        # Before 2.4 autocast cannot be asked about a kind of device.
+        if hasattr(torch := sys.modules.get("torch"), "get_autocast_dtype") and torch:
             autocast = torch.is_autocast_enabled(self.kind), torch.get_autocast_dtype(self.kind)
             self.mode = torch.is_inference_mode_enabled(), torch.is_grad_enabled(), *autocast
 
@@ -112,17 +161,6 @@ class Torch:
             self.pools[1].allocating(calls._cuda_beginAllocateCurrentThreadToPool),
         ):
             yield
-
-    def pin_workspaces(self) -> None:
-        """Has PyTorch make this stream's cuBLAS workspaces in a pool that is never freed.
-
-        It keeps them by thread and stream, and `torch.compile` has it drop them all.
-        """
-        torch = sys.modules["torch"]
-        begin = torch._C._cuda_beginAllocateCurrentThreadToPool
-        with _workspace_pool(self.ordinal).allocating(begin):
-            square = torch.zeros(16, 16, dtype=torch.float32, device="cuda")
-            torch.addmm(square[0], square @ square, square)
 
 
 class CuPy:

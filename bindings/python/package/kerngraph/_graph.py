@@ -10,12 +10,13 @@ import numpy as np
 
 from _kerngraph import native
 
-from ._calls import Call, Function, Use, host_items
-from ._capture import Capture, Library
+from ._calls import Call, Function, Scope, Use, host_items, is_container
+from ._capture import Capture, Library, choose_framework, parameter_names
 from ._device import Device
 from ._dtypes import dtype_of, natural
-from ._errors import InputError, expect
+from ._errors import InputError, Site, caller, expect
 from ._executable import Executable
+from ._frameworks import require_torch
 from ._kernels import Kernel, Sides, describe_launch
 from ._regions import Regions
 from ._sizes import Param, Size, count, operand
@@ -55,11 +56,14 @@ class Graph(Regions):
     step that declares nothing is ordered against all others. `uses=` declares what a step touches
     besides its arguments, and takes `Token`s too. `label=` names it in errors, plans and timings.
 
-    You vouch that a kernel or a captured function touches only what it declares.
+    You vouch that a kernel, or a captured function that is not PyTorch's, touches only what it
+    declares.
     """
 
     def __init__(self, device: Device, name: str = "graph") -> None:
         super().__init__(expect(device, Device, "the device"), name)
+        # Its captured steps, and those of the graphs that it calls.
+        self._captures: dict[Capture, None] = {}
 
     def param(
         self,
@@ -196,13 +200,16 @@ class Graph(Regions):
     ) -> None:
         """Records the GPU work of a function: PyTorch or CuPy code, or calls to any CUDA library.
 
-        The function gets an array of `framework` for each access, and a number for each parameter.
-        By default that is the framework of the arrays given. With "raw" it gets the stream's handle
-        and then a `Pointer` for each access. It writes its results into its arguments.
+        A PyTorch function needs no declarations: what it reads and writes is found when the graph
+        is compiled. It gets an array of `framework` for each access, a container as it is, and a
+        number for each parameter. By default the framework is that of the arrays given. With "raw"
+        it gets the stream's handle and then a `Pointer` for each access. It writes its results in
+        place: what it returns is dropped.
 
-        It is not called at each run, but once for each set of addresses and values that the step
-        meets. With `warm_up` each such call follows one that runs for real, whose declared writes
-        are undone. An `eager` step is not recorded: it is called each time it runs.
+        It is not called at each run. It is recorded once for each set of addresses and values that
+        the step meets. With `warm_up` it is first called for real, a PyTorch function three times
+        or more, and what those calls write is undone. An `eager` step is not recorded: it is called
+        each time it runs.
 
         Captured steps run one at a time, unless they have different `lane`s. `stream` is one to
         record on. `allow_empty` accepts a function that queues nothing. `pageable` says what to do
@@ -212,7 +219,13 @@ class Graph(Regions):
         Then what the function itself gives to that stream is no part of the step.
         """
         used, tokens = self._declared(uses)
-        items = [arg if isinstance(arg, Param) else self._scope.use(arg) for arg in args]
+        items = []
+        for arg, name in zip(args, parameter_names(function, len(args)), strict=True):
+            if isinstance(arg, Access) and is_container(arg._target):
+                items.append(arg._target)
+                used += self._scope.uses(arg, name)
+            else:
+                items.append(arg if isinstance(arg, Param) else self._scope.use(arg, True))
         library = self._library(lane, pageable)
         library.warm_up, library.eager = bool(warm_up and not eager), bool(eager)
         library.allow_empty = bool(allow_empty)
@@ -220,9 +233,23 @@ class Graph(Regions):
         if stream is not None:
             self._scope.keep(stream)
             library.stream = self._scope.device._native, handle_of(stream)
-        call = Capture(self._scope.device, function, items, used, framework, library)
+        device = self._scope.device
+        kind: type[Capture] = Capture
+        site = Site(label or str(getattr(function, "__name__", type(function).__name__)), caller())
+        chosen = choose_framework(device, site.label, items, used, framework)
+        if chosen == "torch" and not device.is_reference and not eager:
+            require_torch()
+            from ._torch.step import TorchCapture
+
+            kind = TorchCapture
+        call = kind(device, function, items, used, chosen, library, site)
+        if call.placeholder:
+            tokens.append(call.placeholder)
+        elif not call.uses:
+            self._scope.has_unknown_writes = True
         self._next()
-        self._native.capture(call.declare(self._scope), library, (label or call.name, [], tokens))
+        self._native.capture(call.declare(self._scope), library, (site.label, [], tokens))
+        self._captures[call] = None
 
     def import_graph(
         self,
@@ -262,8 +289,8 @@ class Graph(Regions):
             else:
                 to = self._scope.binding(key, value)
                 slots.append((key._native, to._native))
-        self._scope.kept.update(graph._scope.kept)
-        self._scope.written.update(graph._scope.written)
+        self._scope.include(graph._scope)
+        self._captures.update(graph._captures)
         self._flags.update(graph._flags)
         self._native.call(steps, slots, params, self._step(label, ()))
 
@@ -288,15 +315,32 @@ class Graph(Regions):
         for name in set(names).difference(OPTIMIZATIONS):
             raise InputError(f"{name!r} is no optimisation: choose from {', '.join(OPTIMIZATIONS)}")
         steps, device = self._finish(), self._scope.device
-        self._check_flags()
-        wait_for_frameworks(device)
         options = Options(optimize, names, profile, locate_faults, check_writes)
-        return Executable(steps.compile(device._native, options), self._scope)
+        for capture in self._captures:
+            capture.name_arrays()
+
+        def build(graph: native.Graph) -> native.Executable:
+            wait_for_frameworks(device)
+            return graph.compile(device._native, options)
+
+        if not any(capture.placeholder for capture in self._captures):
+            self._check_flags(self._scope)
+            return Executable(build(steps), self._scope)
+
+        from ._torch.step import compile_graph
+
+        scope = Scope(device)
+        scope.include(self._scope)
+        built, session = compile_graph(steps, self._captures, scope, build)
+        executable = Executable(built, scope, session)
+        self._check_flags(scope)
+        return executable
 
     def _declared(self, uses: Uses) -> tuple[list[Use], list[native.Token]]:
         given = list(uses)
         tokens = [use._native for use in given if isinstance(use, Token)]
-        return [self._scope.use(use) for use in given if not isinstance(use, Token)], tokens
+        accesses = [use for use in given if not isinstance(use, Token)]
+        return [use for access in accesses for use in self._scope.uses(access)], tokens
 
     def _step(self, label: str | None, uses: Uses) -> Any:
         used, tokens = self._declared(uses)

@@ -25,3 +25,7 @@ class AddressSet:
     def covers(self, start: int, nbytes: int = 1) -> bool:
         at = bisect.bisect_right(self._starts, start) - 1
         return at >= 0 and start + nbytes <= self._ends[at]
+
+    def overlaps(self, start: int, nbytes: int) -> bool:
+        at = bisect.bisect_left(self._starts, start + nbytes) - 1
+        return nbytes > 0 and at >= 0 and start < self._ends[at]

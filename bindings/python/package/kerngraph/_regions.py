@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any
 
 from _kerngraph import native
 
 from ._calls import Choice, HostDecision, Scope, Test, host_items
 from ._dtypes import DTYPES, natural
-from ._errors import GraphError, InputError, Mistake, at_step, caller
+from ._errors import GraphError, InputError, Mistake, Site, at_step, caller
+from ._frameworks import supported_torch
 from ._handle import DeviceHandle
 from ._ranges import AddressSet
 from ._sizes import Size, count
+from ._streams import active_torch
 from ._views import Buffer, Condition, View
 
 Block = AbstractContextManager[None]
@@ -40,6 +44,7 @@ class _Region:
     begin: Callable[[], None]
     where: tuple[str, int]
     last_case: int = -1
+    watching: ExitStack = field(default_factory=ExitStack)
 
     def __enter__(self) -> None:
         if self.graph._unentered is not self:
@@ -48,9 +53,20 @@ class _Region:
         self.graph._native.at(*self.where)
         self.begin()
         self.graph._open.append(self)
+        if len(self.graph._open) == 1:
+            self._watch_for_tensor_code(sys._getframe(1))
+
+    def _watch_for_tensor_code(self, frame: FrameType) -> None:
+        device, torch = self.graph._scope.device, supported_torch()
+        if torch and (device.is_reference or active_torch()):
+            from ._torch.modes import BlockWatcher
+
+            place = torch.device("cpu" if device.is_reference else "cuda", device._ordinal)
+            self.watching.enter_context(BlockWatcher(Site(self.kind, self.where), place, frame))
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         graph = self.graph
+        self.watching.close()
         graph._close_if()
         graph._open.pop()
         if self.kind == "if_":
@@ -198,6 +214,9 @@ class Regions:
         views = [self._scope.view(member, writes=True) for member in ring]
         if len({view.dtype for view in views}) > 1:
             raise InputError(f"buffers that rotate must have one type, unlike {views}")
+        self._scope.rotating.update(
+            (it.address, it.nbytes) for it in views if isinstance(it, Buffer)
+        )
         return [view._native for view in views]
 
     def _output(self, target: Any, what: str, bits: int) -> native.View | None:
@@ -263,11 +282,11 @@ class Regions:
             )
         return self._native.snapshot()
 
-    def _check_flags(self) -> None:
+    def _check_flags(self, scope: Scope) -> None:
         """`tensor > 0` is a new array that never changes, and a loop on it would never end."""
-        written = AddressSet(self._scope.written)
+        written = AddressSet(scope.written)
         for address, where in self._flags.items():
-            if not written.covers(address):
+            if not (scope.has_unknown_writes or written.covers(address)):
                 message = "no step declares that it writes this condition, so it cannot change"
                 advice = (
                     "`array > 0` is worked out once: write `device.view(array) > 0`. For a flag "

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from _kerngraph import native
 
 from ._dtypes import DType, dtype_of, natural
-from ._errors import InputError
+from ._errors import Hazard, InputError, Site, caller
 from ._handle import DeviceHandle
 from ._sizes import Size, count, operand
 from ._streams import wait_for_frameworks
@@ -34,6 +34,8 @@ class Memory:
     read_only: bool = False
     # Other libraries have been given its address.
     lent: bool = False
+    # Its library takes it never to change, though it does not mark it as read-only.
+    immutable: bool = False
 
 
 @dataclass(eq=False)
@@ -262,7 +264,11 @@ class Buffer(View):
 
 @dataclass(frozen=True, eq=False)
 class Access:
-    """What a step does to a view or an array: from `read`, `write` or `update`."""
+    """What a step does to a view or an array: from `read`, `write` or `update`.
+
+    For a captured step's argument, and in `uses=`, the target can also be a module, an optimizer, a
+    cache or any nesting of containers. It then stands for all the arrays in that.
+    """
 
     _target: Any
     _mode: str
@@ -312,6 +318,13 @@ def shape_of(given: int | Size | Sequence[int | Size]) -> Shape:
 def require_writable(view: View) -> None:
     if view._memory and view._memory.read_only:
         raise InputError("the array is read-only, and would be written: pass a writable copy")
+    if view._memory and view._memory.immutable:
+        message = (
+            "is written, though JAX takes it never to change: other arrays may share its memory, "
+            "and JAX may go on showing its old values"
+        )
+        advice = "write to a buffer of `device.zeros`, and make a JAX array of that after the run"
+        Site(f"jax.Array{list(view.shape)}", caller()).warn(Hazard(message, advice))
 
 
 def host_array(values: ArrayLike, dtype: DType) -> NDArray[Any]:
