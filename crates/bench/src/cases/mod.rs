@@ -69,7 +69,9 @@ pub static CASES: &[Case] = cases! {
     "set",         "µs/run",       0.95, 1.3, |b| bumps::set(b, 1000);
     "timer",       "µs/region",    5.0, 40.0, |b| timers::added(b, 200, false);
     "timer-library", "µs/region",  2.0,  4.0, |b| timers::added(b, 200, true);
-    "torch-loop",  "µs/trip",      1.15, 1.5, torch::fixed_point;
+    "torch-loop",  "µs/trip",      1.25, 1.8, |b| torch::case(b, "loop");
+    "torch-train", "µs/step",      1.05, 1.3, |b| torch::case(b, "train");
+    "torch-sample", "µs/token",    1.0,  1.3, |b| torch::case(b, "sample");
     "nest-potrf",  "µs/run",       0.98, 1.2, |b| libraries::nest_potrf(b, 1024);
     "library-loop", "µs/iteration", 0.95, 1.5, |b| libraries::library_loop(b, 256, 500);
     "ordinary-worst", "µs/run",    0.97, 1.0, ordinary::worst;

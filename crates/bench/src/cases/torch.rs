@@ -1,4 +1,4 @@
-//! `torch-loop`, whose two sides are a Python program.
+//! The PyTorch cases, whose two sides are a Python program.
 
 use std::process::{Command, Stdio};
 use std::{env, fs};
@@ -9,9 +9,10 @@ use super::Outcome;
 use crate::measure::Times;
 use crate::setup::Bench;
 
-const PROGRAM: &str = include_str!("../../python/torch_loop.py");
+const PROGRAM: &str = include_str!("../../python/torch_cases.py");
 
-pub fn fixed_point(bench: &Bench) -> Result<Outcome> {
+/// Runs the case that the program knows by this name.
+pub fn case(bench: &Bench, name: &str) -> Result<Outcome> {
     let mut python = Command::new("python3");
     // In a bundle the wheel lies beside this program. Elsewhere the installed package is timed.
     let site = tempfile::tempdir()?;
@@ -35,7 +36,7 @@ pub fn fixed_point(bench: &Bench) -> Result<Outcome> {
             env::join_paths([site.path().into()].into_iter().chain(rest))?,
         );
     }
-    let text = output(python.args(["-c", PROGRAM]).args(&bench.python_args))?;
+    let text = output(python.args(["-c", PROGRAM, name]).args(&bench.python_args))?;
     let figures: Vec<f64> = text
         .split_whitespace()
         .map(str::parse)
@@ -47,7 +48,8 @@ pub fn fixed_point(bench: &Bench) -> Result<Outcome> {
 }
 
 fn output(python: &mut Command) -> Result<String> {
-    const NEEDS: &str = "it needs python3 with PyTorch, and `pip install .` outside a bundle";
+    const NEEDS: &str =
+        "it needs python3 with PyTorch and transformers, and `pip install .` outside a bundle";
     let output = python.stderr(Stdio::inherit()).output().context(NEEDS)?;
     ensure!(
         output.status.success(),
