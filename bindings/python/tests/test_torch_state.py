@@ -82,6 +82,42 @@ def test_a_step_reads_what_an_earlier_one_assigned(gpu, torch, zero):
     assert x.item() == state.index.item() == 3
 
 
+def test_an_assignment_that_a_run_cannot_repeat_is_warned_of(gpu, zero):
+    x, state, g = zero(), SimpleNamespace(h=zero()), kg.Graph(gpu)
+    with g.repeat(3):
+        g.capture(lambda: x.copy_(state.h))
+        g.capture(lambda: setattr(state, "h", x + 1))
+    with pytest.warns(kg.GraphWarning, match="uses `state.h`, which a later step replaces"):
+        g.compile()
+    g = kg.Graph(gpu)
+    with g.if_(gpu.view(x) > 0):
+        g.capture(lambda: setattr(state, "h", x + 1))
+    with pytest.warns(kg.GraphWarning, match="`state.h`, and is in a branch"):
+        g.compile()
+
+
+def test_a_training_step_may_be_split_into_several(gpu, torch, zero):
+    results = []
+    for is_recorded in (False, True):
+        torch.manual_seed(0)
+        model, x, g = torch.nn.Linear(4, 4, device="cuda"), zero(4), kg.Graph(gpu)
+        optimizer = torch.optim.AdamW(model.parameters(), 0.1, fused=True)
+
+        def backward(model=model, optimizer=optimizer, x=x):
+            optimizer.zero_grad()
+            model(x).square().sum().backward()
+
+        steps = x.normal_, backward, optimizer.step
+        if is_recorded:
+            with g.repeat(5):
+                [g.capture(step) for step in steps]
+            g.compile().run()
+        else:
+            [step() for step in steps * 5]
+        results.append(model.state_dict())
+    torch.testing.assert_close(*results, rtol=0, atol=0)
+
+
 def test_host_state_and_a_dropped_result_are_warned_of(gpu, zero):
     state = SimpleNamespace(h=zero())
 

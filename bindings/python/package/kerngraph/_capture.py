@@ -88,6 +88,8 @@ class Capture(Call):
 
     # If what the step uses is found when it is compiled, the token that stands for that until then.
     placeholder: native.Token | None = None
+    # Whether it is in a branch of its graph, or of a graph that calls that.
+    in_branch = False
 
     def __init__(
         self,

@@ -249,7 +249,7 @@ class Graph(Regions):
             self._scope.has_unknown_writes = True
         self._next()
         self._native.capture(call.declare(self._scope), library, (site.label, [], tokens))
-        self._captures[call] = None
+        self._add_captures([call])
 
     def import_graph(
         self,
@@ -290,7 +290,7 @@ class Graph(Regions):
                 to = self._scope.binding(key, value)
                 slots.append((key._native, to._native))
         self._scope.include(graph._scope)
-        self._captures.update(graph._captures)
+        self._add_captures(list(graph._captures))
         self._flags.update(graph._flags)
         self._native.call(steps, slots, params, self._step(label, ()))
 
@@ -335,6 +335,12 @@ class Graph(Regions):
         executable = Executable(built, scope, session)
         self._check_flags(scope)
         return executable
+
+    def _add_captures(self, captures: list[Capture]) -> None:
+        in_branch = any(region.kind in ("if_", "else_", "case") for region in self._open)
+        for capture in captures:
+            capture.in_branch |= in_branch
+            self._captures[capture] = None
 
     def _declared(self, uses: Uses) -> tuple[list[Use], list[native.Token]]:
         given = list(uses)

@@ -207,6 +207,8 @@ class Snapshot:
         elif kind is types.MethodType:
             self._add("self", getattr, value, "__self__", value.__self__)
             self._pending.append((path, value.__func__))
+        elif kind is types.BuiltinMethodType:
+            self._add("self", getattr, value, "__self__", value.__self__)
         elif _is(value, (staticmethod, classmethod, property)):
             self._pending.append((path, value.fget if _is(value, property) else value.__func__))
         elif _is(value, functools.partial):

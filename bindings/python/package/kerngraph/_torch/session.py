@@ -102,14 +102,15 @@ class Session:
                 raise Refusal(hazard.message, hazard.help, hazard.line)
             self.warn(step.site, hazard)
 
-    def note_use(self, step: StepState, key: Any, recording: Recording) -> None:
-        """Each recording has results of its own, and an attribute can refer to only one."""
+    def note_use(self, step: StepState, key: Any, recording: Recording, in_branch: bool) -> None:
+        """An attribute refers to the result of one recording, whether or not that has run."""
         step.first_key = step.first_key or key
         paths = [f"`{display(path)}`" for path in recording.outputs if not path.endswith(".grad")]
-        if paths and key != step.first_key:
+        if paths and (in_branch or key != step.first_key):
+            why = "is in a branch" if in_branch else "is recorded for several sets of arguments"
             message = (
-                f"assigns a new tensor to {listed(paths)}, and is recorded for several sets of "
-                "arguments, so that holds the result of the latest recording whichever ran"
+                f"assigns a new tensor to {listed(paths)}, and {why}, so that holds the result of "
+                "the latest recording even if it has not run"
             )
             self.warn(step.site, Hazard(message, _ONE_TENSOR))
 
@@ -117,6 +118,12 @@ class Session:
         self._is_discovering = False
         for step in self.steps.values():
             step.first_key = None
+            if step.latest and (changes := step.latest.take_changes()):
+                message = (
+                    f"uses {listed(changes)}, which a later step replaces in Python, and it keeps "
+                    "to the old value at each trip and run"
+                )
+                self.warn(step.site, Hazard(message, _ONE_TENSOR))
 
     def finish_compiling(self) -> None:
         self._is_compiled = True

@@ -62,7 +62,7 @@ class TorchCapture(Capture):
                     recording = self._record(key, pointers, values, stream)
                     with driver.relaxed():
                         owner.add(state, key, recording, self._undeclared(recording, pointers))
-            owner.note_use(state, key, recording)
+            owner.note_use(state, key, recording, self.in_branch)
             if self.notes is not None:
                 return
             if all(segment.graph.can_be_copied() for segment in recording.segments):
