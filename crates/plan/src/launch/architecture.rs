@@ -4,7 +4,7 @@ use crate::target::Target;
 
 /// Compute capability, KiB of shared memory for a block once opted in, and threads resident on a
 /// multiprocessor. They agree with `cuda::arch_traits` in NVIDIA's CCCL.
-const LIMITS: [((u32, u32), u32, u32); 13] = [
+const LIMITS: [((u32, u32), u32, u32); 14] = [
     ((7, 0), 96, 2048),
     ((7, 5), 64, 1024),
     ((8, 0), 163, 2048),
@@ -15,6 +15,7 @@ const LIMITS: [((u32, u32), u32, u32); 13] = [
     ((9, 0), 227, 2048),
     ((10, 0), 227, 2048),
     ((10, 3), 227, 2048),
+    ((10, 7), 227, 1024),
     ((11, 0), 227, 1536),
     ((12, 0), 99, 1536),
     ((12, 1), 99, 1536),
