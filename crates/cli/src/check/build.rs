@@ -1,6 +1,7 @@
 //! From a user's file to machine code.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
@@ -9,9 +10,11 @@ use kerngraph::probe::Probe;
 use kerngraph_driver::{Nvrtc, Program};
 use tempfile::TempDir;
 
+use super::speedup::Obstacle;
 use crate::toolkit;
 
 const LARGEST_FILE: u64 = 256 << 20;
+const LARGEST_PROGRAM: u64 = 4 << 30;
 const PROBE_HEADER: &str = "kerngraph/probe.cuh";
 
 #[derive(Debug, clap::Args)]
@@ -43,7 +46,11 @@ enum Compiler {
 pub enum Input {
     Source(String),
     Ptx(String),
+    /// PTX that may need symbols of other modules.
+    RelocatablePtx(String),
     Cubin(Vec<u8>),
+    /// A file that holds fat binaries.
+    Program(Vec<u8>),
 }
 
 impl Input {
@@ -51,18 +58,29 @@ impl Input {
         let metadata = fs::metadata(path)?;
         let size = metadata.len();
         ensure!(metadata.is_file(), "it is not a plain file");
+        let mut start = Vec::new();
+        File::open(path)?.take(20).read_to_end(&mut start)?;
+        let is_program = kerngraph_fatbin::is_container(&start);
+        let limit = if is_program {
+            LARGEST_PROGRAM
+        } else {
+            LARGEST_FILE
+        };
         ensure!(
-            size <= LARGEST_FILE,
-            "it has {size} bytes, and the limit is {LARGEST_FILE}"
+            size <= limit,
+            "it has {size} bytes, and the limit is {limit}"
         );
         let bytes = fs::read(path)?;
+        if is_program {
+            return Ok(Self::Program(bytes));
+        }
         if bytes.starts_with(b"\x7fELF") {
             return Ok(Self::Cubin(bytes));
         }
         let extension = path.extension().unwrap_or_default();
         ensure!(
             !bytes.contains(&0) && !extension.eq_ignore_ascii_case("cubin"),
-            "it is neither a cubin nor text in UTF-8: save source as UTF-8, or make a cubin with `nvcc -cubin`"
+            "it is neither text in UTF-8 nor a Linux program, library, object file, fat binary or cubin: save source as UTF-8, and unpack a compressed file"
         );
         let text = kerngraph_ptx::plain_text(&String::from_utf8_lossy(&bytes));
         Ok(match extension.eq_ignore_ascii_case("ptx") {
@@ -77,6 +95,12 @@ pub struct Cubin {
     pub bytes: Vec<u8>,
     /// The symbol of the template that was instantiated for the check.
     pub instance: Option<String>,
+    /// The PTX of the same kernels, or why there is none to use.
+    pub ptx: Result<String, Obstacle>,
+    /// Whether a driver can load it as it is.
+    pub linked: bool,
+    /// The member of an archive that it is from.
+    pub member: Option<String>,
     scratch: TempDir,
     /// Paths in the scratch folder, and the user's paths that they stand for.
     stand_ins: Vec<(PathBuf, PathBuf)>,
@@ -127,6 +151,13 @@ impl Args {
         let mut cubin = Cubin {
             bytes: Vec::new(),
             instance: None,
+            ptx: Err(Obstacle::new(
+                "no-ptx",
+                "a cubin holds machine code only",
+                Some("give kerngraph its source, or the output of `nvcc -ptx`"),
+            )),
+            linked: true,
+            member: None,
             scratch: tempfile::tempdir().context("cannot make a scratch folder")?,
             stand_ins: Vec::new(),
         };
@@ -139,7 +170,12 @@ impl Args {
                 cubin.stand_in("code.cubin", file);
                 cubin.bytes = bytes;
             }
-            (Input::Ptx(text), Some(sm)) => self.ptxas(&mut cubin, &text, file, sm)?,
+            (Input::Program(_), _) => bail!("it holds several modules"),
+            (Input::Ptx(text), Some(sm)) => self.ptxas(&mut cubin, text, file, sm)?,
+            (Input::RelocatablePtx(text), Some(sm)) => {
+                cubin.linked = false;
+                self.ptxas(&mut cubin, text, file, sm)?;
+            }
             (Input::Source(text), Some(sm)) if nvcc() => self.nvcc(&mut cubin, &text, file, sm)?,
             (Input::Source(text), Some(sm)) => self.nvrtc(&mut cubin, &text, file, sm, kernel)?,
             (_, None) => bail!("give an architecture, such as --arch sm_90"),
@@ -154,16 +190,17 @@ impl Args {
         [own.unwrap_or(Path::new("."))].into_iter().chain(given)
     }
 
-    fn ptxas(&self, cubin: &mut Cubin, text: &str, file: &Path, sm: &str) -> Result<()> {
+    fn ptxas(&self, cubin: &mut Cubin, text: String, file: &Path, sm: &str) -> Result<()> {
         let copy = cubin.stand_in("source.ptx", file);
-        fs::write(&copy, text)?;
+        fs::write(&copy, &text)?;
         // PTX for `sm_90a` assembles only under that name, though it is for the same GPUs.
         let specific = format!("{sm}a");
         let is_specific = text.contains(&format!(".target {specific}"));
         let mut ptxas = toolkit::command("ptxas")?;
         ptxas
             .arg("-arch")
-            .arg(if is_specific { &specific } else { sm });
+            .arg(if is_specific { &specific } else { sm })
+            .args((!cubin.linked).then_some("--compile-only"));
         cubin.run(
             ptxas
                 .args(&self.options)
@@ -172,6 +209,7 @@ impl Args {
                 .arg(cubin.path()),
         )?;
         cubin.bytes = fs::read(cubin.path())?;
+        cubin.ptx = Ok(text);
         Ok(())
     }
 
@@ -204,8 +242,23 @@ impl Args {
             };
         }
         nvcc.arg("-I").arg(&scratch).args(&self.options);
+        // The PTX is one of the intermediate files.
+        if !self
+            .options
+            .iter()
+            .any(|it| it.contains("-keep") || it.contains("-save-temps"))
+        {
+            nvcc.args(["--keep", "--keep-dir"]).arg(&scratch);
+        }
         cubin.run(nvcc.arg(copy).arg("-o").arg(cubin.path()))?;
         cubin.bytes = fs::read(cubin.path())?;
+        let ptx = fs::read(scratch.join("source.ptx"));
+        cubin.ptx = ptx
+            .map(|bytes| String::from_utf8_lossy(&bytes).into())
+            .map_err(|_| {
+                let reason = "with these options, nvcc's PTX was not found";
+                Obstacle::new("no-ptx", reason, Some("check the output of `nvcc -ptx`"))
+            });
         Ok(())
     }
 
@@ -237,6 +290,7 @@ impl Args {
         cubin.bytes = compiled
             .cubin
             .context("NVRTC made no machine code with these options")?;
+        cubin.ptx = Ok(compiled.ptx);
         cubin.instance = compiled.lowered_names.into_iter().next();
         Ok(())
     }

@@ -6,6 +6,8 @@ use kerngraph_plan::target::KernelFacts;
 use kerngraph_sass::{self as sass, Mark, Problem};
 use serde::{Serialize, Serializer};
 
+use super::speedup::Speedup;
+
 #[derive(Serialize)]
 pub struct Report {
     /// Whether the exit code is 0.
@@ -15,6 +17,11 @@ pub struct Report {
     /// The GPU that was asked, if any.
     pub device: Option<String>,
     pub kernels: Vec<Checked>,
+    /// The fat binaries that have no readable code for the architecture.
+    pub skipped_modules: usize,
+    /// Whether the file holds fat binaries.
+    #[serde(skip)]
+    pub is_program: bool,
     #[serde(skip)]
     pub full: bool,
 }
@@ -33,6 +40,9 @@ pub struct Checked {
     pub warnings: Vec<Warning>,
     /// Calls and jumps to code that is not in the file.
     pub unfollowed: Vec<Instruction>,
+    /// The member of an archive that it is in.
+    pub member: Option<String>,
+    pub speedup: Speedup,
 }
 
 #[derive(Serialize)]
@@ -123,6 +133,8 @@ impl Checked {
         facts: &KernelFacts,
         launch: Option<Launch>,
         found: &sass::Report<'_>,
+        speedup: Speedup,
+        member: Option<String>,
     ) -> Self {
         Self {
             name: facts.name.clone(),
@@ -136,6 +148,8 @@ impl Checked {
             spans: found.spans.iter().map(span).collect(),
             warnings: found.findings.iter().map(warning).collect(),
             unfollowed: instructions(&found.unfollowed),
+            member,
+            speedup,
         }
     }
 

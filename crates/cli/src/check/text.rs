@@ -5,57 +5,49 @@ use std::fmt::{Display, Formatter, Result};
 use kerngraph_plan::diagnostic::{Plain, counted};
 use kerngraph_plan::launch::{sides, words};
 
+use super::repeats::span_numbers;
 use super::report::{Checked, Instruction, Launch, Report, Span, Warning};
+use super::speedup::Speedup;
 
 /// A longer list of instructions is shown by its two ends.
 const SPAN_LINES: usize = 24;
 const WARNING_LINES: usize = 4;
 
+const PROGRAM_NOTE: &str = "\
+note: kerngraph speeds up only kernels that it is given as source or PTX, not those launched from this file
+   = help: pass the source to `Device::compile`, or the output of `nvcc -ptx` to `Device::load`
+   = such a module has its own __device__ and __constant__ variables, which the program's writes do not reach
+";
+
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let file = Plain(&self.file);
-        let shown = |most| if self.full { usize::MAX } else { most };
+        for launch in self.kernels.iter().flat_map(|kernel| &kernel.launch) {
+            errors(f, launch, &file)?;
+        }
         for kernel in &self.kernels {
             self.heading(f, kernel)?;
-            for (index, span) in kernel.spans.iter().enumerate() {
-                write!(f, "\nspan {}{span}", index + 1)?;
-                let mut all = span.lines();
-                // The marks of one probe make spans that each extend the one before.
-                let before = kernel.spans[..index].last().map(Span::lines);
-                if let Some(before) = before.filter(|before| all.starts_with(before)) {
-                    writeln!(f, "       | ... all of span {index}, and then")?;
-                    all.drain(..before.len());
-                }
-                list(f, &all, shown(SPAN_LINES))?;
+            write!(f, "{}", kernel.speedup)?;
+            if let Some(launch) = &kernel.launch {
+                describe_launch(f, launch)?;
             }
-            for warning in &kernel.warnings {
-                writeln!(f, "\nwarning[{}]: {}", warning.code, warning.message)?;
-                match warning
-                    .instructions
-                    .first()
-                    .and_then(|at| at.file.as_ref().zip(at.line))
-                {
-                    Some((file, line)) => writeln!(f, "  --> {}:{line}", Plain(file))?,
-                    None => writeln!(f, "  --> {file}")?,
-                }
-                list(
-                    f,
-                    &Vec::from_iter(&warning.instructions),
-                    shown(WARNING_LINES),
-                )?;
-                explain(f, warning, kernel)?;
-            }
+            self.spans(f, kernel)?;
+            self.warnings(f, kernel)?;
             if !kernel.unfollowed.is_empty() {
                 writeln!(
                     f,
                     "\nnote: the code behind these is not in the file, so it is not checked"
                 )?;
-                list(f, &Vec::from_iter(&kernel.unfollowed), shown(WARNING_LINES))?;
-            }
-            if let Some(launch) = &kernel.launch {
-                verdict(f, launch, &file)?;
+                list(
+                    f,
+                    &Vec::from_iter(&kernel.unfollowed),
+                    self.shown(WARNING_LINES),
+                )?;
             }
             writeln!(f)?;
+        }
+        if self.is_program {
+            self.program_notes(f)?;
         }
         let total = |noun, count: fn(&Checked) -> usize| {
             counted(self.kernels.iter().map(count).sum::<usize>(), noun)
@@ -73,13 +65,103 @@ impl Display for Report {
 }
 
 impl Report {
-    fn heading(&self, f: &mut Formatter<'_>, kernel: &Checked) -> Result {
-        write!(
+    fn shown(&self, most: usize) -> usize {
+        if self.full { usize::MAX } else { most }
+    }
+
+    /// Groups of which only the first member is printed. With `--full`, each has one member.
+    fn folded(&self, groups: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
+        match self.full {
+            true => (0..groups.iter().map(Vec::len).sum())
+                .map(|one| vec![one])
+                .collect(),
+            false => groups,
+        }
+    }
+
+    fn spans(&self, f: &mut Formatter<'_>, kernel: &Checked) -> Result {
+        let mut previous = None;
+        for group in self.folded(kernel.span_groups()) {
+            let (index, repeats) = (group[0], &group[1..]);
+            let span = &kernel.spans[index];
+            write!(f, "\nspan {}{span}", index + 1)?;
+            if !repeats.is_empty() {
+                writeln!(
+                    f,
+                    "   = repeated as {}, which --full shows",
+                    span_numbers(repeats)
+                )?;
+            }
+            let mut all = span.lines();
+            // The marks of one probe make spans that each extend the one before.
+            if let Some(previous) = previous.replace(index) {
+                let before = kernel.spans[previous].lines();
+                if all.starts_with(&before) {
+                    writeln!(f, "       | ... all of span {}, and then", previous + 1)?;
+                    all.drain(..before.len());
+                }
+            }
+            list(f, &all, self.shown(SPAN_LINES))?;
+        }
+        Ok(())
+    }
+
+    fn warnings(&self, f: &mut Formatter<'_>, kernel: &Checked) -> Result {
+        for group in self.folded(kernel.warning_groups()) {
+            let warning = &kernel.warnings[group[0]];
+            writeln!(f, "\nwarning[{}]: {}", warning.code, warning.message)?;
+            let first = warning.instructions.first();
+            match first.and_then(|at| at.file.as_ref().zip(at.line)) {
+                Some((file, line)) => writeln!(f, "  --> {}:{line}", Plain(file))?,
+                None => writeln!(f, "  --> {}", Plain(&self.file))?,
+            }
+            list(
+                f,
+                &Vec::from_iter(&warning.instructions),
+                self.shown(WARNING_LINES),
+            )?;
+            let spans =
+                Vec::from_iter(group[1..].iter().filter_map(|&it| kernel.warnings[it].span));
+            if !spans.is_empty() {
+                writeln!(f, "   = the same holds for {}", span_numbers(&spans))?;
+            } else if group.len() > 1 {
+                writeln!(
+                    f,
+                    "   = the same holds in {}",
+                    counted(group.len() - 1, "other place")
+                )?;
+            }
+            explain(f, warning, kernel)?;
+        }
+        Ok(())
+    }
+
+    fn program_notes(&self, f: &mut Formatter<'_>) -> Result {
+        if self.skipped_modules > 0 {
+            let modules = counted(self.skipped_modules, "module");
+            writeln!(
+                f,
+                "note: {modules} with no readable code for {} went unchecked\n",
+                self.architecture
+            )?;
+        }
+        let can = self.kernels.iter().filter(|it| it.speedup.guard).count();
+        if can > 0 {
+            writeln!(f, "{PROGRAM_NOTE}")?;
+        }
+        writeln!(
             f,
-            "kernel `{}`, for {}",
-            Plain(&kernel.name),
-            self.architecture
-        )?;
+            "{can} of {} can be sped up",
+            counted(self.kernels.len(), "kernel")
+        )
+    }
+
+    fn heading(&self, f: &mut Formatter<'_>, kernel: &Checked) -> Result {
+        write!(f, "kernel `{}`", Plain(&kernel.name))?;
+        if let Some(member) = &kernel.member {
+            write!(f, " in {}", Plain(member))?;
+        }
+        write!(f, ", for {}", self.architecture)?;
         if let Some(device) = &self.device {
             write!(f, " on {}", Plain(device))?;
         }
@@ -96,6 +178,20 @@ impl Report {
             write!(f, ", clusters of {}", sides(cluster))?;
         }
         writeln!(f)
+    }
+}
+
+impl Display for Speedup {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let Some(obstacle) = &self.obstacle else {
+            return writeln!(f, "  can be sped up by guards and dependent launch");
+        };
+        let outcome = match self.guard {
+            true => "can be sped up by guards, but not by dependent launch",
+            false => "cannot be sped up",
+        };
+        writeln!(f, "  {outcome}: {}", Plain(&obstacle.reason))?;
+        (obstacle.help.iter()).try_for_each(|help| writeln!(f, "   = help: {help}"))
     }
 }
 
@@ -161,10 +257,15 @@ fn explain(f: &mut Formatter<'_>, warning: &Warning, kernel: &Checked) -> Result
     writeln!(f, "   = help: {}", warning.help)
 }
 
-fn verdict(f: &mut Formatter<'_>, launch: &Launch, file: &Plain<'_>) -> Result {
+fn describe_launch(f: &mut Formatter<'_>, launch: &Launch) -> Result {
     writeln!(f, "\nlaunch: {}", words(&launch.requested.0))?;
-    if launch.errors.is_empty() {
-        writeln!(f, "   = it breaks no rule")?;
+    match launch.errors.len() {
+        0 => writeln!(f, "   = it breaks no rule")?,
+        broken => writeln!(
+            f,
+            "   = it breaks {}, shown at the top",
+            counted(broken, "rule")
+        )?,
     }
     if let Some(blocks) = launch.resident_blocks {
         writeln!(
@@ -188,8 +289,12 @@ fn verdict(f: &mut Formatter<'_>, launch: &Launch, file: &Plain<'_>) -> Result {
             opt_in.reason, opt_in.help
         )?;
     }
+    Ok(())
+}
+
+fn errors(f: &mut Formatter<'_>, launch: &Launch, file: &Plain<'_>) -> Result {
     for error in &launch.errors {
-        writeln!(f, "\nerror[{}]: {}", error.code, Plain(&error.message))?;
+        writeln!(f, "error[{}]: {}", error.code, Plain(&error.message))?;
         writeln!(f, "  --> {file}\n   = {}", error.reason)?;
         if let Some(nearest) = &launch.nearest {
             writeln!(
@@ -198,7 +303,7 @@ fn verdict(f: &mut Formatter<'_>, launch: &Launch, file: &Plain<'_>) -> Result {
                 words(&nearest.0)
             )?;
         }
-        writeln!(f, "   = help: {}", error.help)?;
+        writeln!(f, "   = help: {}\n", error.help)?;
     }
     Ok(())
 }

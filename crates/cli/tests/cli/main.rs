@@ -1,6 +1,7 @@
 //! The command, run as a user runs it.
 
 mod check;
+mod check_programs;
 mod info;
 mod measure;
 
