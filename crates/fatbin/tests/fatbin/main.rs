@@ -1,0 +1,3 @@
+//! One test program, so that nvcc builds each file once.
+
+mod built;
