@@ -18,6 +18,7 @@ pub fn run(args: &Args) -> Result<()> {
     let mut command = shell::cargo();
     command
         .env("CUDA_HOME", toolchain::cuda_home()?)
+        .envs(toolchain::assemblers()?)
         .args(["test", "--workspace"])
         .args(&args.cargo_args);
     if args.gpu {

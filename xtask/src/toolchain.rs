@@ -21,10 +21,28 @@ const WHEELS: [&str; 8] = [
 
 /// Installs the toolchain unless it is there, and returns the folder that serves as `CUDA_HOME`.
 pub fn cuda_home() -> Result<PathBuf> {
-    let folder = shell::root().join("target/toolchain");
+    Ok(install("toolchain", &WHEELS)?.join("nvidia/cu13"))
+}
+
+/// Installs the oldest and the newest `ptxas`, and returns the variables by which tests find them.
+pub fn assemblers() -> Result<[(&'static str, PathBuf); 2]> {
+    let wheels = [
+        "nvidia-cuda-nvcc-cu11==11.7.99",
+        "nvidia-cuda-nvcc==13.5.37",
+    ];
+    let folder = install("assemblers", &wheels)?.join("nvidia");
+    Ok([
+        ("KERNGRAPH_OLDEST_PTXAS", folder.join("cuda_nvcc/bin/ptxas")),
+        ("KERNGRAPH_NEWEST_PTXAS", folder.join("cu13/bin/ptxas")),
+    ])
+}
+
+/// Installs wheels in a folder of `target` unless they are there, and returns that folder.
+fn install(name: &str, wheels: &[&str]) -> Result<PathBuf> {
+    let folder = shell::root().join("target").join(name);
     // Written last, so that an interrupted install is done again.
     let receipt = folder.join("wheels.txt");
-    let wanted = WHEELS.join("\n");
+    let wanted = wheels.join("\n");
     if !fs::read_to_string(&receipt).is_ok_and(|installed| installed == wanted) {
         eprintln!("Installing NVIDIA's wheels in {}", folder.display());
         shell::run(
@@ -32,10 +50,10 @@ pub fn cuda_home() -> Result<PathBuf> {
                 .args(["-m", "pip", "install", "--quiet", "--no-deps", "--upgrade"])
                 .arg("--target")
                 .arg(&folder)
-                .args(WHEELS),
+                .args(wheels),
         )
         .context("cannot install the CUDA toolchain, which needs python3 with pip")?;
         fs::write(receipt, wanted)?;
     }
-    Ok(folder.join("nvidia/cu13"))
+    Ok(folder)
 }
