@@ -1,5 +1,6 @@
 //! The matrix: read from a Matrix Market file, or made.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -17,6 +18,7 @@ pub struct Matrix {
 
 impl Matrix {
     /// Reads a file in the coordinate format: real or integer, and general or symmetric.
+    /// The values of an entry that is listed more than once are added up.
     pub fn read(path: &Path) -> Result<Self> {
         let read = || Self::parse(&String::from_utf8_lossy(&std::fs::read(path)?));
         read().with_context(|| format!("cannot use {}", path.display()))
@@ -63,20 +65,18 @@ impl Matrix {
         // under a header that admits any index, and `new` checks the range.
         let any = usize::MAX;
         let mut clean =
-            format!("%%MatrixMarket matrix coordinate real {symmetry}\n{any} {any} {count}\n");
+            format!("%%MatrixMarket matrix coordinate real general\n{any} {any} {count}\n");
         clean.extend(lines.iter().flat_map(|&(line, _)| [line, "\n"]));
         let mut unread = clean.as_bytes();
-        let Ok(entries) = sprs::io::read_matrix_market_from_bufread(&mut unread) else {
+        let Ok(mut entries) = sprs::io::read_matrix_market_from_bufread(&mut unread) else {
             let after = unread.iter().filter(|&&byte| byte == b'\n').count();
             let (line, number) = lines[count - after - 1];
             bail!("line {number} is {line:?}: expected a row and a column from 1, and a number");
         };
-        let matrix = Self::new(n, &entries)?;
-        ensure!(
-            symmetry == "general" || matrix.values.len() == entries.nnz(),
-            "an entry is listed twice: a symmetric file holds only one triangle"
-        );
-        Ok(matrix)
+        if symmetry == "symmetric" {
+            add_mirror_images(&mut entries)?;
+        }
+        Self::new(n, &entries)
     }
 
     fn new(n: usize, entries: &TriMat<f64>) -> Result<Self> {
@@ -118,6 +118,23 @@ impl Matrix {
             inverse_diagonal,
         })
     }
+}
+
+/// Completes the entries of a symmetric file, which lists only one of each mirrored pair.
+fn add_mirror_images(entries: &mut TriMat<f64>) -> Result<()> {
+    let off_diagonal = entries.triplet_iter().filter(|(_, (i, j))| i != j);
+    let off_diagonal: Vec<_> = off_diagonal.map(|(&value, at)| (value, at)).collect();
+    let listed: HashSet<_> = off_diagonal.iter().map(|&(_, at)| at).collect();
+    for (value, (i, j)) in off_diagonal {
+        ensure!(
+            !listed.contains(&(j, i)),
+            "entry {:?} and its mirror are both listed, but a symmetric file holds only one \
+             triangle: remove one of them, or write `general` in the first line",
+            (i + 1, j + 1)
+        );
+        entries.add_triplet(j, i, value);
+    }
+    Ok(())
 }
 
 /// Whether the first line announces a general or a symmetric matrix.

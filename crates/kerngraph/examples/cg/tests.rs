@@ -14,7 +14,10 @@ fn files_read_alike_however_they_were_saved() {
     let general = SYMMETRIC.replace("symmetric\n3 3 4", "general\n3 3 5\n1 2 -1");
     for text in [
         SYMMETRIC.to_owned(),
+        general.replace("3 3 5\n1 2 -1", "3 3 6\n1 2 -3\n1 2 2"),
         general,
+        SYMMETRIC.replace("4\n1 1 4\n2 1 -1", "6\n1 1 3\n2 1 -3\n1 1 1\n2 1 2"),
+        SYMMETRIC.replace("2 1 -1", "1 2 -1"),
         format!("\u{feff}{SYMMETRIC}"),
         SYMMETRIC.to_uppercase(),
         SYMMETRIC.trim_end().to_owned(),
@@ -45,7 +48,11 @@ fn a_file_that_cannot_be_solved_is_refused_with_the_cause() {
         ("3 3 4", "3 3 3", "promises 3 entries and 4 follow"),
         ("3 3 4", "3 3 99999999999999", "cut short"),
         ("3 3 4", "99999999999 99999999999 4", "zero on the diagonal"),
-        ("3 3 4", "3 3 5\n1 2 -1", "listed twice"),
+        (
+            "3 3 4",
+            "3 3 5\n1 2 -1",
+            "(1, 2) and its mirror are both listed",
+        ),
         ("1 1 4", "0 1 4", "line 3"),
         ("2 2 5", "2 2 5,0", "line 5"),
         ("2 2 5", "2 2 nan", "(2, 2) is NaN"),
