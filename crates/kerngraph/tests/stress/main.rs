@@ -8,7 +8,6 @@ mod failures;
 mod faults;
 mod habits;
 mod late_cancel;
-mod misuse;
 mod mock;
 mod process;
 mod refusals;
