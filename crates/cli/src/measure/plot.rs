@@ -3,7 +3,7 @@
 use svg::Document;
 use svg::node::element::{Circle, Group, Line, Polyline, Rectangle, Text};
 
-use super::report::{ClusterSize, PUBLISHED_BYTES_PER_SECOND, Report, Times};
+use super::report::{ClusterSize, Report, Times};
 
 const INK: &str = "#1f2328";
 const FAINT: &str = "#59636e";
@@ -24,10 +24,6 @@ pub fn draw(report: &Report) -> Document {
         }),
     ];
     let ring: Series = ("measured", |size| size.ring_bytes_per_second.median / 1e12);
-    let published = (
-        "quoted for an H800 (Luo et al.)",
-        PUBLISHED_BYTES_PER_SECOND / 1e12,
-    );
     let sizes = &report.cluster_sizes;
     Document::new()
         .set("viewBox", (0, 0, 980, 600))
@@ -52,17 +48,12 @@ pub fn draw(report: &Report) -> Document {
         .add(at(
             24,
             300,
-            lines("One cluster barrier, in cycles", sizes, &barriers, None),
+            lines("One cluster barrier, in cycles", sizes, &barriers),
         ))
         .add(at(
             514,
             300,
-            lines(
-                "Ring bandwidth of the GPU, in TB/s",
-                sizes,
-                &[ring],
-                Some(published),
-            ),
+            lines("Ring bandwidth of the GPU, in TB/s", sizes, &[ring]),
         ))
 }
 
@@ -114,17 +105,9 @@ fn bars((heading, rows): Times) -> Group {
     panel
 }
 
-/// `reference` is a named value at cluster size 2.
-fn lines(
-    heading: &str,
-    sizes: &[ClusterSize],
-    series: &[Series],
-    reference: Option<(&str, f64)>,
-) -> Group {
+fn lines(heading: &str, sizes: &[ClusterSize], series: &[Series]) -> Group {
     let values = series.iter().flat_map(|(_, value)| sizes.iter().map(value));
-    let highest = values
-        .chain(reference.map(|(_, value)| value))
-        .fold(1.0, f64::max);
+    let highest = values.fold(1.0, f64::max);
     let decade = 10_f64.powf((highest / 5.0).log10().floor());
     let mut steps = [1.0, 2.0, 5.0].into_iter().map(|step| step * decade);
     let step = steps
@@ -163,7 +146,6 @@ fn lines(
             .collect()
     };
     let drawn = series.iter().map(|&(name, value)| (name, points(value)));
-    let drawn = drawn.chain(reference.map(|(name, value)| (name, vec![place(2.0, value)])));
     for (((name, points), colour), x) in drawn.zip(COLOURS).zip([48.0, 190.0]) {
         panel = panel
             .add(dot((x, 18.0), colour))
@@ -197,10 +179,7 @@ mod tests {
         };
         let text = draw(&report).to_string();
         assert!(text.contains("&lt;script&gt;&amp;") && !text.contains("NaN"));
-        let (legends, published) = (4, 1);
-        assert_eq!(
-            text.matches("<circle").count(),
-            3 * 15 + legends + published
-        );
+        let legends = 3;
+        assert_eq!(text.matches("<circle").count(), 3 * 15 + legends);
     }
 }

@@ -6,9 +6,6 @@ use kerngraph_plan::diagnostic::Plain;
 use kerngraph_plan::table::Table;
 use serde::Serialize;
 
-/// The ring bandwidth at cluster size 2 on an H800, as Luo et al. are quoted.
-pub const PUBLISHED_BYTES_PER_SECOND: f64 = 3.27e12;
-
 #[derive(Default, Serialize)]
 pub struct Report {
     pub device: String,
@@ -138,11 +135,6 @@ impl Display for Report {
             ]);
         }
         let title = "Barriers and ring bandwidth by cluster size, one block on a multiprocessor";
-        write!(f, "\n{title} (medians)\n{table}")?;
-        let published = PUBLISHED_BYTES_PER_SECOND / 1e12;
-        writeln!(
-            f,
-            "\nLuo et al. (arXiv 2402.13499) are quoted at {published} TB/s for clusters of 2 on an H800."
-        )
+        write!(f, "\n{title} (medians)\n{table}")
     }
 }
