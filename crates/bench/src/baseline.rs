@@ -4,11 +4,11 @@
 
 use std::ffi::{CStr, c_char, c_void};
 use std::marker::PhantomData;
-use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytemuck::Pod;
+use kerngraph_driver::toolkit;
 
 use crate::sources::Sources;
 
@@ -44,11 +44,8 @@ impl Library {
     pub fn compile((major, minor): (u32, u32), arguments: &[&str]) -> Result<Self> {
         let sources = Sources::unpack()?;
         let output = sources.folder().join("baselines.so");
-        let home = std::env::var_os("CUDA_HOME").filter(|home| !home.is_empty());
-        let home = home.map(std::path::absolute).transpose()?;
-        let nvcc = home
-            .as_ref()
-            .map_or(PathBuf::from("nvcc"), |home| home.join("bin/nvcc"));
+        let nvcc = toolkit::program("nvcc")
+            .context("the baselines need nvcc: set CUDA_HOME to a CUDA toolkit")?;
         let mut command = Command::new(&nvcc);
         command
             .current_dir(sources.folder())
@@ -56,14 +53,10 @@ impl Library {
             .arg(format!("-arch=sm_{major}{minor}"))
             .args(["-o", "baselines.so"])
             .args(arguments);
-        if let Some(home) = home {
-            // NVIDIA's wheels keep their libraries where nvcc does not look.
-            command.arg("-L").arg(home.join("lib"));
-        }
-        let compiled = command.output().with_context(|| {
-            let nvcc = nvcc.display();
-            format!("cannot run {nvcc} for the baselines: set CUDA_HOME to a CUDA toolkit")
-        })?;
+        // NVIDIA's wheels keep their libraries where nvcc does not look.
+        command.arg("-L").arg(nvcc.with_file_name("../lib"));
+        let compiled =
+            (command.output()).with_context(|| format!("cannot run {}", nvcc.display()))?;
         ensure!(
             compiled.status.success(),
             "the baselines, which need CUDA 12.4 or later, do not compile:\n{}",

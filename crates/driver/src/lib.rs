@@ -26,6 +26,7 @@ mod release;
 mod stream;
 mod sys;
 mod table;
+pub mod toolkit;
 mod version;
 
 pub use context::{Context, Entered, MemoryInfo};
@@ -40,7 +41,7 @@ pub use graph::{
 pub use launch::KernelLaunch;
 pub use memory::{DeviceMemory, MemoryKind, PinnedMemory};
 pub use module::Module;
-pub use nvrtc::{Compiled, Nvrtc, Program, search::folders as library_folders};
+pub use nvrtc::{Compiled, Nvrtc, Program};
 pub use properties::Properties;
 pub use release::Foreign;
 pub use stream::Stream;

@@ -3,7 +3,7 @@
 //! The driver makes contexts one at a time, so each process runs as many cases as it can.
 
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
@@ -23,15 +23,7 @@ fn sources() -> TempDir {
 }
 
 fn compile(folder: &Path, file: &str, flags: &[&str]) {
-    let homes = env::var_os("CUDA_HOME").map(PathBuf::from).into_iter();
-    let mut installed = homes
-        .chain(["/usr/local/cuda".into()])
-        .map(|home| home.join("bin/nvcc"));
-    let mut nvcc = Command::new(
-        installed
-            .find(|nvcc| nvcc.exists())
-            .unwrap_or("nvcc".into()),
-    );
+    let mut nvcc = Command::new(kerngraph_driver::toolkit::program("nvcc").expect("it needs nvcc"));
     // Clusters need compute capability 9.0.
     nvcc.current_dir(folder)
         .args(["-std=c++17", "-arch=sm_90", file, "-o", "app", "-lcuda"]);

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, io};
 
@@ -73,19 +73,11 @@ fn cupti_candidates() -> OsString {
         return std::path::absolute(&chosen).map_or(chosen, Into::into);
     }
     let mut found = Vec::new();
-    for folder in kerngraph_driver::library_folders().filter(|folder| folder != Path::new("")) {
-        let beside = |up, down| Some(folder.ancestors().nth(up)?.join(down));
-        let folders = [
-            beside(0, ""),
-            beside(1, "extras/CUPTI/lib64"),
-            beside(2, "cuda_cupti/lib"),
-        ];
-        for folder in folders.into_iter().flatten() {
-            let files = CUPTI_FILES.map(|file| folder.join(file).canonicalize());
-            for path in files.into_iter().flatten().map(PathBuf::into_os_string) {
-                if !found.contains(&path) {
-                    found.push(path);
-                }
+    for folder in kerngraph_driver::toolkit::library_folders() {
+        let files = CUPTI_FILES.map(|file| folder.join(file).canonicalize());
+        for path in files.into_iter().flatten().map(PathBuf::into_os_string) {
+            if !found.contains(&path) {
+                found.push(path);
             }
         }
     }

@@ -5,7 +5,6 @@
 //! prefers a version that fits.
 
 mod compile;
-pub(crate) mod search;
 
 use std::{
     collections::BTreeMap,
@@ -22,7 +21,15 @@ use libloading::Library;
 use crate::{
     Error, Result, Version,
     sys::nvrtc::{NVRTC_SUCCESS, NvrtcLibrary},
+    toolkit,
 };
+
+/// The library's file name in each major version, the latest first.
+const FILES: [(u32, &str); 3] = [
+    (13, "libnvrtc.so.13"),
+    (12, "libnvrtc.so.12"),
+    (11, "libnvrtc.so.11.2"),
+];
 
 /// A loaded NVRTC.
 pub struct Nvrtc {
@@ -38,10 +45,9 @@ pub struct Nvrtc {
 impl Nvrtc {
     /// Finds NVRTC, once for each major version of `driver`.
     ///
-    /// If `KERNGRAPH_NVRTC` names a file, only that is tried. Otherwise the order is `CUDA_HOME`,
-    /// `CUDA_PATH`, `CONDA_PREFIX`, NVIDIA's wheels (under `VIRTUAL_ENV`, `PYTHONPATH` and the
-    /// packages of `python3`), `/usr/local/cuda*`, the toolkit of the `nvcc` on `PATH`, and the
-    /// loader's path. A version too new for `driver` is taken only if there is no other.
+    /// If `KERNGRAPH_NVRTC` names a file, only that is tried. Otherwise the toolkit's
+    /// [folders](toolkit::library_folders) are, and then the loader's path.
+    /// A version too new for `driver` is taken only if there is no other.
     pub fn find(driver: Option<Version>) -> Result<Arc<Self>> {
         static FOUND: Mutex<BTreeMap<u32, Arc<Nvrtc>>> = Mutex::new(BTreeMap::new());
         let newest = driver.map_or(u32::MAX, |version| version.major);
@@ -49,22 +55,23 @@ impl Nvrtc {
         if let Some(nvrtc) = found.get(&newest) {
             return Ok(nvrtc.clone());
         }
-        let nvrtc = Arc::new(match search::variable("KERNGRAPH_NVRTC") {
+        let nvrtc = Arc::new(match toolkit::variable("KERNGRAPH_NVRTC") {
             Some(path) => Self::open(&path).map_err(|reason| Error::NoNvrtc {
                 searched: vec![format!("KERNGRAPH_NVRTC: {reason}")],
             })?,
-            None => Self::first_in(search::folders(), newest)?,
+            None => Self::first_in(toolkit::library_folders().chain([PathBuf::new()]), newest)?,
         });
         found.insert(newest, nvrtc.clone());
         Ok(nvrtc)
     }
 
+    /// An empty folder name leaves the search to the loader.
     fn first_in(folders: impl Iterator<Item = PathBuf>, newest: u32) -> Result<Self> {
         let (mut searched, mut refused, mut too_new) = (Vec::new(), Vec::new(), Vec::new());
         let mut open = |path: &Path| Self::open(path).map_err(|why| refused.push(why)).ok();
         for folder in folders {
             let by_loader = folder.as_os_str().is_empty();
-            for (major, file) in search::FILES {
+            for (major, file) in FILES {
                 let path = folder.join(file);
                 if !by_loader && !path.exists() {
                     continue;
@@ -115,7 +122,7 @@ impl Nvrtc {
             library,
             _builtins: builtins,
             version,
-            include_dirs: search::include_dirs(&path),
+            include_dirs: toolkit::include_dirs(&path),
             path,
             archs,
         })

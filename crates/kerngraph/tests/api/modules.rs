@@ -1,6 +1,5 @@
 //! Kernels from CUDA C++, PTX, cubins and fatbins, and their variables.
 
-use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -28,10 +27,9 @@ const ADD: &str = include_str!("add.ptx");
 
 /// `add.ptx` through the toolkit's `nvcc`.
 fn nvcc(options: [&str; 2]) -> Vec<u8> {
-    let home = std::env::var_os("CUDA_HOME").unwrap_or("/usr/local/cuda".into());
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("add.ptx"), ADD).unwrap();
-    let mut nvcc = Command::new(PathBuf::from(home).join("bin/nvcc"));
+    let mut nvcc = Command::new(kerngraph_driver::toolkit::program("nvcc").expect("it needs nvcc"));
     nvcc.current_dir(&folder).args(options);
     assert!(
         nvcc.args(["-o", "out", "add.ptx"])

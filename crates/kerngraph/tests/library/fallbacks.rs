@@ -106,12 +106,11 @@ fn an_eager_step_is_called_at_each_trip(rig: &'static Rig) -> Result<()> {
 
 /// Links a kernel `outer` with the toolkit's device runtime.
 fn link_with_device_runtime(source: &str) -> Result<usize> {
-    let home = std::env::var("CUDA_HOME").unwrap_or("/usr/local/cuda".into());
-    let runtime = ["lib64", "lib"].map(|lib| format!("{home}/{lib}/libcudadevrt.a"));
-    let runtime = runtime
-        .into_iter()
-        .find(|path| std::path::Path::new(path).exists());
-    let runtime = CString::new(runtime.context("set CUDA_HOME to a toolkit with libcudadevrt.a")?)?;
+    let runtime = kerngraph_driver::toolkit::library_folders()
+        .map(|folder| folder.join("libcudadevrt.a"))
+        .find(|path| path.exists())
+        .context("set CUDA_HOME to a toolkit with libcudadevrt.a")?;
+    let runtime = CString::new(runtime.into_os_string().into_encoded_bytes())?;
     let ptx = ptx_of(source, &["-rdc=true"])?;
     let (mut state, mut image, mut bytes) = (null_mut(), null_mut(), 0);
     // SAFETY: the inputs are of the kinds named, and the image lives as long as the state.

@@ -2,7 +2,7 @@
 //! GPU, memory is counted by process, and a hang must end as a failure.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
@@ -28,8 +28,7 @@ pub fn share<T>(cases: impl Iterator<Item = T>, stride: usize) -> impl Iterator<
 
 /// A program of the CUDA toolkit.
 pub fn tool(name: &str) -> PathBuf {
-    let home = env::var_os("CUDA_HOME").unwrap_or("/usr/local/cuda".into());
-    Path::new(&home).join("bin").join(name)
+    kerngraph_driver::toolkit::program(name).unwrap_or_else(|| panic!("{name} is not installed"))
 }
 
 /// What a command prints, if it succeeds.

@@ -1,4 +1,4 @@
-//! The places where NVRTC may be, the user's own choices first.
+//! The one search for the CUDA toolkit's programs and libraries, the user's own choices first.
 
 use std::{
     env, iter,
@@ -6,40 +6,67 @@ use std::{
     process::Command,
 };
 
-/// The library's file name in each major version, the latest first.
-pub(super) const FILES: [(u32, &str); 3] = [
-    (13, "libnvrtc.so.13"),
-    (12, "libnvrtc.so.12"),
-    (11, "libnvrtc.so.11.2"),
-];
+use crate::Nvrtc;
 
-/// The folders to try, in order. The last is empty, which leaves the search to the loader.
+const DEFAULT_ROOT: &str = "/usr/local/cuda";
+/// From CUDA 13 NVIDIA's wheels share one folder. Before that each has its own.
+const WHEELS: [&str; 3] = ["nvidia/cu13", "nvidia/cuda_nvrtc", "nvidia/cuda_cupti"];
+
+/// A program such as `nvcc` or `ptxas`.
+///
+/// It is looked for in `CUDA_HOME`, `CUDA_PATH`, `PATH` and `/usr/local/cuda`, then beside the NVRTC
+/// in use, and then wherever [libraries](library_folders) are.
+pub fn program(name: &str) -> Option<PathBuf> {
+    let of_nvrtc = || Some(Nvrtc::find(None).ok()?.path().ancestors().nth(2)?.into());
+    let others = iter::once(DEFAULT_ROOT.into())
+        .chain(iter::once_with(of_nvrtc).flatten())
+        .chain(roots());
+    (named_roots().map(|root| root.join("bin")))
+        .chain(listed("PATH"))
+        .chain(others.map(|root| root.join("bin")))
+        .map(|folder| folder.join(name))
+        .find(|program| program.is_file())
+}
+
+/// The folders in which a library such as NVRTC or CUPTI may be, in order. They need not exist.
+///
+/// They are those of `CUDA_HOME`, `CUDA_PATH`, `CONDA_PREFIX`, NVIDIA's wheels (under `VIRTUAL_ENV`,
+/// `PYTHONPATH` and the packages of `python3`), `/usr/local/cuda*`, and the toolkit of the `nvcc`
+/// on `PATH`.
+pub fn library_folders() -> impl Iterator<Item = PathBuf> {
+    roots().flat_map(|root| {
+        let folders: &[&str] = match WHEELS.iter().any(|wheel| root.ends_with(wheel)) {
+            true => &["lib"],
+            false => &["lib64", "lib", "extras/CUPTI/lib64"],
+        };
+        folders.iter().map(move |folder| root.join(folder))
+    })
+}
+
+/// The folders that may hold a toolkit, or a part of one.
 ///
 /// The sequence is lazy, so that Python is not started when an earlier folder will do.
-pub fn folders() -> impl Iterator<Item = PathBuf> {
-    let named = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"]
-        .into_iter()
-        .filter_map(variable)
-        .flat_map(in_toolkit);
-    let packages = own_environment()
+fn roots() -> impl Iterator<Item = PathBuf> {
+    let wheels = own_environment()
         .into_iter()
         .chain(variable("VIRTUAL_ENV"))
         .flat_map(|root| matching(&root, "lib/python*/site-packages"))
         .chain(listed("PYTHONPATH"))
         .chain(iter::once_with(python_sites).flatten())
-        .flat_map(|site| ["nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"].map(|lib| site.join(lib)));
-    let installed = iter::once(PathBuf::from("/usr/local/cuda"))
-        .chain(
-            matching(Path::new("/usr/local"), "cuda-*")
-                .into_iter()
-                .rev(),
-        )
+        .flat_map(|site| WHEELS.map(|wheel| site.join(wheel)));
+    let versions = matching(Path::new("/usr/local"), "cuda-*");
+    named_roots()
+        .chain(variable("CONDA_PREFIX"))
+        .chain(wheels)
+        .chain([DEFAULT_ROOT.into()])
+        .chain(versions.into_iter().rev())
         .chain(toolkit_of_nvcc())
-        .flat_map(in_toolkit);
-    named
-        .chain(packages)
-        .chain(installed)
-        .chain([PathBuf::new()])
+}
+
+fn named_roots() -> impl Iterator<Item = PathBuf> {
+    let roots = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(variable);
+    // A program may be run in another working directory.
+    roots.filter_map(|root| std::path::absolute(root).ok())
 }
 
 /// The virtual environment of this process, if it is Python, even one that has not been activated.
@@ -51,7 +78,7 @@ fn own_environment() -> Option<PathBuf> {
 }
 
 /// The folders of CUDA's headers that belong with `library`.
-pub(super) fn include_dirs(library: &Path) -> Vec<PathBuf> {
+pub(crate) fn include_dirs(library: &Path) -> Vec<PathBuf> {
     let Some(root) = library.ancestors().nth(2) else {
         return Vec::new();
     };
@@ -67,7 +94,7 @@ pub(super) fn include_dirs(library: &Path) -> Vec<PathBuf> {
     dirs
 }
 
-pub(super) fn variable(name: &str) -> Option<PathBuf> {
+pub(crate) fn variable(name: &str) -> Option<PathBuf> {
     let value = env::var_os(name).filter(|value| !value.is_empty());
     value.map(PathBuf::from)
 }
@@ -77,10 +104,6 @@ fn listed(name: &str) -> Vec<PathBuf> {
     env::split_paths(&env::var_os(name).unwrap_or_default())
         .filter(|path| path.is_absolute())
         .collect()
-}
-
-fn in_toolkit(root: PathBuf) -> [PathBuf; 2] {
-    [root.join("lib64"), root.join("lib")]
 }
 
 fn matching(root: &Path, pattern: &str) -> Vec<PathBuf> {
