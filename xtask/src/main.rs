@@ -2,6 +2,7 @@
 
 mod api;
 mod bundle;
+mod compatibility;
 mod generate;
 mod install;
 mod outside;
@@ -10,6 +11,7 @@ mod python;
 mod shell;
 mod test;
 mod toolchain;
+mod tools;
 
 use clap::Parser;
 
@@ -17,10 +19,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Chore {
-    /// Run the tests, fetching a CUDA toolchain first if need be
+    /// Run the tests, fetching a CUDA toolchain and build tools first if need be
     Test(test::Args),
     /// Lint the Python files, install the package in a virtual environment, and run its tests
     Python(python::Args),
+    /// Check that programs written against the release still build and run
+    Compatibility(compatibility::Args),
     /// Install the last commit outside the checkout in each way that the README gives, and run jobs
     Outside(outside::Args),
     /// Write the generated files: declarations of NVIDIA's libraries, our kernels' PTX, the C header and the API's snapshot
@@ -35,6 +39,7 @@ fn main() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Test(args) => test::run(&args),
         Chore::Python(args) => python::run(&args),
+        Chore::Compatibility(args) => compatibility::run(&args),
         Chore::Outside(args) => outside::run(&args),
         Chore::Generate(args) => generate::run(&args),
         Chore::Bundle(args) => bundle::run(&args),

@@ -37,7 +37,7 @@ pub fn archive_tests(dir: &Path, scripts: &[&str]) -> Result<()> {
 }
 
 #[cfg(test)]
-mod tests {
+mod needs_xz {
     use std::os::unix::fs::PermissionsExt;
 
     use super::*;

@@ -9,9 +9,15 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::{shell, toolchain};
+use crate::{shell, toolchain, tools};
 
-const TOOLS: [&str; 4] = ["mypy==1.18.2", "numpy>=1.23", "pytest>=8", "ruff==0.14.0"];
+const TOOLS: [&str; 5] = [
+    "griffe==1.15.0",
+    "mypy==1.18.2",
+    "numpy>=1.23",
+    "pytest>=8",
+    "ruff==0.14.0",
+];
 const TEST_SCRIPT: &str = include_str!("bundle-python.sh");
 
 #[derive(clap::Args)]
@@ -25,17 +31,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let bin = environment()?;
-    let tool = |name: &str| {
-        let mut command = Command::new(bin.join(name));
-        command.current_dir(shell::root());
-        command.env("PYTHONDONTWRITEBYTECODE", "1");
-        command.env("MYPY_CACHE_DIR", "target/mypy");
-        command
-    };
-    let pip = ["install", "--quiet", "--disable-pip-version-check"];
-    shell::run(tool("pip").args(pip).args(TOOLS))?;
-
+    let environment = Environment::new()?;
+    let tool = |name| environment.tool(name);
     let mut list = Command::new("git");
     list.current_dir(shell::root());
     let files = shell::read(list.args(["ls-files", "*.py", "*.pyi"]))?;
@@ -44,25 +41,65 @@ pub fn run(args: &Args) -> Result<()> {
     ruff(&["format", "--no-cache", "--check"])?;
     shell::run(tool("mypy").args(files.lines().filter(|file| !file.contains("/tests/"))))?;
 
-    let install = ["--force-reinstall", "--no-deps", "."];
-    let quickly = ("MATURIN_PEP517_ARGS", "--profile dev");
-    shell::run(tool("pip").args(pip).args(install).envs([quickly]))?;
+    environment.install_package()?;
     shell::run(tool("stubtest").arg("_kerngraph.native"))?;
-
-    let path = env::var_os("PATH").unwrap_or_default();
-    let path = env::join_paths([bin.clone()].into_iter().chain(env::split_paths(&path)))?;
     shell::run(
-        tool("python")
-            .args(["-m", "pytest", "bindings/python/tests", "--quiet"])
+        (environment.pytest(shell::root())?)
             .args(args.gpu.then_some("--gpu"))
-            .args(&args.pytest_args)
-            .env("CUDA_HOME", toolchain::cuda_home()?)
-            .env("PATH", path),
+            .args(&args.pytest_args),
     )
 }
 
+/// A virtual environment with the linters and pytest.
+pub struct Environment {
+    bin: PathBuf,
+}
+
+impl Environment {
+    pub fn new() -> Result<Self> {
+        let environment = Self { bin: programs()? };
+        shell::run(environment.pip_install().args(TOOLS))?;
+        Ok(environment)
+    }
+
+    /// One of its programs, in the root of the workspace.
+    pub fn tool(&self, name: &str) -> Command {
+        let mut command = Command::new(self.bin.join(name));
+        command.current_dir(shell::root());
+        command.env("PYTHONDONTWRITEBYTECODE", "1");
+        command.env("MYPY_CACHE_DIR", "target/mypy");
+        command
+    }
+
+    fn pip_install(&self) -> Command {
+        let mut pip = self.tool("pip");
+        pip.args(["install", "--quiet", "--disable-pip-version-check"]);
+        pip
+    }
+
+    /// Installs a debug build of the working tree's package.
+    pub fn install_package(&self) -> Result<()> {
+        shell::run(
+            self.pip_install()
+                .args(["--force-reinstall", "--no-deps", "."])
+                .env("MATURIN_PEP517_ARGS", "--profile dev"),
+        )
+    }
+
+    /// pytest, for the package's tests in a checkout at `root`.
+    pub fn pytest(&self, root: &Path) -> Result<Command> {
+        let mut command = self.tool("python");
+        command
+            .current_dir(root)
+            .args(["-m", "pytest", "bindings/python/tests", "--quiet"])
+            .env("CUDA_HOME", toolchain::cuda_home()?)
+            .env("PATH", tools::path_with(&self.bin)?);
+        Ok(command)
+    }
+}
+
 /// The programs of the active virtual environment, which may have PyTorch, or else of one of our own.
-fn environment() -> Result<PathBuf> {
+fn programs() -> Result<PathBuf> {
     if let Some(active) = env::var_os("VIRTUAL_ENV") {
         return Ok(Path::new(&active).join("bin"));
     }

@@ -2,11 +2,11 @@
 //!
 //! The versions are pinned because the generated files must come out the same everywhere.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{fs, path::PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use crate::shell;
+use crate::{shell, tools};
 
 const WHEELS: [&str; 8] = [
     "nvidia-cuda-cccl==13.0.85",
@@ -45,14 +45,7 @@ fn install(name: &str, wheels: &[&str]) -> Result<PathBuf> {
     let wanted = wheels.join("\n");
     if !fs::read_to_string(&receipt).is_ok_and(|installed| installed == wanted) {
         eprintln!("Installing NVIDIA's wheels in {}", folder.display());
-        shell::run(
-            Command::new("python3")
-                .args(["-m", "pip", "install", "--quiet", "--no-deps", "--upgrade"])
-                .arg("--target")
-                .arg(&folder)
-                .args(wheels),
-        )
-        .context("cannot install the CUDA toolchain, which needs python3 with pip")?;
+        tools::install_wheels(&folder, wheels)?;
         fs::write(receipt, wanted)?;
     }
     Ok(folder)

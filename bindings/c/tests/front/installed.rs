@@ -3,30 +3,25 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 
 use crate::project::{PREFIX, Project, example, run};
 
-const VALGRIND: [&str; 5] = [
-    "--error-exitcode=1",
-    "--leak-check=full",
-    "--errors-for-leak-kinds=definite,indirect",
-    // A thread that spins would otherwise starve the one that is to stop it.
-    "--fair-sched=yes",
-    "--quiet",
-];
+/// The C and the C++ program, built once for the tests that run them.
+static BUILT_BY_CMAKE: LazyLock<Project> = LazyLock::new(|| {
+    let project = Project::beside_prefix().unwrap();
+    project.cmake(Path::new(".")).unwrap();
+    project
+});
+const CMAKE_PROGRAMS: [&str; 2] = ["build/c_static", "build/cpp_shared"];
 
 #[test]
-fn cmake_builds_c_and_cpp_programs_that_pass_under_valgrind() -> Result<()> {
-    let project = Project::new()?;
-    project.cmake(Path::new("."))?;
-    for program in ["build/c_static", "build/cpp_shared"] {
-        let mut valgrind = project.command("valgrind");
-        let output = run(valgrind
-            .env_remove("LD_LIBRARY_PATH")
-            .args(VALGRIND)
-            .arg(program))?;
+fn cmake_builds_c_and_cpp_programs_that_pass() -> Result<()> {
+    let project = &*BUILT_BY_CMAKE;
+    for program in CMAKE_PROGRAMS {
+        let output = run(project.program(program).env_remove("LD_LIBRARY_PATH"))?;
         assert!(output.contains("passed"), "{output}");
     }
     assert_eq!(
@@ -36,20 +31,48 @@ fn cmake_builds_c_and_cpp_programs_that_pass_under_valgrind() -> Result<()> {
     Ok(())
 }
 
+mod needs_valgrind {
+    use super::*;
+
+    const OPTIONS: [&str; 5] = [
+        "--error-exitcode=1",
+        "--leak-check=full",
+        "--errors-for-leak-kinds=definite,indirect",
+        // A thread that spins would otherwise starve the one that is to stop it.
+        "--fair-sched=yes",
+        "--quiet",
+    ];
+
+    #[test]
+    fn the_c_and_cpp_programs_leak_nothing_and_make_no_bad_access() -> Result<()> {
+        for program in CMAKE_PROGRAMS {
+            let mut valgrind = BUILT_BY_CMAKE.command("valgrind");
+            valgrind.env_remove("LD_LIBRARY_PATH").args(OPTIONS);
+            let output = run(valgrind.arg(program))?;
+            assert!(output.contains("passed"), "{output}");
+        }
+        Ok(())
+    }
+}
+
 #[test]
 fn pkg_config_gives_the_flags_for_either_library() -> Result<()> {
     let project = Project::new()?;
-    // Make hands the flags to a shell, which undoes pkg-config's escapes.
-    let rules = "\
-shared: ; cc -std=c11 -o $@ steps.c refusals.c $(shell pkg-config --cflags --libs kerngraph)
-static: ; cc -o $@ steps.c refusals.c \
-  $(subst -lkerngraph,-l:libkerngraph.a,$(shell pkg-config --static --cflags --libs kerngraph))
-";
-    fs::write(project.path("Makefile"), rules)?;
-    let mut make = project.command("make");
-    run(make
-        .env("PKG_CONFIG_PATH", PREFIX.join("lib/pkgconfig"))
-        .args(["shared", "static"]))?;
+    let flags = |options: &[&str]| {
+        let mut command = project.command("pkg-config");
+        command.env("PKG_CONFIG_PATH", PREFIX.join("lib/pkgconfig"));
+        run(command
+            .args(options)
+            .args(["--cflags", "--libs", "kerngraph"]))
+    };
+    let archive = flags(&["--static"])?.replace("-lkerngraph", "-l:libkerngraph.a");
+    for line in [
+        format!("cc -std=c11 -o shared steps.c refusals.c {}", flags(&[])?),
+        format!("cc -o static steps.c refusals.c {archive}"),
+    ] {
+        // As in a Makefile, the shell undoes pkg-config's escapes.
+        run(project.command("sh").args(["-c", &line]))?;
+    }
     let passed = concat!("kerngraph ", env!("CARGO_PKG_VERSION"), ": passed\n");
     assert_eq!(run(&mut project.program("shared"))?, passed);
     assert_eq!(

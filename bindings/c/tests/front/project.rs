@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use kerngraph_driver::toolkit;
 use tempfile::TempDir;
 
 macro_rules! programs {
@@ -62,8 +63,8 @@ pub fn example(name: &str) -> PathBuf {
     PREFIX.join("share/kerngraph/examples").join(name)
 }
 
-fn cuda_home() -> PathBuf {
-    env::var_os("CUDA_HOME").map_or("/usr/local/cuda".into(), PathBuf::from)
+fn nvcc() -> PathBuf {
+    toolkit::program("nvcc").expect("run the tests with `cargo xtask test`, which fetches nvcc")
 }
 
 /// A new folder with the test programs.
@@ -71,7 +72,18 @@ pub struct Project(TempDir);
 
 impl Project {
     pub fn new() -> Result<Self> {
-        let folder = tempfile::Builder::new().prefix("my project").tempdir()?;
+        Self::within(&env::temp_dir())
+    }
+
+    /// For a project that is never dropped: the next run removes it with the prefix.
+    pub fn beside_prefix() -> Result<Self> {
+        Self::within(PREFIX.parent().context("the prefix lies in a folder")?)
+    }
+
+    fn within(parent: &Path) -> Result<Self> {
+        let folder = tempfile::Builder::new()
+            .prefix("my project")
+            .tempdir_in(parent)?;
         for (name, text) in PROGRAMS {
             fs::write(folder.path().join(name), text)?;
         }
@@ -111,9 +123,9 @@ impl Project {
     }
 
     pub fn nvcc(&self, output: &str) -> Command {
-        let mut command = self.compiler(cuda_home().join("bin/nvcc"), output);
+        let mut command = self.compiler(nvcc(), output);
         command.args(["-std=c++17", "-arch=sm_90", "-Werror=all-warnings", "-L"]);
-        command.arg(cuda_home().join("lib"));
+        command.arg(nvcc().with_file_name("../lib"));
         command
     }
 
@@ -122,7 +134,7 @@ impl Project {
         let mut configure = self.command("cmake");
         configure
             .env("CMAKE_PREFIX_PATH", &*PREFIX)
-            .env("CUDACXX", cuda_home().join("bin/nvcc"));
+            .env("CUDACXX", nvcc());
         run(configure.args(["-B", "build", "-S"]).arg(source))?;
         run(self
             .command("cmake")

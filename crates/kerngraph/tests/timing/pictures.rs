@@ -141,153 +141,163 @@ fn labels_stay_text_in_a_trace_and_a_table() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn graphviz_draws_the_plan_with_its_labels_and_edges() -> Result<()> {
-    let (rig, folder) = (reference()?, tempfile::tempdir()?);
-    let draw = |executable: &Executable| -> Result<Value> {
-        let file = folder.path().join("plan.dot");
-        std::fs::write(&file, executable.plan().dot())?;
-        Ok(serde_json::from_str(&output(
-            Command::new("dot").arg("-Tjson").arg(file),
-            "graphviz",
-        )?)?)
-    };
-    let texts = |object: &Value| {
-        let drawn = object["_ldraw_"].as_array().into_iter().flatten();
-        Vec::from_iter(drawn.filter_map(|op| Some(op["text"].as_str()?.to_owned())))
-    };
-    for options in [Options::default(), Options::unoptimized().profile()] {
-        let picture = draw(&awkward(&rig)?.compile_with(&rig.device, &options)?)?;
-        assert_eq!(texts(&picture), [AWKWARD[0]]);
-        let drawn = Vec::from_iter(
-            picture["objects"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .flat_map(texts),
+mod needs_dot {
+    use super::*;
+
+    #[test]
+    fn graphviz_draws_the_plan_with_its_labels_and_edges() -> Result<()> {
+        let (rig, folder) = (reference()?, tempfile::tempdir()?);
+        let draw = |executable: &Executable| -> Result<Value> {
+            let file = folder.path().join("plan.dot");
+            std::fs::write(&file, executable.plan().dot())?;
+            Ok(serde_json::from_str(&output(
+                Command::new("dot").arg("-Tjson").arg(file),
+                "graphviz",
+            )?)?)
+        };
+        let texts = |object: &Value| {
+            let drawn = object["_ldraw_"].as_array().into_iter().flatten();
+            Vec::from_iter(drawn.filter_map(|op| Some(op["text"].as_str()?.to_owned())))
+        };
+        for options in [Options::default(), Options::unoptimized().profile()] {
+            let picture = draw(&awkward(&rig)?.compile_with(&rig.device, &options)?)?;
+            assert_eq!(texts(&picture), [AWKWARD[0]]);
+            let drawn = Vec::from_iter(
+                picture["objects"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .flat_map(texts),
+            );
+            for label in AWKWARD {
+                let line = format!("{}(write {}, 1)", label.replace('\n', r"\n"), AWKWARD[2]);
+                assert!(
+                    drawn.iter().any(|text| text.starts_with(&line)),
+                    "no {line:?} in {drawn:#?}"
+                );
+            }
+        }
+
+        let (x, mut g) = (rig.device.zeros::<u32>(2)?, Graph::new("fork"));
+        for (label, view) in [
+            ("a", x.slice(0..2)),
+            ("b", x.at(0)),
+            ("c", x.at(1)),
+            ("d", x.slice(0..2)),
+        ] {
+            g.fill(&view, 0).label(&label.repeat(20_000));
+        }
+        let picture = draw(&g.compile(&rig.device)?)?;
+        let initial = |end: &Value| {
+            texts(&picture["objects"][end.as_u64().unwrap() as usize])[0][..1].to_owned()
+        };
+        let edges = picture["edges"].as_array().unwrap().iter();
+        let mut edges =
+            Vec::from_iter(edges.map(|edge| initial(&edge["tail"]) + &initial(&edge["head"])));
+        edges.sort();
+        // The launch is the node that starts with `l`.
+        assert_eq!(edges, ["ab", "ac", "bd", "cd", "la"]);
+        Ok(())
+    }
+}
+
+mod needs_chromium {
+    use super::*;
+
+    /// What `visit.js` sees of a profile's report in Chromium.
+    fn visit(profile: &Profile) -> Result<Value> {
+        let folder = tempfile::tempdir()?;
+        let listen =
+            "<head><script>errors = []; onerror = (message) => errors.push(message);</script>";
+        let page = profile.html().replacen("<head>", listen, 1);
+        let page = format!("{page}<script>{}</script>", include_str!("visit.js"));
+        let file = folder.path().join("report.html");
+        std::fs::write(&file, page)?;
+        let mut chromium = Command::new("chromium");
+        // Its sandbox does not start for root, as in a container. It is given no host to reach.
+        chromium.args([
+            "--headless",
+            "--no-sandbox",
+            "--host-resolver-rules=MAP * ~NOTFOUND",
+        ]);
+        chromium.arg(format!(
+            "--user-data-dir={}",
+            folder.path().join("user").display()
+        ));
+        let page = output(
+            chromium
+                .args(["--window-size=1300,900", "--dump-dom"])
+                .arg(file),
+            "chromium",
+        )?;
+        let seen = page
+            .split_once("<body>seen:")
+            .and_then(|(_, rest)| rest.split_once(":seen</body>"));
+        let seen: Value = serde_json::from_str(seen.context("the visit did not end")?.0)?;
+        assert_eq!(
+            [&seen["errors"], &seen["requests"], &seen["scripts"]],
+            [&json!([]), &json!(0), &json!(4)]
         );
-        for label in AWKWARD {
-            let line = format!("{}(write {}, 1)", label.replace('\n', r"\n"), AWKWARD[2]);
+        Ok(seen)
+    }
+
+    #[test]
+    fn the_report_shows_awkward_labels_as_text() -> Result<()> {
+        let rig = reference()?;
+        let seen = visit(&profiled(&rig, &awkward(&rig)?, 1)?.profile()?)?;
+        assert_eq!(seen["name"], AWKWARD[0]);
+        let boxes = [
+            &[AWKWARD[3], "if 1", AWKWARD[1]],
+            &AWKWARD[..],
+            &[AWKWARD[3]],
+        ]
+        .concat();
+        assert_eq!(seen["first"]["boxes"], json!(boxes));
+        assert_eq!(seen["first"]["rows"].as_array().map(Vec::len), Some(8));
+        assert_eq!(
+            [&seen["arrows"], &seen["inked"], &seen["zooms"]],
+            [&json!(7), &json!(true), &json!(true)]
+        );
+        assert_eq!(
+            [&seen["found"]["rows"], &seen["found"]["chosen"]],
+            [&json!([AWKWARD[2]]); 2]
+        );
+        assert_eq!(seen["tip"][3], format!("{}:1:1", AWKWARD[0]));
+        assert_eq!(seen["regions"].as_array().map(Vec::len), Some(3));
+        Ok(())
+    }
+
+    #[test]
+    fn the_report_folds_ten_thousand_steps_and_finds_one() -> Result<()> {
+        let rig = reference()?;
+        let (x, mut g) = (rig.word(0)?, Graph::new("large"));
+        for step in 0..10_000 {
+            g.fill(&x, step)
+                .label(if step == 6543 { "needle" } else { "hay" });
+        }
+        let seen = visit(&profiled(&rig, &g, 1)?.profile()?)?;
+        assert_eq!(seen["first"]["boxes"][6], "6,001–7,000: hay, needle");
+        assert_eq!([&seen["arrows"], &seen["inked"]], [&json!(9), &json!(true)]);
+        assert_eq!(seen["found"]["chosen"], json!(["needle"]));
+        assert_eq!(seen["names"], json!(["hay", "needle"]));
+        for view in ["first", "found"] {
             assert!(
-                drawn.iter().any(|text| text.starts_with(&line)),
-                "no {line:?} in {drawn:#?}"
+                seen[view]["elements"]
+                    .as_u64()
+                    .is_some_and(|count| count < 1500),
+                "{seen}"
             );
         }
+        Ok(())
     }
 
-    let (x, mut g) = (rig.device.zeros::<u32>(2)?, Graph::new("fork"));
-    for (label, view) in [
-        ("a", x.slice(0..2)),
-        ("b", x.at(0)),
-        ("c", x.at(1)),
-        ("d", x.slice(0..2)),
-    ] {
-        g.fill(&view, 0).label(&label.repeat(20_000));
+    #[test]
+    fn the_report_of_a_graph_that_has_not_run_opens() -> Result<()> {
+        let rig = reference()?;
+        let seen = visit(&profiled(&rig, &awkward(&rig)?, 0)?.profile()?)?;
+        assert_eq!(seen["found"]["chosen"], json!([AWKWARD[2]]));
+        Ok(())
     }
-    let picture = draw(&g.compile(&rig.device)?)?;
-    let initial =
-        |end: &Value| texts(&picture["objects"][end.as_u64().unwrap() as usize])[0][..1].to_owned();
-    let edges = picture["edges"].as_array().unwrap().iter();
-    let mut edges =
-        Vec::from_iter(edges.map(|edge| initial(&edge["tail"]) + &initial(&edge["head"])));
-    edges.sort();
-    // The launch is the node that starts with `l`.
-    assert_eq!(edges, ["ab", "ac", "bd", "cd", "la"]);
-    Ok(())
-}
-
-/// What `visit.js` sees of a profile's report in Chromium.
-fn visit(profile: &Profile) -> Result<Value> {
-    let folder = tempfile::tempdir()?;
-    let listen = "<head><script>errors = []; onerror = (message) => errors.push(message);</script>";
-    let page = profile.html().replacen("<head>", listen, 1);
-    let page = format!("{page}<script>{}</script>", include_str!("visit.js"));
-    let file = folder.path().join("report.html");
-    std::fs::write(&file, page)?;
-    let mut chromium = Command::new("chromium");
-    // Its sandbox does not start for root, as in a container. It is given no host to reach.
-    chromium.args([
-        "--headless",
-        "--no-sandbox",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-    ]);
-    chromium.arg(format!(
-        "--user-data-dir={}",
-        folder.path().join("user").display()
-    ));
-    let page = output(
-        chromium
-            .args(["--window-size=1300,900", "--dump-dom"])
-            .arg(file),
-        "chromium",
-    )?;
-    let seen = page
-        .split_once("<body>seen:")
-        .and_then(|(_, rest)| rest.split_once(":seen</body>"));
-    let seen: Value = serde_json::from_str(seen.context("the visit did not end")?.0)?;
-    assert_eq!(
-        [&seen["errors"], &seen["requests"], &seen["scripts"]],
-        [&json!([]), &json!(0), &json!(4)]
-    );
-    Ok(seen)
-}
-
-#[test]
-fn the_report_shows_awkward_labels_as_text() -> Result<()> {
-    let rig = reference()?;
-    let seen = visit(&profiled(&rig, &awkward(&rig)?, 1)?.profile()?)?;
-    assert_eq!(seen["name"], AWKWARD[0]);
-    let boxes = [
-        &[AWKWARD[3], "if 1", AWKWARD[1]],
-        &AWKWARD[..],
-        &[AWKWARD[3]],
-    ]
-    .concat();
-    assert_eq!(seen["first"]["boxes"], json!(boxes));
-    assert_eq!(seen["first"]["rows"].as_array().map(Vec::len), Some(8));
-    assert_eq!(
-        [&seen["arrows"], &seen["inked"], &seen["zooms"]],
-        [&json!(7), &json!(true), &json!(true)]
-    );
-    assert_eq!(
-        [&seen["found"]["rows"], &seen["found"]["chosen"]],
-        [&json!([AWKWARD[2]]); 2]
-    );
-    assert_eq!(seen["tip"][3], format!("{}:1:1", AWKWARD[0]));
-    assert_eq!(seen["regions"].as_array().map(Vec::len), Some(3));
-    Ok(())
-}
-
-#[test]
-fn the_report_folds_ten_thousand_steps_and_finds_one() -> Result<()> {
-    let rig = reference()?;
-    let (x, mut g) = (rig.word(0)?, Graph::new("large"));
-    for step in 0..10_000 {
-        g.fill(&x, step)
-            .label(if step == 6543 { "needle" } else { "hay" });
-    }
-    let seen = visit(&profiled(&rig, &g, 1)?.profile()?)?;
-    assert_eq!(seen["first"]["boxes"][6], "6,001–7,000: hay, needle");
-    assert_eq!([&seen["arrows"], &seen["inked"]], [&json!(9), &json!(true)]);
-    assert_eq!(seen["found"]["chosen"], json!(["needle"]));
-    assert_eq!(seen["names"], json!(["hay", "needle"]));
-    for view in ["first", "found"] {
-        assert!(
-            seen[view]["elements"]
-                .as_u64()
-                .is_some_and(|count| count < 1500),
-            "{seen}"
-        );
-    }
-    Ok(())
-}
-
-#[test]
-fn the_report_of_a_graph_that_has_not_run_opens() -> Result<()> {
-    let rig = reference()?;
-    let seen = visit(&profiled(&rig, &awkward(&rig)?, 0)?.profile()?)?;
-    assert_eq!(seen["found"]["chosen"], json!([AWKWARD[2]]));
-    Ok(())
 }
 
 #[test]
