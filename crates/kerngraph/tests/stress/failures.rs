@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use kerngraph::{CaptureOptions, Device, DeviceOptions, Graph, read};
 
-use crate::process::share;
+use crate::process::{Child, share, side_by_side};
 use crate::rig::{graph_memory, relay};
 use crate::scenarios::{SCENARIOS, Scenario, Trial, library_steps, long_chain};
-use crate::shim::{Behind, Failure, book, with_shim};
+use crate::shim::{Behind, Failure, book, shimmed, with_shim};
 
 /// Out of memory; any other failure; and an illegal address, after which every call fails.
 const WAYS: [(u32, bool); 3] = [(2, false), (999, false), (700, true)];
@@ -170,9 +170,18 @@ fn sweep(behind: Behind, stride: usize) -> Result<()> {
         .try_for_each(|&(_, scenario)| Ok(scenario(&Trial::new(behind), &devices[0])?))
 }
 
+/// The shim's records belong to a process, so the cases are shared out among several.
 #[test]
 fn each_call_of_a_mock_fails_in_turn() {
-    with_shim("failures", Behind::Mock, || sweep(Behind::Mock, 1));
+    const PROCESSES: usize = 3;
+    side_by_side(0..PROCESSES, |first| {
+        let mut child = Child::new(&format!("failures, share {first}"));
+        child.variables.extend([
+            ("KERNGRAPH_STRESS_FIRST", first.to_string().into()),
+            ("KERNGRAPH_STRESS_STRIDE", PROCESSES.to_string().into()),
+        ]);
+        shimmed(child, Behind::Mock, || sweep(Behind::Mock, PROCESSES));
+    });
 }
 
 #[test]
