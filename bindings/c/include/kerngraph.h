@@ -123,6 +123,9 @@ extern "C" {
 // Does that, and fails at the first step that changes memory which it has not declared as written.
 #define KG_OPTION_CHECK_WRITES 4
 
+// Tunes for the device while compiling, and then keeps the one plan, so that every run is alike.
+#define KG_OPTION_TUNE_AT_COMPILE 8
+
 // How the plan runs and why, for people. Long lists are shortened.
 #define KG_PLAN_TEXT 0
 

@@ -62,6 +62,8 @@ pub const KG_OPTION_PROFILE: u64 = 1;
 pub const KG_OPTION_LOCATE_FAULTS: u64 = 2;
 /// Does that, and fails at the first step that changes memory which it has not declared as written.
 pub const KG_OPTION_CHECK_WRITES: u64 = 4;
+/// Tunes for the device while compiling, and then keeps the one plan, so that every run is alike.
+pub const KG_OPTION_TUNE_AT_COMPILE: u64 = 8;
 
 /// How the plan runs and why, for people. Long lists are shortened.
 pub const KG_PLAN_TEXT: u32 = 0;
@@ -117,10 +119,11 @@ pub(crate) fn limit(seconds: f64) -> Result<Option<Duration>> {
 }
 
 fn options_of(theirs: &kg_options) -> Result<Options> {
-    let switches: [(u64, fn(_) -> _); 3] = [
+    let switches: [(u64, fn(_) -> _); 4] = [
         (KG_OPTION_PROFILE, Options::profile),
         (KG_OPTION_LOCATE_FAULTS, Options::locate_faults),
         (KG_OPTION_CHECK_WRITES, Options::check_writes),
+        (KG_OPTION_TUNE_AT_COMPILE, Options::tune_at_compile),
     ];
     known_flags(
         theirs.flags,

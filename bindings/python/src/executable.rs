@@ -83,6 +83,7 @@ pub struct Options {
     profile: bool,
     locate_faults: bool,
     check_writes: bool,
+    tune_at_compile: bool,
 }
 
 impl Options {
@@ -102,6 +103,9 @@ impl Options {
         }
         if self.check_writes {
             options = options.check_writes();
+        }
+        if self.tune_at_compile {
+            options = options.tune_at_compile();
         }
         Ok(options.stop_when(is_interrupted))
     }

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use kerngraph::{Device, Executable, Graph, Module, Options, Source};
+use kerngraph::{Device, Executable, Graph, Module, Optimization, Options, Source};
 
 use crate::baseline::Library;
 use crate::cases::ordinary;
@@ -50,6 +50,16 @@ impl Ours {
     /// The same on another device.
     pub fn on(&self, device: Device) -> Result<Self> {
         Self::new(device, self.options.clone(), self.show_plans)
+    }
+
+    /// The same with one more optimisation switched off.
+    pub fn without(&self, optimization: Optimization) -> Self {
+        Self {
+            device: self.device.clone(),
+            module: self.module.clone(),
+            options: self.options.clone().optimization(optimization, false),
+            show_plans: self.show_plans,
+        }
     }
 
     /// The kernels of another file in `cuda/`.

@@ -1,40 +1,40 @@
-//! Dropping a value on a thread of its own. No CUDA call may run beside the driver's teardown, so
-//! the process's exit waits for those threads, and after that values are leaked.
+//! Threads of our own that call CUDA. No CUDA call may run beside the driver's teardown, so the
+//! process's exit waits for those threads, and after that none is started.
 
 use std::{
     mem::ManuallyDrop,
     sync::{Condvar, Mutex, MutexGuard, Once, PoisonError},
-    thread,
+    thread::{self, JoinHandle},
     time::Duration,
 };
 
-use crate::release::Pause;
+use crate::{Context, driver::call, release::Pause, sys};
 
-/// A drop can wait for a kernel that never ends, or for an interpreter that is gone.
+/// A thread can wait for a kernel that never ends, or for an interpreter that is gone.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 struct ExitState {
-    dropping: usize,
+    running: usize,
     exiting: bool,
 }
 
 static STATE: Mutex<ExitState> = Mutex::new(ExitState {
-    dropping: 0,
+    running: 0,
     exiting: false,
 });
-static DROPPED: Condvar = Condvar::new();
+static ENDED: Condvar = Condvar::new();
 
 fn state() -> MutexGuard<'static, ExitState> {
     STATE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// One count of [`ExitState::dropping`].
-struct Dropping;
+/// One count of [`ExitState::running`].
+struct Running;
 
-impl Drop for Dropping {
+impl Drop for Running {
     fn drop(&mut self) {
-        state().dropping -= 1;
-        DROPPED.notify_all();
+        state().running -= 1;
+        ENDED.notify_all();
     }
 }
 
@@ -43,26 +43,62 @@ pub(crate) fn wait_at_exit() {
     extern "C" fn wait() {
         let mut held = state();
         held.exiting = true;
-        drop(DROPPED.wait_timeout_while(held, PATIENCE, |state| state.dropping > 0));
+        drop(ENDED.wait_timeout_while(held, PATIENCE, |state| state.running > 0));
     }
     static REGISTERED: Once = Once::new();
     // SAFETY: the handler does not unwind, and the C library calls it before this code is unloaded.
     REGISTERED.call_once(|| _ = unsafe { libc::atexit(wait) });
 }
 
+/// `None` if the process is exiting, or has no thread to spare.
+fn spawn<T: Send + 'static>(
+    thread: thread::Builder,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Option<JoinHandle<T>> {
+    let mut held = state();
+    if held.exiting {
+        return None;
+    }
+    held.running += 1;
+    drop(held);
+    let counted = Running;
+    let work = move || {
+        let _counted = counted;
+        work()
+    };
+    thread.spawn(work).ok()
+}
+
 /// It makes no CUDA call itself. With no thread to be had, the value is leaked.
 pub(crate) fn drop_elsewhere(value: Box<dyn Send>) {
-    let (value, mut held) = (ManuallyDrop::new(value), state());
-    if held.exiting {
-        return;
-    }
-    held.dropping += 1;
-    drop(held);
-    let counted = Dropping;
-    drop(thread::Builder::new().spawn(move || {
-        let _counted = counted;
+    let value = ManuallyDrop::new(value);
+    spawn(thread::Builder::new(), move || {
         // The destruction of the graph that held the value may still be going on.
         drop(Pause::new());
         drop(ManuallyDrop::into_inner(value));
-    }));
+    });
+}
+
+impl Context {
+    /// Does `work` on a new thread, whose calls do not break a capture that another thread has begun
+    /// in the global mode. It is `None` if no thread can be started.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        name: &str,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<JoinHandle<T>> {
+        wait_at_exit();
+        let context = self.clone();
+        spawn(thread::Builder::new().name(name.into()), move || {
+            let mut mode = sys::CU_STREAM_CAPTURE_MODE_RELAXED;
+            // SAFETY: the pointer is to a valid mode. The call has no other way to fail.
+            drop(unsafe {
+                call!(
+                    context.driver(),
+                    cuThreadExchangeStreamCaptureMode(&mut mode)
+                )
+            });
+            work()
+        })
+    }
 }

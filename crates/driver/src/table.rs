@@ -153,6 +153,7 @@ table! {
 
     cuStreamBeginCapture: PFN_cuStreamBeginCapture_v10010,
     cuStreamEndCapture: PFN_cuStreamEndCapture_v10000,
+    cuThreadExchangeStreamCaptureMode: PFN_cuThreadExchangeStreamCaptureMode_v10010,
     cuStreamGetCaptureInfo: PFN_cuStreamGetCaptureInfo_v11030,
     cuPointerGetAttributes: PFN_cuPointerGetAttributes_v7000,
     cuGraphClone: PFN_cuGraphClone_v10000,

@@ -4,6 +4,7 @@
 //!
 //! | | lock | in | held while |
 //! |---|---|---|---|
+//! | 0 | `Compiler::timer_storage` | `exec/compiler/mod.rs` | a plan gets its timer buffers, or the timers are read or cleared |
 //! | 1 | a `Claim` on allocations | `device/usage.rs` | a run or a transfer is queued, or is waited for by the call that started it |
 //! | 2 | `Emitter::delivering` | `exec/emit.rs` | the closures of emit steps are called |
 //! | 3 | `Lane::turn`; several in the order of their ids | `library/lane.rs` | library work is captured or queued |

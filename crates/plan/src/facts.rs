@@ -6,28 +6,36 @@
 
 use std::sync::Arc;
 
+use kerngraph_ptx::Form;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::capture::{CaptureInfo, Placement};
-use crate::ids::{LoopId, OriginId};
+use crate::cost::LaunchCosts;
+use crate::ids::OriginId;
 use crate::ir::{CaptureKey, Op, Plan, PlannedCapture};
-use crate::occupancy::{BlockShape, KernelForm, Occupancy};
+use crate::occupancy::{BlockShape, Occupancy};
 use crate::pass::Context;
 use crate::program::{Layout, Span};
 use crate::reason::NoVariant;
 use crate::step::Launch;
 use crate::target::{Kernel, KernelId, Variant};
-
-/// The trip counts of each loop's recent runs.
-pub type TripCounts = FxHashMap<LoopId, Vec<u64>>;
+use crate::tuning::{Measurement, Strategy, TripCounts, TripPrior};
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     pub trip_counts: TripCounts,
+    pub prior: TripPrior,
+    pub strategy: Strategy,
+    /// The plan is to be exported, so it takes guards in place of a conditional node whatever they cost.
+    pub avoids_conditional_nodes: bool,
+    /// `None` unless they have been measured on this device.
+    pub costs: Option<LaunchCosts>,
+    /// These are only printed.
+    pub measurements: Vec<Measurement>,
     pub occupancy: Occupancy,
     /// The driver's words, once it has refused a plan that has conditional nodes.
     pub conditional_refusal: Option<Arc<str>>,
-    /// For each variant that has been compiled, the most threads that a block of it can have.
+    /// For each kernel, the most threads that a block can have in all variants that have been compiled.
     variants: FxHashMap<KernelId, Result<u32, NoVariant>>,
     libraries: FxHashMap<OriginId, LibraryFacts>,
     captures: FxHashMap<CaptureKey, CaptureInfo>,
@@ -47,6 +55,7 @@ pub struct LibraryFacts {
 #[derive(Clone, Debug)]
 pub struct KernelRequest {
     pub kernel: Arc<dyn Kernel>,
+    pub form: Form,
     needs: LaunchNeeds,
 }
 
@@ -87,10 +96,11 @@ impl Facts {
     pub fn record_variant(&mut self, request: &KernelRequest, max_threads: Result<u32, NoVariant>) {
         if let Some((block, _)) = request.needs.resident.filter(|_| max_threads.is_ok()) {
             self.occupancy
-                .ask(&request.kernel, KernelForm::Variant, block);
+                .ask(&request.kernel, Some(request.form), block);
         }
-        self.variants
-            .insert(KernelId::of(&request.kernel), max_threads);
+        let known = self.variants.entry(KernelId::of(&request.kernel));
+        let known = known.or_insert(Ok(u32::MAX));
+        *known = known.clone().and_then(|most| Ok(most.min(max_threads?)));
     }
 
     /// Records what a library step was captured as.
@@ -134,8 +144,8 @@ impl Facts {
             .cloned()
             .transpose()?;
         let too_few_resident = needs.resident.is_some_and(|(block, needed)| {
-            let resident = self.occupancy.get(kernel, KernelForm::Variant, block);
-            resident.is_some_and(|resident| resident < needed)
+            let resident = |form| self.occupancy.get(kernel, Some(form), block);
+            (Form::ALL.into_iter().filter_map(resident)).any(|resident| resident < needed)
         });
         match compiled.is_some_and(|max| needs.threads > max.into()) || too_few_resident {
             true => Err(NoVariant::DoesNotFit),
@@ -145,6 +155,10 @@ impl Facts {
 }
 
 impl Context<'_> {
+    pub fn costs(&self) -> LaunchCosts {
+        (self.facts.costs).unwrap_or_else(|| LaunchCosts::estimate(&self.layout.target))
+    }
+
     /// The variant with the prologue that can do a launch, or why there is none.
     pub fn variant(&self, launch: &Launch<Span>) -> Result<Variant, NoVariant> {
         let kernel = launch.kernel.facts();
@@ -152,7 +166,9 @@ impl Context<'_> {
         self.facts
             .check_variant(&launch.kernel, LaunchNeeds::of(self.layout, launch))?;
         Ok(Variant {
-            waits: kernel.wait.is_ok() && !launch.shape.cooperative,
+            waits: kernel.wait.is_ok()
+                && !launch.shape.cooperative
+                && self.facts.strategy.dependent_launch,
         })
     }
 
@@ -174,13 +190,12 @@ impl Plan {
     pub fn kernel_requests(&self, layout: &Layout) -> Vec<KernelRequest> {
         let (mut requests, mut seen) = (Vec::new(), FxHashSet::default());
         self.each_node(&mut |node| {
-            if let Op::Launch(launch) = &node.op
-                && node.has_prologue()
-            {
+            if let (Op::Launch(launch), Some(form)) = (&node.op, node.form) {
                 let (kernel, needs) = (&launch.kernel, LaunchNeeds::of(layout, launch));
-                if seen.insert((KernelId::of(kernel), needs)) {
+                if seen.insert((KernelId::of(kernel), form, needs)) {
                     requests.push(KernelRequest {
                         kernel: kernel.clone(),
+                        form,
                         needs,
                     });
                 }

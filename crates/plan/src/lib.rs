@@ -13,6 +13,7 @@
 
 pub mod capture;
 pub mod check;
+pub mod cost;
 pub mod describe;
 pub mod diagnostic;
 pub mod facts;
@@ -36,6 +37,7 @@ pub mod step;
 pub mod table;
 pub mod target;
 pub mod timer;
+pub mod tuning;
 pub mod value;
 pub mod verify;
 
@@ -43,7 +45,7 @@ pub use describe::Description;
 pub use facts::Facts;
 pub use ir::Plan;
 pub use layout::{Aliases, layout, layout_observed};
-pub use lower::{lower, lower_observed, reconsider};
+pub use lower::{choose, lower, lower_observed};
 pub use pass::Context;
 pub use program::Layout;
 pub use target::{PassOptions, Target};

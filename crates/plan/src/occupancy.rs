@@ -12,14 +12,8 @@ use crate::launch::as_meant;
 use crate::step::Shape;
 use crate::target::{Kernel, KernelFacts, KernelId};
 
-/// Which code of a kernel is meant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum KernelForm {
-    /// The kernel as the user compiled it.
-    Plain,
-    /// Its [`Variant`](crate::target::Variant) with the prologue.
-    Variant,
-}
+/// Which code of a kernel is meant: the variant with this prologue, or else the kernel as it was given.
+pub type KernelForm = Option<kerngraph_ptx::Form>;
 
 /// The part of a launch's shape on which its occupancy depends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -23,11 +23,12 @@ pub enum Pass {
     Pad,
     Cut,
     DependentLaunch,
+    Select,
 }
 
 impl Pass {
     /// Each pass, with the name of its source file and of its folder of file tests.
-    pub const ALL: [(Self, &str); 14] = [
+    pub const ALL: [(Self, &str); 15] = [
         (Self::Inline, "inline"),
         (Self::Instrument, "instrument"),
         (Self::Place, "place"),
@@ -42,6 +43,7 @@ impl Pass {
         (Self::Pad, "pad"),
         (Self::Cut, "cut"),
         (Self::DependentLaunch, "dependent_launch"),
+        (Self::Select, "select"),
     ];
 }
 

@@ -38,6 +38,9 @@ pub mod mailbox {
     pub const TAKEN: u64 = 8;
     /// `u64`: how many signalling segments have finished.
     pub const TICKET: u64 = 64;
+    /// Three `u64` for the start of a timed run, and three for its end: the device's clock,
+    /// [`WORK`](super::control::WORK), and the number of the run.
+    pub const SAMPLES: u64 = 72;
     /// `u64`: bytes that the device has put in the emit ring.
     pub const PUT: u64 = 128;
     pub const FIXED: u64 = 192;
@@ -51,6 +54,9 @@ pub mod control {
     pub const TICKET: u64 = 0;
     /// Two `u64`: the device's copies of the bytes put and taken.
     pub const EMIT_RING: u64 = 8;
+    /// `u64`: the least nanoseconds in which while nodes could have run all trips so far. It measures
+    /// the work of a run in a way that does not depend on the plan.
+    pub const WORK: u64 = 24;
     pub const FIXED: u64 = 32;
     /// The most guarded copies of a loop body.
     pub const FLAGS: u32 = 64;

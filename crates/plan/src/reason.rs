@@ -9,6 +9,7 @@ use index_vec::IndexVec;
 use crate::capture::Placement;
 use crate::ids::{BranchId, LoopId, OriginId};
 use crate::placement::NodeKind;
+use crate::tuning::LoopCost;
 
 /// The result of the choose pass.
 #[derive(Debug, Default)]
@@ -59,6 +60,8 @@ pub struct LoopDecision {
     pub reason: UnrollReason,
     /// Why no while node can hold its body.
     pub needs_host: Option<NeedsHost>,
+    /// `None` if its form does not depend on its trip counts.
+    pub cost: Option<LoopCost>,
 }
 
 /// How a loop's trips are laid out: some copies of the body once, and then a round of copies that
@@ -80,24 +83,9 @@ pub enum UnrollReason {
     /// The number of trips is a constant.
     Counted(u64),
     NotUnrolled(NotGuarded),
-    /// The cost model chose for these trip counts. With `outdated`, it would now choose otherwise,
-    /// but that would gain too little to pay for a new plan.
+    /// The cost model has chosen, for the counts of earlier runs or else for those that the user expects.
     Tuned {
-        trips: TripEstimate,
-        outdated: bool,
-    },
-}
-
-/// What is known of the trip count of a loop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TripEstimate {
-    Unknown,
-    /// The user has said what to expect.
-    Expected(u64),
-    /// Earlier runs have had counts in this range.
-    Measured {
-        min: u64,
-        max: u64,
+        expected: Option<u64>,
     },
 }
 
@@ -119,6 +107,10 @@ pub enum NotGuarded {
         kernels: u64,
         skip: f64,
     },
+    /// The guards would add so many microseconds to kernels that run.
+    SlowToRun(f64),
+    /// Runs without guards were measured, and were faster.
+    MeasuredSlower,
     /// A body of so many nodes takes much longer than a round of a while node.
     LongBody(u64),
     /// Unrolling has added as many nodes to the plan as it may.

@@ -46,6 +46,14 @@ impl Target {
         }
     }
 
+    /// Whether a grid has more blocks than the device can hold at once. Its blocks then run in waves,
+    /// and each wave pays for a prologue again.
+    pub fn is_large_grid(&self, (blocks, threads): (u64, u64)) -> bool {
+        // A multiprocessor holds no more blocks than it would of 64 threads each.
+        let resident = u64::from(self.threads_per_multiprocessor) / threads.max(64);
+        blocks > u64::from(self.multiprocessors) * resident.max(1)
+    }
+
     /// Whether the driver has a feature, and the GPU too where that matters.
     pub fn has(&self, feature: Feature) -> bool {
         let needs_hopper = matches!(feature, Feature::Clusters | Feature::ProgrammaticEdges);

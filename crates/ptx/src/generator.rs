@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use crate::lex::ParseError;
 use crate::module::{Kind, Module, Space};
+use crate::prologue::Form;
 use crate::reach::Dependencies;
 use crate::separate::Selection;
 use crate::support::{self, Refusal, Support};
@@ -26,8 +27,8 @@ pub struct Generator {
 pub struct Request {
     /// The kernel's index in [`Module::entries`].
     pub entry: usize,
-    /// Whether the variant waits for its producer. One that does not keeps its read-only loads.
-    pub waits: bool,
+    /// Its prologue.
+    pub form: Form,
 }
 
 /// A request that the kernel's [`Support`] does not allow.
@@ -81,14 +82,12 @@ impl Generator {
         }
     }
 
-    /// The symbol of a variant. A kernel has only one variant in place, so `waits` is ignored for that.
+    /// The symbol of a variant. A kernel has only one variant in place, which serves for every form.
     pub fn symbol(&self, request: Request) -> String {
-        let support = self.support(request.entry);
-        let has_choice = support.is_ok_and(|it| it.wait.is_ok() && !it.in_place);
-        let suffix = if has_choice && !request.waits {
-            "_nowait"
-        } else {
-            ""
+        let suffix = match (self.support(request.entry), request.form) {
+            (Ok(it), Form::NonWaiting) if !it.in_place && it.wait.is_ok() => "_nowait",
+            (Ok(it), Form::FlagOnly) if !it.in_place => "_flag",
+            _ => "",
         };
         format!(
             "{}{}{suffix}",
@@ -108,7 +107,9 @@ impl Generator {
         let checked = requests
             .into_iter()
             .map(|request| match self.support(request.entry) {
-                Ok(it) if !it.in_place && (it.wait.is_ok() || !request.waits) => Ok(request),
+                Ok(it) if !it.in_place && (it.wait.is_ok() || request.form != Form::Waiting) => {
+                    Ok(request)
+                }
                 _ => Err(RequestError {
                     symbol: self.module.entries[request.entry].name.clone(),
                 }),

@@ -20,7 +20,7 @@
 //! first too, since a kernel may store the address of a string literal, and those are copied.
 //!
 //! ```
-//! use kerngraph_ptx::{Generator, NameIndex, Request};
+//! use kerngraph_ptx::{Form, Generator, NameIndex, Request};
 //!
 //! let source = ".version 7.8 .target sm_90 .address_size 64
 //!     .global .u32 count;
@@ -32,7 +32,7 @@
 //! let kernels = NameIndex::new(generator.module().entries().iter().map(|entry| &entry.name));
 //! let entry = kernels.find("clear")?;
 //! let waits = generator.support(entry).is_ok_and(|support| support.wait.is_ok());
-//! let request = Request { entry, waits };
+//! let request = Request { entry, form: Form::full(waits) };
 //!
 //! let selection = generator.select([request])?;
 //! assert!(selection.variables().eq(["count"]));
@@ -68,6 +68,7 @@ mod declaration;
 mod generator;
 mod known;
 mod lex;
+mod load_order;
 mod module;
 mod names;
 mod parse;
@@ -82,7 +83,7 @@ pub use generator::{Generator, Request, RequestError};
 pub use lex::ParseError;
 pub use module::{Entry, Module, Param, ParamKind, Variable};
 pub use names::{FindError, NameIndex, display_name, find};
-pub use prologue::Prologue;
+pub use prologue::{Form, Prologue};
 pub use rewrite::{Rewritten, Variant};
 pub use separate::Selection;
 pub use support::{CannotWait, Refusal, Support};

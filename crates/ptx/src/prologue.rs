@@ -1,11 +1,37 @@
 //! The code that a variant runs first, and the argument that steers it.
 //!
-//! One prologue serves every use, chosen by its argument, so one variant of a kernel serves every
-//! launch of it. The code is in `prologue.ptx`. It lies between one kernel's end and the next one's
+//! The full prologue serves every use, chosen by its argument, so one variant of a kernel serves most
+//! launches of it. The code is in `prologue.ptx`. It lies between one kernel's end and the next one's
 //! start, so the usual ways through it do all their work before the wait. Read the machine code,
 //! and run the benchmarks, after any change to it.
 
 use bytemuck::{Pod, Zeroable};
+
+/// Which prologue a variant has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Form {
+    /// The full prologue, which waits for its producer. The kernel's read-only loads become ordinary.
+    Waiting,
+    /// The full prologue without the wait and the trigger.
+    NonWaiting,
+    /// Four instructions, which return if the word at [`Prologue::parent_predicate`] is 0 and ignore
+    /// the other fields. It is for large grids, in which every block pays for a prologue.
+    FlagOnly,
+}
+
+impl Form {
+    /// Every form, in the order of their numbers.
+    pub const ALL: [Self; 3] = [Self::Waiting, Self::NonWaiting, Self::FlagOnly];
+
+    /// The full prologue, with or without the wait.
+    pub fn full(waits: bool) -> Self {
+        if waits {
+            Self::Waiting
+        } else {
+            Self::NonWaiting
+        }
+    }
+}
 
 /// The last argument of a variant. All zeros mean "just run".
 ///
@@ -58,10 +84,14 @@ impl Prologue {
 
 /// Appends the prologue that reads the parameter `param`. It is a block of its own, so its
 /// registers and label cannot collide with the kernel's.
-pub(crate) fn emit(out: &mut String, param: &str, waits: bool) {
-    for line in include_str!("prologue.ptx").lines() {
+pub(crate) fn emit(out: &mut String, param: &str, form: Form) {
+    let text = match form {
+        Form::Waiting | Form::NonWaiting => include_str!("prologue.ptx"),
+        Form::FlagOnly => include_str!("flag_only.ptx"),
+    };
+    for line in text.lines() {
         let (code, comment) = line.split_once("//").unwrap_or((line, ""));
-        if !code.trim().is_empty() && (waits || comment.trim() != "waiting only") {
+        if !code.trim().is_empty() && (form == Form::Waiting || comment.trim() != "waiting only") {
             out.push('\n');
             out.push_str(&code.trim_end().replace("PROLOGUE", param));
         }

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 
 use crate::body::{Edit, Role};
 use crate::module::{Kind, Module};
+use crate::prologue::Form;
 use crate::reach::Dependencies;
 use crate::support::{self, Refusal, Support};
 
@@ -73,7 +74,13 @@ impl Module<'_> {
             let name = format!("{}{tag}", self.entries[entry].name);
             let labels = self.renamed_labels(entry, &in_sections, tag);
             let mut text = String::new();
-            self.write_variant(&mut text, entry, (&name, wait.is_ok()), tag, labels);
+            self.write_variant(
+                &mut text,
+                entry,
+                (&name, Form::full(wait.is_ok())),
+                tag,
+                labels,
+            );
             added.push((kernel.body.span.end, text));
             waiting.extend(wait.is_ok().then_some(kernel.declaration));
         }

@@ -18,6 +18,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::body::{Body, Edit, Role};
 use crate::generator::{Generator, Request};
 use crate::module::Kind;
+use crate::prologue::Form;
 use crate::reach::{Sharing, sharing};
 
 /// Some variants of a module, with the functions and variables that they reach.
@@ -55,7 +56,12 @@ impl<'g> Selection<'g> {
             .partition(|&at| sharing(module, &module.declarations[at]) == Some(Sharing::Address));
         Self {
             generator,
-            waiting: dependencies.reached_from(requests.iter().filter(|it| it.waits).map(root)),
+            waiting: dependencies.reached_from(
+                requests
+                    .iter()
+                    .filter(|it| it.form == Form::Waiting)
+                    .map(root),
+            ),
             requests,
             copied,
             bound,
@@ -125,12 +131,12 @@ impl<'g> Selection<'g> {
         let Generator { module, tag, .. } = self.generator;
         let kernel = &module.kernels[entry];
         let registers = self.registers(kernel.declaration, addresses);
-        for waits in [false, true] {
-            let request = Request { entry, waits };
+        for form in Form::ALL {
+            let request = Request { entry, form };
             if self.requests.contains(&request) {
                 let edits = self.edits(kernel.declaration, &kernel.body, &registers, addresses);
                 let name = self.generator.symbol(request);
-                module.write_variant(out, entry, (&name, waits), tag, edits);
+                module.write_variant(out, entry, (&name, form), tag, edits);
             }
         }
     }

@@ -13,9 +13,6 @@ pub struct Support {
     /// Whether it is in the module that is loaded first, because the kernel cannot be separated from
     /// that. It then waits if it can. Otherwise it is generated on request.
     pub in_place: bool,
-    /// Whether the kernel has loads that assume read-only memory. A waiting variant makes them
-    /// ordinary loads, which can be slower.
-    pub has_read_only_loads: bool,
 }
 
 /// Why a kernel can have no variant. It prints as a clause about the kernel.
@@ -61,6 +58,10 @@ pub enum CannotWait {
     /// These caches may hold what was there before the producer wrote.
     #[error("it reads through the constant or texture cache, which could be stale")]
     CachedReads,
+    /// A waiting variant has ordinary loads in place of the read-only ones. Those cannot be moved
+    /// ahead of a store, so the kernel would wait for memory once for each and not once for all.
+    #[error("it would lose its read-only loads, which run ahead of its stores")]
+    BatchedLoads,
     /// It has this instruction or directive, which could read stale data for all that is known.
     #[error("it uses `{0}`, which is not known to be safe while another kernel runs")]
     Unknown(String),
@@ -92,7 +93,7 @@ pub(crate) fn decide(
     });
     let unknown = users.inherit(|at| body(at)?.unknown.as_ref());
     let tied = reaches(&|at| dependencies.nodes[at].tied_to_module);
-    let read_only = reaches(&|at| body(at).is_some_and(|body| !body.coherent_loads.is_empty()));
+    let batched = reaches(&|at| body(at).is_some_and(|body| body.order.load_may_pass_store));
     let cached = reaches(&|at| match declaration(at).map(|it| &it.kind) {
         Some(Kind::Variable(storage)) => storage.space == Space::Const,
         _ => body(at).is_some_and(|body| body.uses_constants || body.uses_textures),
@@ -117,14 +118,12 @@ pub(crate) fn decide(
         } else if let Some(span) = unknown[at] {
             let words = module.text(span).chars().filter(char::is_ascii_graphic);
             Err(CannotWait::Unknown(words.take(120).collect()))
+        } else if batched[at].is_some() {
+            Err(CannotWait::BatchedLoads)
         } else {
             Ok(())
         };
-        Ok(Support {
-            wait,
-            in_place,
-            has_read_only_loads: read_only[at].is_some(),
-        })
+        Ok(Support { wait, in_place })
     };
     module
         .entries

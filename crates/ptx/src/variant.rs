@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::body::Edit;
 use crate::lex::Span;
 use crate::module::Module;
-use crate::prologue::{self, Prologue};
+use crate::prologue::{self, Form, Prologue};
 
 /// The first PTX version and architecture that have `griddepcontrol`.
 const WAIT_VERSION: (u32, u32) = (7, 8);
@@ -18,7 +18,7 @@ impl Module<'_> {
         &self,
         out: &mut String,
         entry: usize,
-        (name, waits): (&str, bool),
+        (name, form): (&str, Form),
         tag: &str,
         mut edits: Vec<Edit<'_>>,
     ) {
@@ -31,9 +31,9 @@ impl Module<'_> {
             bytes = size_of::<Prologue>(),
             directives = self.text(&kernel.directives),
         ));
-        prologue::emit(out, &param, waits);
+        prologue::emit(out, &param, form);
         let body = &kernel.body;
-        if waits {
+        if form == Form::Waiting {
             edits.extend_from_slice(&body.coherent_loads);
         }
         self.splice(out, body.span.start + 1..body.span.end, edits);

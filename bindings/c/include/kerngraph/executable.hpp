@@ -24,6 +24,8 @@ class Options {
   Options& locate_faults() { return raw_.flags |= KG_OPTION_LOCATE_FAULTS, *this; }
   // Does that, and finds the step that changes memory which it has not declared as written.
   Options& check_writes() { return raw_.flags |= KG_OPTION_CHECK_WRITES, *this; }
+  // Tunes for the device while compiling, and then keeps the one plan.
+  Options& tune_at_compile() { return raw_.flags |= KG_OPTION_TUNE_AT_COMPILE, *this; }
 
   const kg_options* raw() const { return &raw_; }
 

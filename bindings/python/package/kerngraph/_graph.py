@@ -47,6 +47,7 @@ class Options:
     profile: bool
     locate_faults: bool
     check_writes: bool
+    tune_at_compile: bool
 
 
 class Graph(Regions):
@@ -302,11 +303,13 @@ class Graph(Regions):
         check_writes: bool = False,
         optimize: bool = True,
         without: Iterable[str] = (),
+        tune_at_compile: bool = False,
     ) -> Executable:
         """Checks the graph, and makes it ready to run. A `GraphError` lists all its mistakes.
 
         `profile` times every step, down to a captured step's kernels. `without` switches
-        optimisations off by name, and `optimize=False` all of them.
+        optimisations off by name, and `optimize=False` all of them. `tune_at_compile` tunes for
+        the device now and then keeps the one plan, so that every run is alike.
 
         Two options are for debugging, and slow. `locate_faults` waits for each step, so that a
         fault names its step. `check_writes` also stops at the first that changes undeclared memory.
@@ -315,7 +318,7 @@ class Graph(Regions):
         for name in set(names).difference(OPTIMIZATIONS):
             raise InputError(f"{name!r} is no optimisation: choose from {', '.join(OPTIMIZATIONS)}")
         steps, device = self._finish(), self._scope.device
-        options = Options(optimize, names, profile, locate_faults, check_writes)
+        options = Options(optimize, names, profile, locate_faults, check_writes, tune_at_compile)
         for capture in self._captures:
             capture.name_arrays()
 

@@ -1523,6 +1523,8 @@ pub type PFN_cuPointerGetAttributes_v7000 = ::std::option::Option<
 pub type PFN_cuStreamCreate_v2000 = ::std::option::Option<
     unsafe extern "C" fn(phStream: *mut CUstream, Flags: ::std::os::raw::c_uint) -> CUresult,
 >;
+pub type PFN_cuThreadExchangeStreamCaptureMode_v10010 =
+    ::std::option::Option<unsafe extern "C" fn(mode: *mut CUstreamCaptureMode) -> CUresult>;
 pub type PFN_cuStreamDestroy_v4000 =
     ::std::option::Option<unsafe extern "C" fn(hStream: CUstream) -> CUresult>;
 pub type PFN_cuEventCreate_v2000 = ::std::option::Option<

@@ -48,7 +48,8 @@ impl Arg {
     ///
     /// `build` gets where each of `uses` lies, and zeroed bytes to fill, aligned to 128. It is called
     /// again wherever those places can differ: for each call of the graph, each copy of a loop's
-    /// body, each rebinding and each retuning. So it should do nothing else.
+    /// body, each rebinding and each retuning. So it should do nothing else. Only a thread that
+    /// compiles or runs the executable calls it.
     ///
     /// ```
     /// # use kerngraph::*;

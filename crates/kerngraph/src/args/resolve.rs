@@ -1,6 +1,9 @@
 //! Turns a plan's spans, sizes and arguments into addresses, numbers and bytes.
 
 use std::cell::RefCell;
+use std::collections::hash_map::{Entry, HashMap};
+use std::ops::Deref;
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use kerngraph_plan::Layout;
@@ -12,7 +15,7 @@ use kerngraph_plan::value::{Value, Window};
 use smallvec::SmallVec;
 
 use super::kernel::{ArgBuilder, Placed};
-use crate::error::{Result, call_user};
+use crate::error::{Error, Result, call_user};
 
 /// Something that the owner of an executable can change between runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,12 +24,70 @@ pub(crate) enum Input {
     Slot(RootId),
 }
 
+/// The inputs that have changed since some plan was brought up to date. One may be listed twice.
+#[derive(Debug, Default)]
+pub(crate) struct Changes(Vec<Input>);
+
+impl Changes {
+    pub fn add(&mut self, input: Input) {
+        if self.0.len() == self.0.capacity() {
+            self.0.sort_unstable();
+            self.0.dedup();
+            self.0.reserve(self.0.len());
+        }
+        self.0.push(input);
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+impl Deref for Changes {
+    type Target = [Input];
+
+    fn deref(&self) -> &[Input] {
+        &self.0
+    }
+}
+
+/// The bytes that the user's builders have made, by the builder's address and what it was given. They
+/// let another thread encode a launch without calling the builder.
+#[derive(Debug, Default)]
+pub(crate) struct BuiltArguments(HashMap<(usize, Vec<Placed>), Vec<u8>>);
+
+impl BuiltArguments {
+    /// Adds the built ones among the arguments of the launch at `origin`.
+    pub fn add(
+        &mut self,
+        resolver: &Resolver<'_>,
+        origin: OriginId,
+        args: &[Arg<Span>],
+    ) -> Result<()> {
+        for arg in args {
+            if let Arg::Built { uses, build, .. } = arg {
+                let places = uses.iter().map(|access| resolver.place(&access.at));
+                if let Entry::Vacant(entry) =
+                    self.0.entry((Arc::as_ptr(build).addr(), places.collect()))
+                {
+                    let mut arguments = Arguments::default();
+                    arguments.extend(resolver, origin, std::slice::from_ref(arg))?;
+                    entry.insert(arguments.iter().flatten().copied().collect());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
 /// The values of the parameters and the addresses of the roots. It notes which inputs are asked
 /// for, so that a backend learns what to update when one changes.
 pub(crate) struct Resolver<'a> {
     pub layout: &'a Layout,
     values: &'a [Value],
     addresses: &'a [u64],
+    /// If there are these, no builder is called.
+    built: Option<&'a BuiltArguments>,
     seen: RefCell<SmallVec<[Input; 4]>>,
 }
 
@@ -36,8 +97,19 @@ impl<'a> Resolver<'a> {
             layout,
             values,
             addresses,
+            built: None,
             seen: RefCell::default(),
         }
+    }
+
+    pub fn with_built_arguments(mut self, built: &'a BuiltArguments) -> Self {
+        self.built = Some(built);
+        self
+    }
+
+    /// The values and the addresses that it was made with.
+    pub fn inputs(&self) -> (&'a [Value], &'a [u64]) {
+        (self.values, self.addresses)
     }
 
     /// The inputs that were asked for since the last call.
@@ -168,14 +240,20 @@ impl Arguments {
                     self.push_bytes(&resolver.address(&access.at).to_le_bytes())
                 }
                 Arg::Built { bytes, uses, build } => {
-                    let ArgBuilder(build) = build
-                        .downcast_ref()
-                        .expect("a built argument holds a builder");
                     let places: Vec<_> = uses
                         .iter()
                         .map(|access| resolver.place(&access.at))
                         .collect();
                     let bytes = self.add(*bytes, align_of::<AlignedChunk>());
+                    if let Some(BuiltArguments(built)) = resolver.built {
+                        let missing = || Error::invalid("it needs an argument to be built again");
+                        let key = (Arc::as_ptr(build).addr(), places);
+                        bytes.copy_from_slice(built.get(&key).ok_or_else(missing)?);
+                        continue;
+                    }
+                    let ArgBuilder(build) = build
+                        .downcast_ref()
+                        .expect("a built argument holds a builder");
                     call_user(resolver.layout, origin, "building an argument of", || {
                         build(&places, bytes)
                     })?;

@@ -7,6 +7,7 @@ use kerngraph_driver::Function;
 use kerngraph_plan::occupancy::KernelForm;
 use kerngraph_plan::reason::NoVariant;
 use kerngraph_plan::target::{self, KernelFacts};
+use kerngraph_ptx::Request;
 
 use super::Device;
 use super::memory::Allocation;
@@ -105,11 +106,11 @@ impl Code {
     /// `None` on the reference device, and for a variant that has not been compiled.
     pub fn function(&self, form: KernelForm) -> Option<&Function> {
         match form {
-            KernelForm::Plain => self.plain.as_ref(),
-            KernelForm::Variant => self
-                .ptx
-                .as_ref()
-                .and_then(|(module, entry)| module.variant(*entry)),
+            None => self.plain.as_ref(),
+            Some(form) => {
+                let &(ref module, entry) = self.ptx.as_ref()?;
+                module.variant(Request { entry, form })
+            }
         }
     }
 }

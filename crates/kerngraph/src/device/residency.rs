@@ -90,7 +90,7 @@ impl Device {
         };
         let blocks = |cluster: Option<[u32; 3]>| {
             let block = BlockShape::of(facts, &smallest)?;
-            code.resident_blocks(KernelForm::Plain, BlockShape { cluster, ..block })
+            code.resident_blocks(None, BlockShape { cluster, ..block })
         };
         let resident = |sides| blocks(Some(sides)).unwrap_or(0) / cluster_blocks(sides) as u64;
         let counts: Vec<_> = sizes.into_iter().map(|s| (s, resident(s))).collect();

@@ -3,14 +3,14 @@
 //! A module keeps its PTX. When a plan asks for variants, those that do not exist yet are generated
 //! and compiled together as one more module, which uses the first one's variables by their addresses.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use kerngraph_driver::{self as driver, Context, Function};
 use kerngraph_plan::Facts;
 use kerngraph_plan::facts::KernelRequest;
 use kerngraph_plan::reason::NoVariant;
-use kerngraph_ptx::{self as ptx, Generator, Request};
+use kerngraph_ptx::{self as ptx, Form, Generator, Request};
 
 use super::kernel::Code;
 use super::residency::resident_blocks;
@@ -24,8 +24,8 @@ pub(crate) struct PtxModule {
     pub native: Option<driver::Module>,
     /// Why none of its kernels can have a variant.
     disabled: Option<NoVariant>,
-    /// For each kernel that a plan has asked for, its variant, or `None` if the driver refused that.
-    variants: Vec<OnceLock<Option<CompiledVariant>>>,
+    /// By kernel and form: the variant if a plan has asked for it, or `None` if the driver refused it.
+    variants: Vec<[OnceLock<Option<CompiledVariant>>; Form::ALL.len()]>,
 }
 
 #[derive(Debug)]
@@ -60,7 +60,7 @@ impl PtxModule {
             .module()
             .entries()
             .iter()
-            .map(|_| OnceLock::new())
+            .map(|_| Default::default())
             .collect();
         Self {
             generator,
@@ -97,32 +97,30 @@ impl PtxModule {
         }
     }
 
-    /// A kernel's variant, if it has been compiled.
-    pub fn variant(&self, entry: usize) -> Option<&Function> {
-        Some(&self.variants[entry].get()?.as_ref()?.function)
+    fn slot(&self, request: Request) -> &OnceLock<Option<CompiledVariant>> {
+        &self.variants[request.entry][request.form as usize]
     }
 
-    /// Compiles the variants of these kernels, unless that has been tried before. Two threads that
+    /// A variant, if it has been compiled.
+    pub fn variant(&self, request: Request) -> Option<&Function> {
+        Some(&self.slot(request).get()?.as_ref()?.function)
+    }
+
+    /// Compiles these variants, unless that has been tried before. Two threads that
     /// do so at once may both compile one, and then the first to finish keeps its own.
-    pub fn compile(&self, entries: impl IntoIterator<Item = usize>) -> Result<()> {
+    pub fn compile(&self, requests: impl IntoIterator<Item = Request>) -> Result<()> {
         let Some(first) = &self.native else {
             return Ok(());
         };
         let (mut in_place, mut separate) = (Vec::new(), Vec::new());
-        for entry in entries
-            .into_iter()
-            .filter(|&entry| self.variants[entry].get().is_none())
-        {
-            if let Ok(support) = self.support(entry) {
+        for request in requests {
+            if let (Ok(support), None) = (self.support(request.entry), self.slot(request).get()) {
                 let list = if support.in_place {
                     &mut in_place
                 } else {
                     &mut separate
                 };
-                list.push(Request {
-                    entry,
-                    waits: support.wait.is_ok(),
-                });
+                list.push(request);
             }
         }
         self.find_variants(first, &in_place).driver_err()?;
@@ -146,7 +144,7 @@ impl PtxModule {
                     kernel = self.generator.symbol(*request),
                     "the driver refuses a variant"
                 );
-                self.variants[request.entry].get_or_init(|| None);
+                self.slot(*request).get_or_init(|| None);
                 Ok(())
             }
             // One kernel may be the cause, and the others should not lose their variants for it.
@@ -184,7 +182,7 @@ impl PtxModule {
                         max_threads,
                     })
                 });
-            drop(self.variants[request.entry].set(compiled.transpose()?));
+            drop(self.slot(request).set(compiled.transpose()?));
         }
         Ok(())
     }
@@ -192,29 +190,21 @@ impl PtxModule {
 
 /// Compiles the variants that a plan asks for, and records their limits and occupancy in `facts`.
 pub(crate) fn provide(requests: &[KernelRequest], facts: &mut Facts) -> Result<()> {
-    let mut by_module = BTreeMap::<_, (&PtxModule, Vec<usize>)>::new();
-    for (module, entry) in requests
-        .iter()
-        .filter_map(|request| Code::of(&*request.kernel).ptx.as_ref())
-    {
-        by_module
-            .entry(Arc::as_ptr(module))
-            .or_insert((module, Vec::new()))
-            .1
-            .push(*entry);
+    fn variant_of(request: &KernelRequest) -> Option<(&Arc<PtxModule>, Request)> {
+        let (&(ref module, entry), form) = (Code::of(&*request.kernel).ptx.as_ref()?, request.form);
+        Some((module, Request { entry, form }))
     }
-    for (module, mut entries) in by_module.into_values() {
-        entries.sort_unstable();
-        entries.dedup();
-        module.compile(entries)?;
+    let mut by_module = BTreeMap::<_, (&PtxModule, BTreeSet<Request>)>::new();
+    for (module, variant) in requests.iter().filter_map(variant_of) {
+        let entry = by_module.entry(Arc::as_ptr(module));
+        entry.or_insert((module, BTreeSet::new())).1.insert(variant);
+    }
+    for (module, variants) in by_module.into_values() {
+        module.compile(variants)?;
     }
     for request in requests {
         let code = Code::of(&*request.kernel);
-        let max_threads = match code
-            .ptx
-            .as_ref()
-            .and_then(|(module, entry)| module.variants[*entry].get())
-        {
+        let max_threads = match variant_of(request).and_then(|(module, it)| module.slot(it).get()) {
             Some(Some(compiled)) => Ok(compiled.max_threads),
             Some(None) => Err(NoVariant::DriverRefused),
             // The reference device compiles nothing, and a prologue costs it no registers.

@@ -23,9 +23,12 @@ pub(super) struct ActionInterpreter<'a> {
 }
 
 impl ActionInterpreter<'_> {
-    /// Performs the actions, and then waits for the device if `finish`.
-    pub fn run(mut self, actions: &[Action], finish: bool) -> Result<()> {
+    /// Performs the actions, and then waits for the device if `finish`. With a number in `timed`, it
+    /// queues a sample before them and one after.
+    pub fn run(mut self, actions: &[Action], timed: Option<u64>, finish: bool) -> Result<()> {
+        timed.map_or(Ok(()), |run| self.queue.sample(run, false))?;
         self.perform(actions)?;
+        timed.map_or(Ok(()), |run| self.queue.sample(run, true))?;
         if finish { self.queue.finish() } else { Ok(()) }
     }
 

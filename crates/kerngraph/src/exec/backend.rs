@@ -14,7 +14,7 @@ use crate::args::resolve::{Input, Resolver};
 use crate::device::stream::Stream;
 use crate::device::usage::Claim;
 use crate::error::Result;
-use crate::library::cache::StepCaptures;
+use crate::library::cache::{StepCapture, StepCaptures};
 
 /// A plan, with the device memory that only this plan uses.
 #[derive(Debug)]
@@ -23,8 +23,11 @@ pub(super) struct LoadedPlan {
     pub timers: TimerBuffers,
 }
 
-/// Runs plans on one device. There is one for CUDA, and one for the reference device.
+/// Runs one plan on one device. There is one for CUDA, and one for the reference device.
 pub(super) trait Backend: Debug + Send {
+    /// A backend for another plan of the same executable, which has built nothing yet.
+    fn sibling(&mut self) -> Box<dyn Backend>;
+
     /// Whether it can run without a call to [`build`](Self::build).
     fn is_built(&self) -> bool;
 
@@ -36,6 +39,21 @@ pub(super) trait Backend: Debug + Send {
         resolver: &Resolver<'_>,
         captures: StepCaptures,
     ) -> Result<()>;
+
+    /// Does now the set-up that would otherwise slow the first run of what was built.
+    fn upload(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Loads what [`SegmentQueue::sample`] needs, unless the device has that already.
+    fn load_sampler(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// What the library steps of the built plan run.
+    fn captures(&self) -> &[StepCapture] {
+        &[]
+    }
 
     /// Brings what was built up to date with the inputs that have `changed`, and with new captures
     /// if there are any.
@@ -75,6 +93,12 @@ pub(super) trait SegmentQueue {
 
     /// Waits for all that has been launched.
     fn finish(&mut self) -> Result<()>;
+
+    /// Queues a note of the time and the work so far, at the start of the run with this number or at
+    /// its `end`.
+    fn sample(&mut self, _run: u64, _end: bool) -> Result<()> {
+        Ok(())
+    }
 
     /// Learns how long the closure of a host step has taken.
     fn called(&mut self, _: OriginId, _: Duration) {}

@@ -11,7 +11,7 @@ use crate::timing::calibration::{Clock, Launches, OnStream};
 use crate::timing::timings::Timings;
 use crate::{Device, Graph, Kernel, Module, Options, Result, Shape, Token, Twin, write};
 
-const KERNELS: &str = include_str!("calibrate.ptx");
+pub(super) const KERNELS: &str = include_str!("calibrate.ptx");
 /// The launches in a chain on a stream.
 const CHAIN: u32 = 64;
 /// The regions in a timed chain. They are few, since the first graph with a timer waits for two.
@@ -21,7 +21,7 @@ const TRIES: usize = 5;
 /// The most that is taken off a region, however busy the device was when it was measured.
 const MAX_MARK_COST: Duration = Duration::from_micros(2);
 
-fn once<T: Copy>(cell: &OnceLock<T>, measure: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(super) fn once<T: Copy>(cell: &OnceLock<T>, measure: impl FnOnce() -> Result<T>) -> Result<T> {
     match cell.get() {
         Some(&known) => Ok(known),
         None => measure().map(|measured| *cell.get_or_init(|| measured)),
@@ -74,7 +74,7 @@ pub(super) fn launches(device: &Device) -> Result<Launches> {
     })
 }
 
-fn empty(module: &Module) -> Result<Kernel> {
+pub(super) fn empty(module: &Module) -> Result<Kernel> {
     Ok(module.kernel("empty")?.with_twin(|_| Ok(())))
 }
 

@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use kerngraph_plan::Context;
+
 use super::compiler::Compiler;
 use super::options::Options;
 use super::run::{Canceller, Run};
@@ -121,7 +123,8 @@ impl Executable {
         Canceller(Arc::downgrade(&self.runner.registry))
     }
 
-    /// How it runs at present. Loops are planned again when their trip counts call for it.
+    /// How its latest run went, or its first will. Unless it was
+    /// [tuned at compile time](Options::tune_at_compile), a later run may take a better plan.
     pub fn plan(&self) -> Plan<'_> {
         Plan(&self.compiler)
     }
@@ -131,12 +134,14 @@ impl Plan<'_> {
     /// The plan in Graphviz's dot language: the host's actions, and each segment's nodes and edges.
     /// A bold edge is programmatic, and a dotted one leads from what starts a list to its first nodes.
     pub fn dot(&self) -> String {
-        self.0.loaded.plan.dot(self.0.context()).to_string()
+        self.0.active.loaded.plan.dot(self.0.context()).to_string()
     }
 }
 
 impl fmt::Display for Plan<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.loaded.plan.display(self.0.context()).fmt(f)
+        let (layout, facts) = (&*self.0.layout, &self.0.latest_facts());
+        let plan = &self.0.active.loaded.plan;
+        plan.display(Context { layout, facts }).fmt(f)
     }
 }

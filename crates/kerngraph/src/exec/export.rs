@@ -41,8 +41,8 @@ impl Executable {
         let mut owned = (self.runner, self.compiler);
         let (runner, compiler) = &mut owned;
         compiler.device.context("export a native graph")?;
-        compiler.prepare(&runner.registry, None)?;
-        let (layout, plan) = (&compiler.layout, &compiler.loaded.plan);
+        compiler.prepare_export(&runner.registry)?;
+        let (layout, plan) = (&compiler.layout, &compiler.active.loaded.plan);
         let for_host = plan.actions.iter().find_map(|action| match action {
             Action::Launch(_) | Action::Wait(_) => None,
             Action::Host(origin, _) | Action::Library(origin, _) => Some(*origin),
@@ -85,8 +85,9 @@ impl Executable {
         Claim::new(None, false, uses)?.wait_on_host()?;
         runner.registry.clear_cancel()?;
         let graph = compiler
+            .active
             .backend
-            .export(&compiler.loaded, &compiler.inputs.resolver())?;
+            .export(&compiler.active.loaded, &compiler.inputs.resolver())?;
         graph.hold(Box::new(owned)).driver_err()?;
         Ok(Exported(graph))
     }

@@ -18,7 +18,7 @@ use kerngraph_plan::target::Space;
 use kerngraph_plan::value::Value;
 
 use super::mailbox::Mailbox;
-use crate::args::resolve::{Input, Resolver};
+use crate::args::resolve::{Changes, Input, Resolver};
 use crate::device::Device;
 use crate::device::memory::Allocation;
 use crate::device::residency::with_occupancy;
@@ -40,8 +40,8 @@ pub(crate) struct Inputs {
     pub(super) mailbox: Mailbox,
     /// Every allocation that a run uses, once, and whether it writes it.
     pub uses: Vec<(Arc<Allocation>, bool)>,
-    /// What has changed since the backend was last brought up to date.
-    pub changed: Vec<Input>,
+    /// What has changed since the plan in use was last brought up to date.
+    pub changed: Changes,
     checked: bool,
 }
 
@@ -105,7 +105,7 @@ impl Inputs {
             own,
             mailbox,
             uses: Vec::new(),
-            changed: Vec::new(),
+            changed: Changes::default(),
             checked: false,
         };
         let arena = inputs.own.address + control;
@@ -151,11 +151,7 @@ impl Inputs {
 
     fn change(&mut self, input: Input) {
         self.checked = false;
-        self.changed.push(input);
-        if self.changed.len() > 2 * self.by_id.len() {
-            self.changed.sort_unstable();
-            self.changed.dedup();
-        }
+        self.changed.add(input);
     }
 
     fn refusal(&self, origin: OriginId, diagnostic: Diagnostic) -> Error {

@@ -56,7 +56,7 @@ impl Executable {
     pub fn reset_timings(&mut self) -> Result<()> {
         self.runner.wait()?;
         self.compiler.host_times.runs = Default::default();
-        self.compiler.timer_storage.clear()
+        self.compiler.timer_storage.lock().clear()
     }
 
     /// Waits for its runs, and returns where their time went.
@@ -110,8 +110,8 @@ impl Executable {
         Ok(Measurements {
             layout: &self.compiler.layout,
             facts: self.compiler.context().facts,
-            plan: &self.compiler.loaded.plan,
-            records: self.compiler.timer_storage.read()?,
+            plan: &self.compiler.active.loaded.plan,
+            records: self.compiler.timer_storage.lock().read()?,
         })
     }
 }

@@ -17,6 +17,7 @@ mod emit;
 pub mod executable;
 pub mod export;
 mod inputs;
+mod launch_costs;
 mod mailbox;
 mod measure;
 pub mod options;

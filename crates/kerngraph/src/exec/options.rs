@@ -12,6 +12,7 @@ use kerngraph_plan::PassOptions;
 pub struct Options {
     passes: PassOptions,
     pub(crate) retune: bool,
+    pub(crate) tune_at_compile: bool,
     pub(crate) check_writes: bool,
     pub(crate) stop_when: Option<StopWhen>,
     /// Nothing is taken off the timers' readings. It is for measuring what should be.
@@ -37,7 +38,8 @@ pub enum Optimization {
     GuardBranches,
     /// A loop runs several copies of its body in each round.
     UnrollLoops,
-    /// Loops are unrolled again when runs show other trip counts than were assumed.
+    /// Further plans are built on another thread, for the trip counts that runs show, and some runs
+    /// are timed to check that guards and overlap gain. Each run takes the best plan so far.
     Retune,
     /// Small copies and fills are kernels.
     TransferKernels,
@@ -61,6 +63,18 @@ impl Options {
             retune: false,
             ..Self::default()
         }
+    }
+
+    /// Does all tuning in `compile`, and then keeps the one plan, so that every run takes the same
+    /// way. No thread is started and no run is timed. It is for loops with a deadline.
+    ///
+    /// The plan is made for the costs of launches, guards and while nodes on this device. The first such
+    /// `compile` measures them with empty kernels, which takes some milliseconds and needs the device
+    /// to be otherwise idle. No step of the graph runs, so say what trip counts to
+    /// [expect](crate::Loop::expect_trips). Other loops are planned for few trips.
+    pub fn tune_at_compile(mut self) -> Self {
+        self.tune_at_compile = true;
+        self
     }
 
     /// Times every step, region and run, down to the nodes of library steps, which then run one after
@@ -131,6 +145,7 @@ impl Default for Options {
         Self {
             passes: PassOptions::all(true),
             retune: true,
+            tune_at_compile: false,
             check_writes: false,
             stop_when: None,
             raw_timers: false,

@@ -6,7 +6,6 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use kerngraph_plan::describe::fresh_id;
-use kerngraph_plan::ir::Action;
 
 use super::actions::ActionInterpreter;
 use super::backend::SegmentQueue;
@@ -96,8 +95,7 @@ impl Runner {
             .waited
             .take()
             .filter(|_| finish && !compiler.inputs.uses.is_empty());
-        compiler.prepare(&self.registry, Some(stream))?;
-        compiler.retune(&self.registry, stream);
+        let timed = compiler.prepare_run(&self.registry, stream)?;
         let uses = compiler
             .inputs
             .uses
@@ -112,7 +110,7 @@ impl Runner {
         };
         let run = waited.map_or_else(|| self.registry.start(claim.fence()), Ok)?;
         let monitor = run.monitor(limit);
-        if let Err(error) = self.drive(compiler, &mut claim, stream, finish, &monitor) {
+        if let Err(error) = self.drive(compiler, &mut claim, stream, (finish, timed), &monitor) {
             // What is queued must be stopped before the claim can end. Earlier runs are not at
             // fault, so they are waited for before the cancel.
             drop(claim.wait_on_host());
@@ -121,6 +119,9 @@ impl Runner {
             drop(claim);
             drop(monitor.conclude());
             return Err(error);
+        }
+        if let Some(run) = timed {
+            compiler.expect_sample(run);
         }
         if finish {
             // The claim lasts while the last values are delivered, so that an emit step's view of
@@ -141,17 +142,13 @@ impl Runner {
         compiler: &mut Compiler,
         claim: &mut Claim<'s>,
         stream: &'s Stream,
-        finish: bool,
+        (finish, timed): (bool, Option<u64>),
         monitor: &RunMonitor<'_>,
     ) -> Result<()> {
-        let (loaded, resolver) = (&compiler.loaded, &compiler.inputs.resolver());
+        let (loaded, resolver) = (&compiler.active.loaded, &compiler.inputs.resolver());
         let plan = &loaded.plan;
         // An action on the host uses pinned memory that the run before may still be using.
-        if !plan
-            .actions
-            .iter()
-            .all(|action| matches!(action, Action::Launch(_) | Action::Library(..)))
-        {
+        if plan.needs_the_host() {
             claim
                 .before()
                 .iter()
@@ -161,11 +158,11 @@ impl Runner {
         let (device, passes) = (&compiler.device, compiler.layout.options);
         let run_times = &mut compiler.host_times.runs;
         let mut perform = |queue: &mut dyn SegmentQueue| {
-            let (mut timed, mut stepwise);
+            let (mut profiled, mut stepwise);
             let mut queue: &mut dyn SegmentQueue = queue;
             if passes.profile {
-                timed = TimedQueue(queue, run_times);
-                queue = &mut timed;
+                profiled = TimedQueue(queue, run_times);
+                queue = &mut profiled;
             }
             if passes.stepwise {
                 let checked = self.check_writes.then_some(device);
@@ -177,9 +174,10 @@ impl Runner {
                 resolver,
                 monitor,
             };
-            interpreter.run(&plan.actions, finish || device.is_reference())
+            interpreter.run(&plan.actions, timed, finish || device.is_reference())
         };
         compiler
+            .active
             .backend
             .run(loaded, resolver, monitor, claim, stream, &mut perform)
     }

@@ -175,7 +175,14 @@ mod tests {
         let mut g = Graph::new("timed");
         describe(&mut g);
         let compiled = g.compile(device).unwrap();
-        let memory = compiled.compiler.loaded.timers.memory.as_ref().unwrap();
+        let memory = compiled
+            .compiler
+            .active
+            .loaded
+            .timers
+            .memory
+            .as_ref()
+            .unwrap();
         let words = memory.download().unwrap();
         words.last_chunk().unwrap().map(|word| word & EARLY != 0)
     }

@@ -163,7 +163,8 @@ impl CaptureCache {
     /// up to date.
     pub fn evict(&mut self) -> Result<()> {
         let spare = |(captured, needed): &(Arc<CapturedGraph>, u64)| {
-            *needed < self.generation && !captured.leaks
+            // A plan that is not in use may still hold one, and may run it again.
+            *needed < self.generation && !captured.leaks && Arc::strong_count(captured) == 1
         };
         let in_use = self
             .recent

@@ -3,11 +3,14 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use kerngraph_plan::cost::LaunchCosts;
+
 /// Each part is measured when it is first needed.
 #[derive(Debug, Default)]
 pub(crate) struct Calibration {
     pub clock: OnceLock<Clock>,
     pub launches: OnceLock<Launches>,
+    pub costs: OnceLock<LaunchCosts>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -18,3 +18,4 @@ mod parts;
 mod printed;
 mod stopping;
 mod streams;
+mod tuning;

@@ -127,3 +127,34 @@ fn a_capturing_stream_is_refused_and_its_capture_survives() {
         Ok(())
     });
 }
+
+/// The tuner's thread compiles, allocates and instantiates, and the user cannot know when.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_global_capture_survives_the_tuner() {
+    Child::new("tuner").run(|| {
+        let (device, _current) = (Device::cuda(0)?, CudaContext::new(0)?);
+        let (adder, stream) = (Adder::load(&device)?, device.stream()?);
+        let (x, mut g) = (device.zeros::<u32>(1 << 21)?, Graph::new("tuned"));
+        adder.count(&mut g, 21, |g, _| {
+            _ = g.timed("add", |g| adder.add(g, &x, 1))
+        });
+        let (mut executable, raw) = (g.compile(&device)?, stream.raw().cast());
+        let (runs, own) = (90, device.stream()?);
+        // Any run may start a job, which then goes on during the capture.
+        for _ in 0..runs {
+            executable.launch(&own)?;
+            let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
+            // SAFETY: the stream is live, and the graph is ours.
+            unsafe {
+                result::stream::begin_capture(raw, mode)?;
+                std::thread::sleep(Duration::from_millis(5));
+                sys::cuGraphDestroy(result::stream::end_capture(raw)?).result()?;
+            }
+        }
+        let plan = executable.plan().to_string();
+        assert!(plan.contains("measured: "), "{plan}");
+        assert!(x.download()?.iter().all(|&it| it == 21 * runs));
+        Ok(())
+    });
+}

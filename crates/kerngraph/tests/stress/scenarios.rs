@@ -141,7 +141,7 @@ fn control_flow(t: &Trial, device: &Device) -> Result<()> {
         },
     );
     let mut executable = t.twice(|| g.compile(device))?;
-    // The second run retunes.
+    // The second run may take the other of the two first plans.
     for _ in 0..2 {
         t.twice(|| executable.run())?;
     }

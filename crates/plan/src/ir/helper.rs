@@ -90,8 +90,9 @@ pub struct Latch {
     pub sure: u32,
     /// The copies after it, whose trip indices it writes if the body reads them.
     pub next: u32,
-    /// It records the final count in the loop's history.
-    pub records: bool,
+    /// If it records the final count in the loop's history: the nanoseconds that it then adds to
+    /// [`control::WORK`](crate::program::control::WORK) for each trip.
+    pub records: Option<u32>,
     pub sink: Sink,
 }
 

@@ -17,6 +17,6 @@ mod task;
 pub use self::helper::{Helper, Latch, LoopEnd, Sink, Trips};
 pub use self::node::{Edge, EdgeKind, Guard, Node, NodeList, NodeOp};
 pub use self::op::{CaptureUse, CapturedNode, Conditional, Op, RegionKind, transfer_extent};
-pub use self::plan::{Action, Plan, PlannedCapture, Segment};
-pub(crate) use self::plan::{CaptureKey, each_list_mut};
+pub(crate) use self::plan::each_list_mut;
+pub use self::plan::{Action, CaptureKey, Plan, PlannedCapture, Segment};
 pub use self::task::{Control, GuardScope, Item, Region, Task};

@@ -1,6 +1,7 @@
 //! Nodes, the edges between them, and their guards.
 
 use index_vec::IndexVec;
+use kerngraph_ptx::Form;
 use smallvec::SmallVec;
 
 use super::Op;
@@ -44,6 +45,8 @@ pub struct Node<O = Op> {
     pub inside: Option<TimerId>,
     /// Where its prologue stores the clock. It does so after its wait, whatever its guard says.
     pub timestamp: Option<TimestampId>,
+    /// The prologue of the variant that it launches, if it needs one. The select pass sets this.
+    pub form: Option<Form>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,6 +116,7 @@ impl<O> Node<O> {
             reads_guard_early: false,
             inside: None,
             timestamp: None,
+            form: None,
         }
     }
 
@@ -131,6 +135,18 @@ impl<O> Node<O> {
     /// Whether its kernel is launched as the variant that has our prologue.
     pub fn has_prologue(&self) -> bool {
         self.guard.is_some() || self.timestamp.is_some() || self.triggers || self.waits()
+    }
+
+    /// Whether all that its prologue does is to skip the kernel if a stored predicate is zero.
+    pub fn only_reads_a_flag(&self) -> bool {
+        let is_flag = |guard: &Guard| {
+            guard.parent.is_some()
+                && guard.test.is_none()
+                && !guard.decrement
+                && guard.store.is_none()
+        };
+        self.guard.as_deref().is_some_and(is_flag)
+            && !(self.timestamp.is_some() || self.triggers || self.waits())
     }
 }
 

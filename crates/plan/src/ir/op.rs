@@ -164,6 +164,11 @@ impl Op {
         })
     }
 
+    /// Whether it starts with a kernel that may have a [large grid](crate::Target::is_large_grid).
+    pub fn is_large(&self, layout: &Layout) -> bool {
+        (self.extent(layout)).is_some_and(|extent| layout.target.is_large_grid(extent))
+    }
+
     /// Whether it is a kernel that a programmatic edge can leave. A kernel with no prologue lets its
     /// dependent start when its last block ends.
     pub fn can_lead(&self) -> bool {

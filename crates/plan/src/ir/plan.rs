@@ -74,7 +74,7 @@ pub struct Segment {
 pub struct PlannedCapture {
     pub origin: OriginId,
     pub step: Arc<LibraryStep<Span>>,
-    pub(crate) key: CaptureKey,
+    pub key: CaptureKey,
     /// What was known of the step, and of this capture of it, when the plan was made.
     pub(crate) library: Option<LibraryFacts>,
     pub(crate) info: Option<CaptureInfo>,
@@ -83,7 +83,7 @@ pub struct PlannedCapture {
 /// Identifies a [`PlannedCapture`] across the plans of one layout: its step, and where each of its
 /// accesses begins.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct CaptureKey(pub OriginId, pub Vec<(RootId, u64)>);
+pub struct CaptureKey(pub(crate) OriginId, pub(crate) Vec<(RootId, u64)>);
 
 impl PlannedCapture {
     /// The graph that the plan's [`Op::Captured`] nodes are clones of.
@@ -110,6 +110,13 @@ impl Plan {
     /// The outermost lists of all segments.
     pub fn parts(&self) -> impl Iterator<Item = &NodeList> {
         self.segments.iter().flat_map(|segment| &segment.parts)
+    }
+
+    /// Whether the host has more to do than to queue work.
+    pub fn needs_the_host(&self) -> bool {
+        let only_queues =
+            |action: &Action| matches!(action, Action::Launch(_) | Action::Library(..));
+        !self.actions.iter().all(only_queues)
     }
 
     pub fn has_conditional_nodes(&self) -> bool {

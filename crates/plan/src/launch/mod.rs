@@ -18,7 +18,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use crate::diagnostic::{Diagnostic, counted};
-use crate::occupancy::{BlockShape, KernelForm, Occupancy};
+use crate::occupancy::{BlockShape, Occupancy};
 use crate::step::Shape;
 use crate::target::{Kernel, KernelFacts, Target};
 
@@ -198,7 +198,7 @@ pub fn shape_diagnostics(
     let (facts, occupancy) = (kernel.facts(), RefCell::new(occupancy));
     let resident = |shape: &Shape<i64>| {
         let block = BlockShape::of(facts, shape)?;
-        occupancy.borrow_mut().ask(kernel, KernelForm::Plain, block)
+        occupancy.borrow_mut().ask(kernel, None, block)
     };
     judge(facts, target, Launcher::Kerngraph, shape, &resident).diagnostics(&facts.name)
 }

@@ -11,8 +11,8 @@ use crate::pass::Context;
 use crate::program::Layout;
 use crate::target::Space;
 
-/// Above this many blocks for each multiprocessor, the prologue costs a grid more than it gains.
-const LARGE_GRID: u64 = 6;
+/// Above this many blocks for each multiprocessor, a wait does not pay for the prologue that it needs.
+const WAITING_BLOCKS: u64 = 6;
 
 pub(super) fn dependent_launch(cx: Context<'_>, plan: &mut Plan) {
     if cx.layout.uses_dependent_launch() {
@@ -58,11 +58,13 @@ fn convert_edges(cx: Context<'_>, nodes: &mut NodeList) {
 /// The blocks and threads of a node that can wait for its predecessor, and gains from doing so.
 fn waiting_extent(cx: Context<'_>, node: &Node) -> Option<(u64, u64)> {
     cx.variant_of(&node.op).filter(|variant| variant.waits)?;
-    let large = LARGE_GRID * u64::from(cx.layout.target.multiprocessors);
-    let needs_prologue = node.guard.is_some() || node.timestamp.is_some();
-    node.op
-        .extent(cx.layout)
-        .filter(|&(blocks, _)| blocks <= large || needs_prologue)
+    let target = &cx.layout.target;
+    let extent = node.op.extent(cx.layout)?;
+    let has_full_prologue =
+        node.timestamp.is_some() || node.guard.is_some() && !target.is_large_grid(extent);
+    let is_small = extent.0 <= WAITING_BLOCKS * u64::from(target.multiprocessors)
+        && !target.is_large_grid(extent);
+    (is_small || has_full_prologue).then_some(extent)
 }
 
 /// A `__constant__` variable is cached from a kernel's launch on, so its writer must be done by then.

@@ -11,6 +11,9 @@
 //!     residual(write r)        ->  residual(write r); if #flag
 //!     scale(update x)              scale(update x); if #flag
 //! ```
+//!
+//! A kernel with a large grid only ever reads the flag, since each of its blocks pays for its guard.
+//! If it comes first, an empty kernel before it stores the flag.
 
 use crate::ids::{NodeId, OriginId};
 use crate::ir::{Guard, GuardScope, Helper, Item, Node, NodeList, NodeOp, Op, Region, Task};
@@ -120,7 +123,9 @@ impl Guarder<'_> {
         };
         // A lone thread has read the condition before it writes it. Of many, some may not have.
         let is_one_thread = || task.device().and_then(|op| op.extent(self.layout)) == Some((1, 1));
-        let guard = match scope.condition_changed || changes(scope) && !is_one_thread() {
+        let is_large = task.device().is_some_and(|op| op.is_large(self.layout));
+        let guard = match is_large || scope.condition_changed || changes(scope) && !is_one_thread()
+        {
             true => Guard {
                 parent: self.stored_predicate(),
                 ..Guard::default()

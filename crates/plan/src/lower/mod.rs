@@ -8,11 +8,12 @@ mod fold;
 mod guard;
 mod order;
 mod pad;
+mod select;
 mod split;
 mod time;
 mod unroll;
 
-pub use choose::reconsider;
+pub use choose::choose;
 pub(crate) use cut::barriers;
 pub(crate) use pad::is_long_enough;
 
@@ -23,13 +24,14 @@ use crate::pass::{Context, Ir, Observer, Pass, finish};
 type PlanPass = fn(Context<'_>, &mut Plan);
 
 /// The passes that follow the split, in order.
-const PLAN_PASSES: [(Pass, PlanPass); 6] = [
+const PLAN_PASSES: [(Pass, PlanPass); 7] = [
     (Pass::Order, order::order),
     (Pass::Expand, expand::expand),
     (Pass::Fold, fold::fold),
     (Pass::Pad, pad::pad),
     (Pass::Cut, cut::cut),
     (Pass::DependentLaunch, dependent_launch::dependent_launch),
+    (Pass::Select, select::select),
 ];
 
 /// Plans a layout, for the facts as they are known so far.
@@ -41,7 +43,7 @@ pub fn lower(cx: Context<'_>) -> Plan {
 pub fn lower_observed(cx: Context<'_>, observer: Observer<'_>) -> Plan {
     let mut done = |pass, ir: Ir<'_>| finish(cx, pass, ir, observer);
 
-    let decisions = choose::choose(cx);
+    let decisions = choose(cx);
     done(Pass::Choose, Ir::Decisions(&decisions));
     let (tree, captures) = unroll::unroll(cx, &decisions);
     done(Pass::Unroll, Ir::Tree(&tree));

@@ -59,6 +59,18 @@ impl Display for PlanText<'_> {
             counted(plan.segments.len(), "segment")
         )?;
         printer.temporaries(f)?;
+        if let Some(costs) = cx.facts.costs {
+            writeln!(
+                f,
+                "measured: a launch takes {:.2} µs here, a round {:.1} µs, and 1,000 skipped blocks {:.2} µs",
+                costs.launch,
+                costs.round,
+                1e3 * costs.block
+            )?;
+        }
+        for measurement in &cx.facts.measurements {
+            writeln!(f, "measured: {measurement}")?;
+        }
         printer.decisions(f, &plan.decisions, true)?;
         let mut reasons = BTreeSet::new();
         plan.each_node(&mut |node| {
@@ -107,8 +119,8 @@ impl Printer<'_> {
             .map(|branch| (branch.origin, self.branch_form(&branch.form)));
         let loops = decisions
             .loops
-            .iter()
-            .map(|l| (l.origin, self.loop_form(l)));
+            .iter_enumerated()
+            .map(|(id, l)| (l.origin, self.loop_form(id, l)));
         let libraries = decisions
             .libraries
             .iter()
@@ -137,6 +149,7 @@ impl Printer<'_> {
             (Err(reason), _) => reason.to_string(),
             _ if launch.shape.cooperative => "is cooperative".into(),
             (_, Err(reason)) => format!("cannot wait for the kernel before it: {reason}"),
+            _ if !self.cx.facts.strategy.dependent_launch => "runs no faster with a wait".into(),
             (Ok(_), Ok(())) => return None,
         };
         Some(format!("`{}` {reason}", kernel.name))

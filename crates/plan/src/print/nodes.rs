@@ -1,5 +1,7 @@
 //! One node in words.
 
+use kerngraph_ptx::Form;
+
 use super::Printer;
 use crate::diagnostic::counted;
 use crate::ids::OriginId;
@@ -90,7 +92,7 @@ impl Printer<'_> {
         }
     }
 
-    /// A node's edges and what its prologue does. With `all`, also when it triggers and reads its guard.
+    /// A node's edges and what its prologue does. With `all`, also how it does that.
     pub(super) fn node_details<O: NodeOp>(&self, node: &Node<O>, all: bool) -> String {
         let mut details = String::new();
         if !node.after.is_empty() {
@@ -109,6 +111,15 @@ impl Printer<'_> {
             (node.timestamp.is_some() && !is_mark, "; reads the clock"),
             (all && node.reads_guard_early, "; reads its guard early"),
             (all && node.triggers, "; triggers"),
+            (
+                all && node.form == Some(Form::FlagOnly),
+                "; has the short prologue",
+            ),
+            (
+                all && node.form == Some(Form::NonWaiting)
+                    && matches!(node.op.device(), Some(Op::Launch(_))),
+                "; has no wait",
+            ),
         ] {
             details += if applies { words } else { "" };
         }

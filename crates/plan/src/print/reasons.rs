@@ -6,10 +6,12 @@ use super::Printer;
 use crate::capture::Placement;
 use crate::diagnostic::counted;
 use crate::features::Feature;
+use crate::ids::LoopId;
 use crate::reason::{
     BranchForm, KeptAllocations, LoopDecision, NeedsHost, NoVariant, NotGuarded, NotInConditional,
-    Standalone, TripEstimate, UnrollReason, Unrolling,
+    Standalone, UnrollReason, Unrolling,
 };
+use crate::tuning::{Measurement, Strategy};
 
 /// The first version that has a feature: "CUDA 12.4".
 pub(super) struct Cuda(pub Feature);
@@ -52,7 +54,7 @@ impl Printer<'_> {
         }
     }
 
-    pub(super) fn loop_form(&self, decision: &LoopDecision) -> String {
+    pub(super) fn loop_form(&self, id: LoopId, decision: &LoopDecision) -> String {
         let Unrolling {
             peeled,
             copies,
@@ -78,16 +80,26 @@ impl Printer<'_> {
             UnrollReason::Tuned { .. } if copies == 0 => {
                 format!("written out to its limit of {peeled}, guarded")
             }
-            UnrollReason::Tuned { trips, outdated } => {
-                let kept = if *outdated {
-                    ", and another layout would gain too little"
-                } else {
-                    ""
-                };
-                format!("{peeled} first, then {copies} a round, guarded: {trips}{kept}")
+            &UnrollReason::Tuned { expected } => {
+                let trips = self.trips(id, expected);
+                format!("{peeled} first, then {copies} a round, guarded: {trips}")
             }
         };
         driver + &form
+    }
+
+    /// What is known of a loop's trip count now, which may be more than its plan was made for.
+    fn trips(&self, id: LoopId, expected: Option<u64>) -> String {
+        let counts = self.cx.facts.trip_counts.get(&id);
+        let range = counts.and_then(|counts| counts.iter().min().zip(counts.iter().max()));
+        match (range, expected) {
+            (Some((min, &max)), _) if *min == max => {
+                format!("earlier runs took {}", counted(max, "trip"))
+            }
+            (Some((min, max)), _) => format!("earlier runs took {min} to {max} trips"),
+            (None, Some(trips)) => format!("it should take {}", counted(trips, "trip")),
+            (None, None) => "no trip count is known yet".into(),
+        }
     }
 
     fn not_guarded(&self, why: &NotGuarded) -> String {
@@ -110,6 +122,8 @@ impl Printer<'_> {
                     counted(kernels, "kernel")
                 )
             }
+            NotGuarded::SlowToRun(time) => format!("guards would add about {time:.0} µs to a trip"),
+            NotGuarded::MeasuredSlower => "runs with guards were slower".into(),
             NotGuarded::LongBody(nodes) => format!("its {nodes} nodes hide the cost of a round"),
             NotGuarded::LargePlan => "the plan is large enough".into(),
         }
@@ -143,16 +157,42 @@ impl Printer<'_> {
     }
 }
 
-impl Display for TripEstimate {
+impl Display for Measurement {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match *self {
-            Self::Unknown => write!(f, "no trip count is known yet"),
-            Self::Expected(trips) => write!(f, "it should take {}", counted(trips, "trip")),
-            Self::Measured { min, max } if min == max => {
-                write!(f, "earlier runs took {}", counted(max, "trip"))
+            Self::BelowPlainLaunches { time, least } => write!(
+                f,
+                "a run took {time:.0} µs, and a plain graph needs {least:.0} µs for its launches alone"
+            ),
+            Self::Trial {
+                tried,
+                against,
+                ratio,
+                won,
+            } => {
+                match ratio {
+                    Some(ratio) => {
+                        write!(f, "runs {tried} took {ratio:.2} times as long as {against}")
+                    }
+                    None => write!(
+                        f,
+                        "runs {tried} and runs {against} differed too much to compare"
+                    ),
+                }?;
+                write!(f, "; it goes on {}", if won { tried } else { against })
             }
-            Self::Measured { min, max } => write!(f, "earlier runs took {min} to {max} trips"),
         }
+    }
+}
+
+impl Display for Strategy {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(match (self.guards, self.dependent_launch) {
+            (true, true) => "with guards and overlap",
+            (true, false) => "with guards alone",
+            (false, true) => "with overlap alone",
+            (false, false) => "with plain kernels",
+        })
     }
 }
 

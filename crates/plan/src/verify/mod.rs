@@ -41,6 +41,8 @@ pub enum Rule {
     ProgrammaticEdge,
     /// What a guard reads before its wait is not written by the kernel that it waits for.
     EarlyGuard,
+    /// A node launches a variant exactly if it needs a prologue, and that prologue does all it needs.
+    VariantForm,
     /// The driver has each kind of node, and admits it where it is.
     DriverSupport,
     /// An if or a while node has one body, which is not empty.

@@ -1,5 +1,7 @@
 //! The rules for a plan, from the split on.
 
+use kerngraph_ptx::Form;
+
 use super::races::{self, Touch};
 use super::{Rule, Verifier, Violation};
 use crate::capture::Placement;
@@ -55,6 +57,9 @@ impl Verifier<'_> {
             self.node(node);
             self.dependent_launch(nodes, &dependents, node);
             self.placement(node, in_body);
+            if self.pass >= Pass::Select {
+                self.variant_form(node);
+            }
             node.op
                 .bodies()
                 .iter()
@@ -146,6 +151,18 @@ impl Verifier<'_> {
                 node.origin,
             );
         }
+    }
+
+    fn variant_form(&mut self, node: &Node) {
+        let can_wait = || self.cx.variant_of(&node.op).is_some_and(|it| it.waits);
+        let holds = match node.form {
+            None => !node.has_prologue(),
+            Some(_) if !node.has_prologue() => false,
+            Some(Form::Waiting) => can_wait(),
+            Some(Form::NonWaiting) => !node.waits() && !node.triggers,
+            Some(Form::FlagOnly) => node.only_reads_a_flag(),
+        };
+        self.require(holds, Rule::VariantForm, node.origin);
     }
 
     fn placement(&mut self, node: &Node, in_body: bool) {

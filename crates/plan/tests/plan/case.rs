@@ -8,10 +8,11 @@ use kerngraph_plan::capture::{CaptureInfo, MemoryPlan, Ownership, memory_plan};
 use kerngraph_plan::diagnostic::StepDiagnostic;
 use kerngraph_plan::ids::LoopId;
 use kerngraph_plan::native::NativeGraph;
-use kerngraph_plan::occupancy::{KernelForm, Occupancy, OccupancyQuery};
+use kerngraph_plan::occupancy::{Occupancy, OccupancyQuery};
 use kerngraph_plan::pass::Observer;
 use kerngraph_plan::reason::{KeptAllocations, NoVariant, Standalone};
 use kerngraph_plan::target::{Kernel, KernelFacts};
+use kerngraph_plan::tuning::TripPrior;
 use kerngraph_plan::*;
 use kerngraph_ptx::CannotWait;
 
@@ -73,8 +74,8 @@ impl TestKernel {
 fn resident_blocks(query: &OccupancyQuery) -> Option<u64> {
     let kernel = TestKernel::of(&query.kernel);
     Some(match query.form {
-        KernelForm::Plain => kernel.resident,
-        KernelForm::Variant => kernel.variant_resident,
+        None => kernel.resident,
+        Some(_) => kernel.variant_resident,
     })
 }
 
@@ -120,6 +121,16 @@ impl Case {
                 let id = LoopId::new(words.number::<usize>() - 1);
                 let counts = std::iter::from_fn(|| (!words.is_empty()).then(|| words.number()));
                 facts.trip_counts.insert(id, counts.collect());
+            } else if words.has("assume") {
+                facts.prior = match words.word() {
+                    "one-or-many" => TripPrior::OneOrMany,
+                    "few" => TripPrior::Few,
+                    _ => words.fail(),
+                };
+            } else if words.has("measured-slower") {
+                facts.strategy.guards = !words.has("guards");
+                facts.strategy.dependent_launch = !words.has("dependent-launch");
+                words.end();
             } else if words.has("conditionals-refused") {
                 facts.conditional_refusal = Some("not supported".into());
             } else if words.has("capture") {

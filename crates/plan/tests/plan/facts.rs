@@ -3,7 +3,7 @@
 use kerngraph_plan::capture::Placement;
 use kerngraph_plan::ids::LoopId;
 use kerngraph_plan::reason::NotInConditional;
-use kerngraph_plan::{Context, Layout, Plan, reconsider};
+use kerngraph_plan::{Context, Layout, Plan, choose};
 
 use crate::case::Case;
 use crate::native;
@@ -133,33 +133,43 @@ fn a_refusal_outdates_only_a_plan_with_conditional_nodes() {
 }
 
 #[test]
-fn new_trip_counts_change_the_plan_or_else_its_reason() {
+fn a_plan_for_new_trip_counts_is_built_only_if_it_gains_enough() {
     let graph = "buffer x 1\ntrips 1 1000 1000\nloop while x < 9\nlaunch k 1 32 update x\nend";
-    for (trips, pays, reason) in [
-        (1000, false, "earlier runs took 1000 trips\n"),
-        (
-            100_000,
-            false,
-            "earlier runs took 100000 trips, and another layout would gain too little\n",
-        ),
-        (2, true, "earlier runs took 1000 trips\n"),
-    ] {
-        let (mut case, layout, mut plan) = Case::planned(graph);
-        case.facts
-            .trip_counts
-            .insert(LoopId::new(0), vec![trips; 2]);
+    for (trips, pays) in [(1000, false), (100_000, false), (2, true)] {
+        let (mut case, layout, plan) = Case::planned(graph);
+        let counts = &mut case.facts.trip_counts;
+        counts.insert(LoopId::new(0), vec![trips; 2]);
+        let (layout, facts) = (&layout, &case.facts);
+        let rival = plan.decisions.mean_overhead(&facts.trip_counts);
+        let new = choose(Context { layout, facts });
         assert_eq!(
-            reconsider(
-                Context {
-                    layout: &layout,
-                    facts: &case.facts
-                },
-                &mut plan
-            ),
+            new.are_worth_building(&facts.trip_counts, rival),
             pays,
             "{trips}"
         );
-        let print = print(&case, &layout, &plan);
-        assert!(print.contains(reason), "{print}");
+        let print = print(&case, layout, &plan);
+        assert!(
+            print.contains(&format!("earlier runs took {trips} trips\n")),
+            "{print}"
+        );
     }
+}
+
+#[test]
+fn only_simpler_strategies_that_change_the_plan_are_tried() {
+    let simpler = |graph: &str| {
+        let (.., plan) = Case::planned(&format!("buffer x 1\n{graph}"));
+        let strategies = plan.strategy_in_use().simpler();
+        Vec::from_iter(strategies.map(|it| (it.guards, it.dependent_launch)))
+    };
+    assert_eq!(simpler("2 * launch k 9000 256 update x"), []);
+    assert_eq!(simpler("2 * launch k 1 32 update x"), [(false, false)]);
+    assert_eq!(
+        simpler("if x > 0\nlaunch k 2000 256 update x\nend"),
+        [(false, false)]
+    );
+    assert_eq!(
+        simpler("if x > 0\n2 * launch k 1 32 update x\nend"),
+        [(false, false), (false, true), (true, false)]
+    );
 }

@@ -78,21 +78,26 @@ fn each_pass_prints_what_its_files_expect() {
 /// and a block that follows `<!-- after PASS -->` is the print after that pass.
 #[test]
 fn the_architecture_page_shows_real_prints() {
-    let page = fs::read_to_string(
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/architecture.md"),
-    )
-    .unwrap();
-    let block_after = |marker: &str| {
-        let (_, rest) = page.split_once(&format!("<!-- {marker} -->\n```text\n"))?;
-        Some(rest.split_once("```")?.0)
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/architecture.md");
+    let mut page = fs::read_to_string(&path).unwrap();
+    let block_after = |page: &str, marker: &str| {
+        let opening = format!("<!-- {marker} -->\n```text\n");
+        let start = page.find(&opening)? + opening.len();
+        Some(start..start + page[start..].find("```")?)
     };
-    let input = block_after("the graph").unwrap();
+    let input = page[block_after(&page, "the graph").unwrap()].to_owned();
     let mut last = String::new();
     for (pass, name) in Pass::ALL {
-        let print = print_after(pass, input);
-        // A pass that leaves this graph as it is need not be shown.
-        let shown = block_after(&format!("after {name}")).unwrap_or(&last);
-        assert_eq!(shown, print, "after {name}");
+        let print = print_after(pass, &input);
+        match block_after(&page, &format!("after {name}")) {
+            Some(block) if env::var_os(UPDATE).is_some() => {
+                page.replace_range(block, &print);
+                fs::write(&path, &page).unwrap();
+            }
+            Some(block) => assert_eq!(page[block], print, "after {name}"),
+            // A pass that leaves this graph as it is need not be shown.
+            None => assert_eq!(last, print, "after {name}"),
+        }
         last = print;
     }
 }

@@ -9,6 +9,7 @@ use kerngraph_plan::program::{ARENA, Span, Statement};
 use kerngraph_plan::step::Step;
 use kerngraph_plan::verify::{Rule, verify};
 use kerngraph_plan::{Context, Facts, Layout};
+use kerngraph_ptx::Form;
 
 use crate::case::Case;
 
@@ -23,13 +24,14 @@ fn rules(layout: &Layout, facts: &Facts, pass: Pass, ir: Ir<'_>) -> Vec<Rule> {
 fn broken(graph: &str, spoil: impl FnOnce(&mut Layout, &mut Plan)) -> Vec<Rule> {
     let (case, mut layout, mut plan) = Case::planned(&format!("buffer x 4\nbuffer y 4\n{graph}"));
     assert_eq!(
-        rules(&layout, &case.facts, Pass::DependentLaunch, Ir::Plan(&plan)),
+        rules(&layout, &case.facts, Pass::Select, Ir::Plan(&plan)),
         []
     );
     spoil(&mut layout, &mut plan);
     let stages = [
         (Pass::Choose, Ir::Decisions(&plan.decisions)),
         (Pass::DependentLaunch, Ir::Plan(&plan)),
+        (Pass::Select, Ir::Plan(&plan)),
     ];
     let mut found = stages
         .into_iter()
@@ -62,6 +64,18 @@ fn memory_is_in_bounds() {
         guard.store = Some(Span::fixed(ARENA, 0, 4));
     };
     assert!(broken_nodes(GUARDED, past_the_end).contains(&Rule::InBounds));
+}
+
+#[test]
+fn a_variant_does_all_that_its_node_needs() {
+    for (at, form) in [
+        (0, None),
+        (0, Some(Form::FlagOnly)),
+        (1, Some(Form::NonWaiting)),
+    ] {
+        let found = broken_nodes(GUARDED, |nodes| nodes[at].form = form);
+        assert_eq!(found, [Rule::VariantForm], "{form:?}");
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use kerngraph_ptx::{Generator, Module, NameIndex, Request, display_name};
+use kerngraph_ptx::{Form, Generator, Module, NameIndex, Request, display_name};
 
 use crate::compiled::{check_waiting_code, has_read_only_load};
 use crate::toolkit::{HOPPER, LEGACY, LIBRARY, PLAIN, TRITON, VARIABLES, assemble};
@@ -14,7 +14,7 @@ const BASE: u64 = 0x7f12_3450_0000;
 /// Every variant that can be generated on request.
 pub fn all_requests(generator: &Generator) -> Vec<Request> {
     let entries = 0..generator.module().entries().len();
-    let requests = entries.flat_map(|entry| [false, true].map(|waits| Request { entry, waits }));
+    let requests = entries.flat_map(|entry| Form::ALL.map(|form| Request { entry, form }));
     requests
         .filter(|&request| generator.select([request]).is_ok())
         .collect()
@@ -34,7 +34,10 @@ pub fn generate(generator: &Generator, requests: &[Request]) -> String {
 fn request(generator: &Generator, name: &str, waits: bool) -> Request {
     let symbols = generator.module().entries().iter().map(|entry| &entry.name);
     let entry = NameIndex::new(symbols).find(name).unwrap();
-    Request { entry, waits }
+    Request {
+        entry,
+        form: Form::full(waits),
+    }
 }
 
 fn names_in_place(generator: &Generator) -> Vec<String> {
@@ -60,7 +63,7 @@ fn check(ptx: &str) -> Vec<String> {
     }
     for &request in &requests {
         let symbol = generator.symbol(request);
-        match request.waits {
+        match request.form == Form::Waiting {
             true => check_waiting_code(&symbol, &code[&symbol]),
             false => assert!(!code[&symbol].iter().any(|line| line.contains("ACQBULK"))),
         }
@@ -184,13 +187,6 @@ fn a_variant_that_does_not_wait_keeps_its_target_and_its_read_only_loads() {
     let generator = Generator::new(&PLAIN, true).unwrap();
     for (name, has_loads) in [("tiled", true), ("configured", true), ("bare", false)] {
         let request = request(&generator, name, false);
-        assert_eq!(
-            generator
-                .support(request.entry)
-                .unwrap()
-                .has_read_only_loads,
-            has_loads
-        );
         let code = assemble(&generate(&generator, &[request]), "sm_75");
         assert_eq!(
             has_read_only_load(&code[&generator.symbol(request)]),
@@ -239,7 +235,17 @@ fn finding_and_generating_each_of_many_kernels_takes_linear_time() {
     for i in 0..KERNELS {
         let entry = index.find(&format!("k<{i}>")).unwrap();
         assert_eq!(entry, i);
-        assert!(generate(&generator, &[Request { entry, waits: true }]).len() < 8000);
+        assert!(
+            generate(
+                &generator,
+                &[Request {
+                    entry,
+                    form: Form::Waiting
+                }]
+            )
+            .len()
+                < 8000
+        );
     }
     // Demangling every symbol for each name would take minutes.
     assert!(start.elapsed() < Duration::from_secs(60));

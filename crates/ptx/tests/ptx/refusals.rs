@@ -49,6 +49,28 @@ fn only_functions_that_a_waiting_variant_reaches_lose_read_only_loads() {
 }
 
 #[test]
+fn a_kernel_does_not_wait_if_its_read_only_loads_could_run_ahead_of_its_stores() {
+    let (load, store) = ("ld.global.nc.u32 a, [b];", "st.global.u32 [c], a;");
+    for (body, expected) in [
+        (format!("{load} {load} {store}"), "waits"),
+        (format!("{load} {store} {load} {store}"), "guards"),
+        (format!("L: {load} {store} @p bra L;"), "guards"),
+        (format!("L: {load} @p bra L; {store}"), "waits"),
+        (format!("{load} L: {store} @p bra.uni L;"), "waits"),
+        (format!("@p bra L; {load} L: {store}"), "waits"),
+        (
+            format!("st.shared::cta.u32 [s], a; {load} {store}"),
+            "waits",
+        ),
+        (format!("red.add.u32 [c], a; {load}"), "guards"),
+        (format!("L: ld.global.u32 a, [b]; {store} bra L;"), "waits"),
+    ] {
+        let text = format!("{HEADER}.entry k {{ {body} }}");
+        assert_eq!(outcomes(&text), [expected], "{body}");
+    }
+}
+
+#[test]
 fn each_hazard_in_a_body_has_its_outcome() {
     for (body, expected) in [
         (".global .u32 count;", "a copy would not share"),

@@ -1,4 +1,4 @@
-//! `ordinary-worst` and `trips-fall`: graphs of kernels as people write them, against the plain graph.
+//! `ordinary-worst`, `trips-fall` and `tuning-p99`: graphs of kernels as people write them.
 
 mod corpus;
 mod kernels;
@@ -10,7 +10,7 @@ use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use kerngraph::Module;
+use kerngraph::{Module, Optimization};
 use kerngraph_plan::table;
 
 use self::corpus::{Ordinary, Structure, corpus};
@@ -18,7 +18,7 @@ use self::sides::{Checker, Kernels, KerngraphSide, MAX_KERNELS, PlainSide, Side}
 use super::Outcome;
 use crate::baseline::Library;
 use crate::measure::{Times, alternate_warm, burst, time};
-use crate::setup::Bench;
+use crate::setup::{Bench, Ours};
 
 /// Before it is timed, kerngraph's side gets this many runs in which to tune itself, or this long.
 const WARM_UP: (usize, Duration) = (80, Duration::from_millis(300));
@@ -37,6 +37,17 @@ static FALLING: [u32; LONG_RUNS + SHORT_RUNS] = {
     let (mut trips, mut run) = ([1; LONG_RUNS + SHORT_RUNS], 0);
     while run < LONG_RUNS {
         trips[run] = LONG_TRIPS;
+        run += 1;
+    }
+    trips
+};
+
+/// The trips of the runs of `tuning-p99`. They are drawn from a range that moves every 100 runs.
+static WANDERING: [u32; 1000] = {
+    let (mut trips, mut run, mut random) = ([0; 1000], 0, 1_u32);
+    while run < trips.len() {
+        random = random.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        trips[run] = 1 + (random >> 16) % [40, 4, 60, 12][run / 100 % 4];
         run += 1;
     }
     trips
@@ -186,6 +197,35 @@ pub fn trips_fall(bench: &Bench) -> Result<Outcome> {
     )?;
     last.inspect(|ours| bench.ours.show(&ours.executable));
     Ok(Outcome::Times(times))
+}
+
+/// The 99th percentile of the times of a fresh executable's runs, against that with retuning off.
+pub fn tuning_p99(bench: &Bench) -> Result<Outcome> {
+    let (kernels, trips) = (2, &WANDERING[..]);
+    let graph = Ordinary::new("elementwise", 128, Structure::Loop { kernels, trips });
+    let (launch, kernels) = (
+        (graph.kernel.launch)(graph.blocks),
+        Kernels::new(&compiled(bench)?.module, graph)?,
+    );
+    let checkers = RefCell::new([(); WANDERING.len() / 10].map(|()| Checker::default()));
+    let percentile = |ours: &Ours| {
+        let (mut side, mut times) = (
+            KerngraphSide::new(ours, &kernels, graph, &launch)?,
+            Vec::new(),
+        );
+        for (group, checker) in trips.chunks(10).zip(&mut *checkers.borrow_mut()) {
+            side.reset()?;
+            for _ in group {
+                times.push(time(|| side.run())?.0);
+            }
+            checker.check(side.summary()?, 2 * group.iter().sum::<u32>())?;
+        }
+        times.sort_by(f64::total_cmp);
+        Ok(times[times.len() * 99 / 100])
+    };
+    let untuned = bench.ours.without(Optimization::Retune);
+    let (baseline, ours) = (|| percentile(&untuned), || percentile(&bench.ours));
+    alternate_warm(SAMPLING.0, Duration::ZERO, baseline, ours).map(Outcome::Times)
 }
 
 /// Takes a fresh side through [`FALLING`].

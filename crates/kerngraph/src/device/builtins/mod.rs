@@ -2,9 +2,8 @@
 
 use std::sync::OnceLock;
 
-use kerngraph_driver::{Context, Function};
-use kerngraph_plan::occupancy::KernelForm;
-use kerngraph_ptx::Generator;
+use kerngraph_driver::{Context, Function, Module};
+use kerngraph_ptx::{Form, Generator, Request};
 
 use super::variants::PtxModule;
 use crate::error::{Error, ErrorKind, MapDriverError, Result};
@@ -48,9 +47,21 @@ type Functions = Vec<Option<[Function; 2]>>;
 pub(crate) struct Builtins {
     common: OnceLock<Functions>,
     conditional: OnceLock<Functions>,
+    sampler: OnceLock<Function>,
 }
 
 impl Builtins {
+    /// The kernel of `sample.ptx`.
+    pub(crate) fn sampler(&self, context: &Context) -> Result<&Function> {
+        if let Some(loaded) = self.sampler.get() {
+            return Ok(loaded);
+        }
+        let module = Module::from_ptx(context, include_str!("sample.ptx")).driver_err()?;
+        let function = module.function("kg_sample").driver_err()?;
+        let function = function.ok_or_else(|| broken("the sampler is missing"))?;
+        Ok(self.sampler.get_or_init(|| function))
+    }
+
     /// A builtin, in the form that sets a conditional handle or in the common one.
     pub(crate) fn get(
         &self,
@@ -58,7 +69,7 @@ impl Builtins {
         dependent_launch: bool,
         builtin: Builtin,
         sets_handle: bool,
-        form: KernelForm,
+        has_prologue: bool,
     ) -> Result<&Function> {
         let (cell, text) = match sets_handle {
             true => (&self.conditional, include_str!("conditional.ptx")),
@@ -74,7 +85,7 @@ impl Builtins {
         let forms = loaded[builtin as usize]
             .as_ref()
             .ok_or_else(|| broken(format!("{builtin:?} is missing")))?;
-        Ok(&forms[usize::from(form == KernelForm::Variant)])
+        Ok(&forms[usize::from(has_prologue)])
     }
 }
 
@@ -84,7 +95,8 @@ fn load(context: &Context, dependent_launch: bool, text: &str) -> Result<Functio
     let generator = Generator::new(text, dependent_launch).map_err(broken)?;
     let module = PtxModule::load(context, generator).driver_err()?;
     let entries = module.generator.module().entries();
-    module.compile(0..entries.len())?;
+    let form = Form::full(dependent_launch);
+    module.compile((0..entries.len()).map(|entry| Request { entry, form }))?;
     let forms = |symbol: &str| {
         let Some((native, at)) = module
             .native
@@ -96,7 +108,7 @@ fn load(context: &Context, dependent_launch: bool, text: &str) -> Result<Functio
         Ok(native
             .function(symbol)
             .driver_err()?
-            .zip(module.variant(at).cloned())
+            .zip(module.variant(Request { entry: at, form }).cloned())
             .map(Into::into))
     };
     SYMBOLS.into_iter().map(forms).collect()
@@ -131,8 +143,10 @@ mod tests {
                         .iter()
                         .all(|symbol| entries.iter().any(|entry| entry.name == *symbol))
                 );
-                let selection =
-                    generator.select((0..entries.len()).map(|entry| ptx::Request { entry, waits }));
+                let selection = generator.select((0..entries.len()).map(|entry| Request {
+                    entry,
+                    form: Form::full(waits),
+                }));
                 selection.unwrap().text(|_| Err(())).unwrap()
             };
             assert!(generated(true).contains("griddepcontrol"));

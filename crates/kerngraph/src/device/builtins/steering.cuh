@@ -12,10 +12,10 @@ __device__ __forceinline__ void give(u64 sink, u32 value);
 
 // Laid out as the prologue's argument.
 struct Guard {
-  const u32* gate;
+  const u32* parent_predicate;
   const void* value;
   u32* store;
-  u64 low, span, flags, stamp;
+  u64 low, span, flags, timestamp;
 };
 enum : u64 { WIDTH = 15, FLOAT = 16, DECREMENT = 32 };
 
@@ -24,6 +24,8 @@ struct Latch {
   u32* flags;
   u64* indices;
   volatile u64* history;
+  u64* work;
+  u64 trip_work;
   volatile u32* cancel;
   u64 limit;
   u32 first, test_last, copies, sure, next, history_len;
@@ -47,11 +49,11 @@ __device__ __forceinline__ bool holds(const Guard& guard) {
 }
 
 extern "C" __global__ void kg_decide(Guard guard, u64 sink) {
-  u32 verdict = guard.gate ? *guard.gate : ~0u;
-  if (!holds(guard)) verdict = 0;
-  if (verdict && (guard.flags & DECREMENT)) verdict--;
-  if (guard.store) *guard.store = verdict;
-  give(sink, verdict != 0);
+  u32 predicate = guard.parent_predicate ? *guard.parent_predicate : ~0u;
+  if (!holds(guard)) predicate = 0;
+  if (predicate && (guard.flags & DECREMENT)) predicate--;
+  if (guard.store) *guard.store = predicate;
+  give(sink, predicate != 0);
 }
 
 extern "C" __global__ void kg_select(const void* at, u32 width, u64 sink) {
@@ -81,6 +83,7 @@ extern "C" __global__ void kg_latch(Latch latch, Guard test, u64 sink) {
   if (latch.history && !more && (latch.first || ran)) {
     latch.history[1 + (u32)exits % latch.history_len] = count;
     latch.history[0] = latch.counters[2] = exits + 1;
+    atomicAdd(latch.work, count * latch.trip_work);
   }
   give(sink, more);
 }

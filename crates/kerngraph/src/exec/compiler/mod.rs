@@ -6,43 +6,54 @@ mod prepare;
 
 use std::sync::Arc;
 
+use kerngraph_plan::tuning::TripPrior;
 use kerngraph_plan::{Context, Description, Facts, Layout};
+use parking_lot::Mutex;
 
 use super::backend::{Backend, LoadedPlan};
 use super::calibrate;
 use super::cuda::CudaBackend;
 use super::inputs::Inputs;
+use super::launch_costs::launch_costs;
 use super::options::Options;
 use super::reference::ReferenceBackend;
 use super::timer_storage::{TimerBuffers, TimerStorage};
-use super::tune::Tuner;
+use super::tune::{self, Tuner};
 use crate::device::Device;
 use crate::device::usage::Fence;
 use crate::error::{Error, ErrorKind, Result};
 use crate::library::cache::CaptureCache;
 use crate::timing::host_times::{HostTimes, add_time};
 
-/// One graph's plan for one device, and all that is needed to plan it again.
+/// One graph's plans for one device, and all that is needed to plan it again.
 ///
 /// Its runs must have ended before it is dropped.
 #[derive(Debug)]
 pub(super) struct Compiler {
-    // The backend and the cache are dropped first, because their graphs use kernels that the device,
+    // The plans and the cache are dropped first, because their graphs use kernels that the device,
     // the layout and the closures keep loaded.
-    pub backend: Box<dyn Backend>,
+    /// `None` until the first plan has been built, and if that plan is to be kept.
+    tuner: Option<Box<Tuner>>,
+    /// The plan in use.
+    pub active: BuiltPlan,
     cache: CaptureCache,
     pub device: Device,
     pub layout: Arc<Layout>,
-    pub loaded: LoadedPlan,
     /// The timer buffers of earlier plans, each with the end of the last run that uses them.
     retired: Vec<(TimerBuffers, Arc<Fence>)>,
-    pub timer_storage: TimerStorage,
+    pub timer_storage: Arc<Mutex<TimerStorage>>,
     pub host_times: HostTimes,
     pub inputs: Inputs,
-    /// `None` if retuning is switched off.
-    tuner: Option<Tuner>,
-    /// What the driver and the runs have told of the plans so far.
-    facts: Facts,
+    retunes: bool,
+}
+
+/// A plan, with its backend.
+#[derive(Debug)]
+pub(super) struct BuiltPlan {
+    pub backend: Box<dyn Backend>,
+    pub loaded: LoadedPlan,
+    /// What it was planned for, and what the driver has told of it.
+    pub facts: Facts,
 }
 
 impl Compiler {
@@ -62,7 +73,18 @@ impl Compiler {
             timer_storage.mark_cost = calibrate::clock(device)?.mark_cost;
         }
         let inputs = add_time(&mut host_times.instantiate, || Inputs::new(&layout, device))?;
-        let facts = Facts::default();
+        let (mut facts, retunes) = (Facts::default(), options.retune && !options.tune_at_compile);
+        if options.tune_at_compile {
+            (facts.costs, facts.prior) = (launch_costs(device)?, TripPrior::Few);
+        } else if retunes {
+            let (layout, known) = (&*layout, &facts);
+            facts.prior = add_time(&mut host_times.lower, || {
+                tune::first_prior(Context {
+                    layout,
+                    facts: known,
+                })
+            });
+        }
         let plan = add_time(&mut host_times.lower, || {
             kerngraph_plan::lower(Context {
                 layout: &layout,
@@ -71,27 +93,38 @@ impl Compiler {
         });
         let timers = timer_storage.allocate(device, &plan)?;
         Ok(Self {
-            backend: match &device.0.gpu {
-                Some(gpu) => Box::new(CudaBackend::new(device, gpu)),
-                None => Box::new(ReferenceBackend::new(device)),
+            tuner: None,
+            active: BuiltPlan {
+                backend: match &device.0.gpu {
+                    Some(gpu) => Box::new(CudaBackend::new(device, gpu)),
+                    None => Box::new(ReferenceBackend::new(device)),
+                },
+                loaded: LoadedPlan { plan, timers },
+                facts,
             },
             cache: CaptureCache::default(),
             device: device.clone(),
             layout,
-            loaded: LoadedPlan { plan, timers },
             retired: Vec::new(),
-            timer_storage,
+            timer_storage: Arc::new(Mutex::new(timer_storage)),
             host_times,
             inputs,
-            tuner: options.retune.then(Tuner::default),
-            facts,
+            retunes,
         })
     }
 
     pub fn context(&self) -> Context<'_> {
         Context {
             layout: &self.layout,
-            facts: &self.facts,
+            facts: &self.active.facts,
+        }
+    }
+
+    /// The facts to print the plan in use with, which include the latest measurements.
+    pub fn latest_facts(&self) -> Facts {
+        match &self.tuner {
+            Some(tuner) => tuner.facts(self),
+            None => self.active.facts.clone(),
         }
     }
 }

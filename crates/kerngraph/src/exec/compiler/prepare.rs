@@ -3,16 +3,19 @@
 //! The planner calls no driver. So one loop here gives a plan what it asks for, tells the planner
 //! what the driver has answered, and plans again for as long as that changes anything.
 
+use std::time::Instant;
+
 use kerngraph_plan::capture::Placement;
 use kerngraph_plan::reason::NotInConditional;
 use kerngraph_plan::{Context, Plan};
 
-use super::Compiler;
+use super::{BuiltPlan, Compiler};
 use crate::device::stream::Stream;
 use crate::device::variants;
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::backend::LoadedPlan;
 use crate::exec::run::RunRegistry;
+use crate::exec::tune::Tuner;
 use crate::library::cache::StepCaptures;
 use crate::timing::host_times::add_time;
 
@@ -23,14 +26,23 @@ impl Compiler {
     pub fn prepare(&mut self, runs: &RunRegistry, behind: Option<&Stream>) -> Result<()> {
         self.inputs.check()?;
         let changed = &self.inputs.changed;
-        if !self.backend.is_built() || self.cache.depends_on(changed) {
+        if !self.active.backend.is_built() || self.cache.depends_on(changed) {
             self.settle(None, runs, behind)?;
             self.cache.evict()?;
         } else if !changed.is_empty() {
-            self.backend
-                .update(&self.loaded, &self.inputs.resolver(), changed, None)?;
+            self.active.backend.update(
+                &self.active.loaded,
+                &self.inputs.resolver(),
+                changed,
+                None,
+            )?;
         }
         self.inputs.changed.clear();
+        if self.retunes && self.tuner.is_none() {
+            let started = Instant::now();
+            self.tuner = Some(Box::new(Tuner::new(self)));
+            self.host_times.instantiate += started.elapsed();
+        }
         Ok(())
     }
 
@@ -43,27 +55,41 @@ impl Compiler {
         }
     }
 
-    /// Plans again if the trip counts of recent runs call for it.
-    pub fn retune(&mut self, runs: &RunRegistry, stream: &Stream) {
-        let tuner = self.tuner.as_mut();
-        let Some(counts) =
-            tuner.and_then(|tuner| tuner.changed_trip_counts(&self.layout, &self.inputs.mailbox))
-        else {
-            return;
-        };
-        self.facts.trip_counts = counts;
-        let (layout, facts) = (&*self.layout, &self.facts);
-        if kerngraph_plan::reconsider(Context { layout, facts }, &mut self.loaded.plan) {
-            let plan = self.lower();
-            let (outcome, graph) = (
-                self.settle(Some(plan), runs, Some(stream)),
-                &*self.layout.name,
-            );
-            match outcome {
-                Ok(()) => tracing::debug!(graph, trips = ?self.facts.trip_counts, "retuned"),
-                Err(error) => tracing::warn!(%error, graph, "the retuned plan cannot be built"),
-            }
+    /// Chooses the plan for a run on `stream`, and prepares it. Returns the number under which the
+    /// run is to be timed, if it is.
+    pub fn prepare_run(&mut self, runs: &RunRegistry, stream: &Stream) -> Result<Option<u64>> {
+        if !self.active.backend.is_built() {
+            self.prepare(runs, Some(stream))?;
         }
+        let mut tuner = self.tuner.take();
+        let timed = tuner.as_mut().and_then(|tuner| tuner.select(self, runs));
+        self.tuner = tuner;
+        self.prepare(runs, Some(stream))?;
+        if let Some(mut tuner) = self.tuner.take() {
+            tuner.start_job(self);
+            self.tuner = Some(tuner);
+        }
+        Ok(timed)
+    }
+
+    /// The run with this number has been queued between its two samples.
+    pub fn expect_sample(&mut self, run: u64) {
+        self.tuner.iter_mut().for_each(|it| it.expect_sample(run));
+    }
+
+    /// Ends tuning, and prepares a plan that has no conditional node and no work for the host, if
+    /// there is one.
+    pub fn prepare_export(&mut self, runs: &RunRegistry) -> Result<()> {
+        runs.latest().iter().try_for_each(|latest| latest.wait())?;
+        (self.tuner, self.retunes) = (None, false);
+        self.prepare(runs, None)?;
+        let BuiltPlan { loaded, facts, .. } = &mut self.active;
+        if !loaded.plan.has_conditional_nodes() && !loaded.plan.needs_the_host() {
+            return Ok(());
+        }
+        (facts.avoids_conditional_nodes, facts.strategy.guards) = (true, true);
+        let plan = self.lower();
+        self.settle(Some(plan), runs, None)
     }
 
     /// Finds a plan that agrees with all that the driver says about it, and has the backend build
@@ -77,23 +103,29 @@ impl Compiler {
         behind: Option<&Stream>,
     ) -> Result<()> {
         loop {
-            let is_new = candidate.is_some() || !self.backend.is_built();
-            let plan = candidate.as_mut().unwrap_or(&mut self.loaded.plan);
+            let is_new = candidate.is_some() || !self.active.backend.is_built();
+            let plan = candidate.as_mut().unwrap_or(&mut self.active.loaded.plan);
             let requests = if is_new {
                 plan.kernel_requests(&self.layout)
             } else {
                 Vec::new()
             };
             let captures = add_time(&mut self.host_times.instantiate, || {
-                variants::provide(&requests, &mut self.facts)?;
+                variants::provide(&requests, &mut self.active.facts)?;
                 let (resolver, uses) = (self.inputs.resolver(), &self.inputs.uses);
                 let capture = || {
-                    self.cache
-                        .collect(&self.device, plan, &resolver, uses, behind, &mut self.facts)
+                    self.cache.collect(
+                        &self.device,
+                        plan,
+                        &resolver,
+                        uses,
+                        behind,
+                        &mut self.active.facts,
+                    )
                 };
                 self.inputs.are_complete().then(capture).transpose()
             })?;
-            if plan.refresh(&self.facts, &requests) {
+            if plan.refresh(&self.active.facts, &requests) {
                 let has_conditional_nodes = plan.has_conditional_nodes();
                 match self.load(candidate.take(), captures.clone(), runs) {
                     Ok(()) => return Ok(()),
@@ -109,7 +141,7 @@ impl Compiler {
     }
 
     fn lower(&mut self) -> Plan {
-        let (layout, facts) = (&*self.layout, &self.facts);
+        let (layout, facts) = (&*self.layout, &self.active.facts);
         add_time(&mut self.host_times.lower, || {
             kerngraph_plan::lower(Context { layout, facts })
         })
@@ -124,24 +156,31 @@ impl Compiler {
         runs: &RunRegistry,
     ) -> Result<()> {
         let allocate = |plan| {
-            let timers = self.timer_storage.allocate(&self.device, &plan)?;
+            let timers = self.timer_storage.lock().allocate(&self.device, &plan)?;
             Ok::<_, Error>(LoadedPlan { plan, timers })
         };
         let (new, resolver) = (plan.map(allocate).transpose()?, &self.inputs.resolver());
         match captures {
             None => {}
-            Some(_) if new.is_none() && self.backend.is_built() => {
-                self.backend
-                    .update(&self.loaded, resolver, &self.inputs.changed, captures)?;
+            Some(_) if new.is_none() && self.active.backend.is_built() => {
+                self.active.backend.update(
+                    &self.active.loaded,
+                    resolver,
+                    &self.inputs.changed,
+                    captures,
+                )?;
             }
             Some(captures) => add_time(&mut self.host_times.instantiate, || {
-                self.backend
-                    .build(new.as_ref().unwrap_or(&self.loaded), resolver, captures)
+                self.active.backend.build(
+                    new.as_ref().unwrap_or(&self.active.loaded),
+                    resolver,
+                    captures,
+                )
             })?,
         }
         if let Some(new) = new {
             // A run of the old plan may still be writing to its timer buffers.
-            let old = std::mem::replace(&mut self.loaded, new).timers;
+            let old = std::mem::replace(&mut self.active.loaded, new).timers;
             self.retired
                 .retain(|(_, last)| !last.is_done().unwrap_or(true));
             self.retired.extend(runs.latest().map(|last| (old, last)));
@@ -160,6 +199,7 @@ impl Compiler {
         let mut learnt = false;
         for capture in captures {
             let goes_anywhere = self
+                .active
                 .facts
                 .library(capture.origin)
                 .is_some_and(|it| it.placement == Placement::Anywhere);
@@ -171,19 +211,21 @@ impl Compiler {
                 let why =
                     NotInConditional::DriverRefused(refusal.to_string().replace('\n', "; ").into());
                 learnt |= self
+                    .active
                     .facts
                     .restrict(capture.origin, &Placement::TopLevel(why));
             }
         }
         // A body takes no kernel that launches kernels, and no cooperative one under MPS. Once a
         // plan with conditional nodes has been built, they are not the cause.
-        let may_be_the_cause = has_conditional_nodes && !self.backend.is_built();
+        let may_be_the_cause = has_conditional_nodes && !self.active.backend.is_built();
         if !learnt
             && may_be_the_cause
             && matches!(error.kind(), ErrorKind::Driver | ErrorKind::Compile)
         {
             tracing::warn!(%error, "the plan cannot be built with conditional nodes");
-            self.facts.conditional_refusal = Some(error.headline().replace('\n', "; ").into());
+            self.active.facts.conditional_refusal =
+                Some(error.headline().replace('\n', "; ").into());
             learnt = true;
         }
         if learnt { Ok(()) } else { Err(error) }

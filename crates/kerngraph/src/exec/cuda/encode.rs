@@ -9,7 +9,6 @@ use kerngraph_plan::ids::{CaptureId, NativeId, TimestampId};
 use kerngraph_plan::ir::{self, Guard, Helper, LoopEnd, Node, Op, Sink, Trips};
 use kerngraph_plan::launch;
 use kerngraph_plan::limits::ROTATION;
-use kerngraph_plan::occupancy::KernelForm;
 use kerngraph_plan::program::{CONTROL, MAILBOX, Span, control, mailbox};
 use kerngraph_plan::step::{Emit, Launch, Shape, Test, Transfer, TransferInput};
 use kerngraph_plan::value::{Class, Window};
@@ -32,6 +31,8 @@ struct LatchArgs {
     flags: u64,
     indices: u64,
     history: u64,
+    work: u64,
+    trip_work: u64,
     cancel: u64,
     limit: u64,
     first: u32,
@@ -154,7 +155,7 @@ impl<'a> Encoder<'a> {
             dependent_launch,
             builtin,
             sets_handle,
-            form(node),
+            node.form.is_some(),
         )?;
         let (blocks, threads) = node.op.extent(layout).unwrap_or((1, 1));
         let (grid, block) = ([blocks as u32, 1, 1], [threads as u32, 1, 1]);
@@ -206,7 +207,7 @@ impl<'a> Encoder<'a> {
                     code.facts.name
                 ))
             };
-            (code.function(form(node)).ok_or_else(missing)?, shape)
+            (code.function(node.form).ok_or_else(missing)?, shape)
         };
         Ok((function, code.opt_in(function, shape).driver_err()?))
     }
@@ -385,11 +386,9 @@ impl<'a> Encoder<'a> {
             indices: memory
                 .indices
                 .map_or(0, |offset| resolver.fixed(CONTROL, offset)),
-            history: if latch.records {
-                resolver.fixed(MAILBOX, memory.history)
-            } else {
-                0
-            },
+            history: (latch.records).map_or(0, |_| resolver.fixed(MAILBOX, memory.history)),
+            work: resolver.fixed(CONTROL, control::WORK),
+            trip_work: latch.records.unwrap_or(0).into(),
             cancel: resolver.fixed(MAILBOX, mailbox::CANCEL),
             limit: self.limit(&latch.end),
             first: latch.first.into(),
@@ -444,14 +443,6 @@ impl<'a> Encoder<'a> {
             flags,
             ..test
         }
-    }
-}
-
-fn form(node: &Node) -> KernelForm {
-    if node.has_prologue() {
-        KernelForm::Variant
-    } else {
-        KernelForm::Plain
     }
 }
 

@@ -4,13 +4,13 @@ mod encode;
 mod graph;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use kerngraph_driver as driver;
+use kerngraph_driver::{self as driver, KernelLaunch};
 use kerngraph_plan::ids::{OriginId, SegmentId};
 use kerngraph_plan::ir::CaptureUse;
-use kerngraph_plan::program::mailbox;
+use kerngraph_plan::program::{CONTROL, MAILBOX, control, mailbox};
 
 use self::graph::Graphs;
 use super::backend::{Backend, LoadedPlan, SegmentQueue};
@@ -31,8 +31,8 @@ const FAULT_PERIOD: Duration = Duration::from_micros(500);
 pub(super) struct CudaBackend {
     /// `None` until every parameter and slot has been given something.
     graphs: Option<Graphs>,
-    /// How many launches of signalling segments there have been.
-    issued: u64,
+    /// How many launches of signalling segments there have been, in all plans of the executable.
+    issued: Arc<AtomicU64>,
     /// By segment: if it signals, the ticket of its latest launch.
     tickets: Vec<Option<u64>>,
     device: Device,
@@ -42,9 +42,10 @@ pub(super) struct CudaBackend {
 /// Launches the segments of one run on a stream.
 struct CudaQueue<'a> {
     graphs: &'a Graphs,
-    issued: &'a mut u64,
+    issued: &'a AtomicU64,
     tickets: &'a mut [Option<u64>],
     device: &'a Device,
+    gpu: &'a Gpu,
     resolver: &'a Resolver<'a>,
     /// A claim on the run's memory has ordered it.
     stream: &'a driver::Stream,
@@ -55,7 +56,7 @@ impl CudaBackend {
     pub fn new(device: &Device, gpu: &Arc<Gpu>) -> Self {
         Self {
             graphs: None,
-            issued: 0,
+            issued: Arc::default(),
             tickets: Vec::new(),
             device: device.clone(),
             gpu: gpu.clone(),
@@ -64,6 +65,13 @@ impl CudaBackend {
 }
 
 impl Backend for CudaBackend {
+    fn sibling(&mut self) -> Box<dyn Backend> {
+        Box::new(Self {
+            issued: self.issued.clone(),
+            ..Self::new(&self.device, &self.gpu)
+        })
+    }
+
     fn is_built(&self) -> bool {
         self.graphs.is_some()
     }
@@ -82,6 +90,22 @@ impl Backend for CudaBackend {
             .map(|segment| segment.signals.then_some(0))
             .collect();
         Ok(())
+    }
+
+    fn upload(&self) -> Result<()> {
+        let stream = driver::Stream::new(&self.gpu.context).driver_err()?;
+        let segments = self.graphs.iter().flat_map(|graphs| &graphs.segments);
+        let mut parts = segments.flat_map(|segment| &segment.parts);
+        (parts.try_for_each(|part| part.upload(&stream))).driver_err()?;
+        stream.synchronize().driver_err()
+    }
+
+    fn load_sampler(&self) -> Result<()> {
+        self.gpu.builtins.sampler(&self.gpu.context).map(drop)
+    }
+
+    fn captures(&self) -> &[StepCapture] {
+        (self.graphs.as_ref()).map_or(&[], |graphs| &graphs.captures.raw)
     }
 
     fn update(
@@ -137,7 +161,8 @@ impl Backend for CudaBackend {
                 .graphs
                 .as_ref()
                 .expect("the graphs are built before a run"),
-            issued: &mut self.issued,
+            issued: &self.issued,
+            gpu: &self.gpu,
             tickets: &mut self.tickets,
             device: &self.device,
             resolver,
@@ -180,8 +205,7 @@ impl SegmentQueue for CudaQueue<'_> {
             // The device counts this launch whatever fails next. If the host fell behind, each
             // later wait would end one launch early.
             if let Some(ticket) = &mut self.tickets[segment.index()] {
-                *self.issued += 1;
-                *ticket = *self.issued;
+                *ticket = self.issued.fetch_add(1, Ordering::Relaxed) + 1;
             }
             Ok(())
         })
@@ -204,6 +228,27 @@ impl SegmentQueue for CudaQueue<'_> {
             asked = Instant::now();
             self.stream.query().driver_err()
         })
+    }
+
+    fn sample(&mut self, run: u64, end: bool) -> Result<()> {
+        let slot = mailbox::SAMPLES + 24 * u64::from(end);
+        let mut args = [
+            self.resolver.fixed(CONTROL, control::WORK),
+            self.resolver.fixed(MAILBOX, slot),
+            run,
+        ];
+        let launch = KernelLaunch {
+            function: self.gpu.builtins.sampler(&self.gpu.context)?,
+            grid: [1; 3],
+            block: [1; 3],
+            shared_bytes: 0,
+            cluster: None,
+            cooperative: false,
+            params: &args.each_mut().map(|arg| std::ptr::from_mut(arg).cast()),
+        };
+        // SAFETY: the kernel takes these three words. It reads one word of the control memory and
+        // writes three of the mailbox, and the run's claim covers both.
+        unsafe { self.stream.launch(&launch) }.driver_err()
     }
 
     fn finish(&mut self) -> Result<()> {

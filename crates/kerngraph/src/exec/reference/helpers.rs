@@ -1,4 +1,4 @@
-//! Guards and helpers on the CPU. The device's forms are the prologue and `cuda/steering.cuh`.
+//! Guards and helpers on the CPU. The device's forms are the prologue and `device/builtins/steering.cuh`.
 
 use std::sync::atomic::Ordering;
 
@@ -152,7 +152,7 @@ impl NodeInterpreter<'_> {
         {
             self.set_number(&Span::fixed(CONTROL, indices + 8 * copy, 8), count + copy);
         }
-        if latch.records && !more && (latch.first || ran > 0) {
+        if latch.records.is_some() && !more && (latch.first || ran > 0) {
             let word = |index: u64| {
                 self.monitor
                     .registry()

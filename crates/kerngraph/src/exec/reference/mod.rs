@@ -48,6 +48,14 @@ impl ReferenceBackend {
 
 /// It reads the plan and the inputs as it runs, so it has nothing to build or to update.
 impl Backend for ReferenceBackend {
+    fn sibling(&mut self) -> Box<dyn Backend> {
+        Box::new(Self {
+            device: self.device.clone(),
+            rng: self.rng.fork(),
+            is_built: false,
+        })
+    }
+
     fn is_built(&self) -> bool {
         self.is_built
     }

@@ -1,15 +1,16 @@
 //! Chooses between guarded kernels, conditional nodes and the host for an if or a switch.
 
 use super::{Chooser, Summary};
+use crate::cost::GuardCost;
 use crate::features::Feature;
 use crate::program::{Branch, Choice, MAILBOX};
 use crate::reason::{BranchDecision, BranchForm, NeedsHost, NotGuarded};
 
-/// A branch is guarded if skipping it takes no longer than this many microseconds: about what a
-/// conditional node costs.
-const GUARD_BUDGET: f64 = 10.0;
+/// A branch is guarded if skipping it costs no more than this many conditional nodes that are not entered.
+/// One that is entered costs more, and each has a kernel that sets its handle.
+const GUARD_BUDGET: f64 = 1.6;
 /// The same where the other way is a wait on the host, which also stalls the loops around it.
-const GUARD_BUDGET_WITHOUT_NODES: f64 = 50.0;
+const GUARD_BUDGET_WITHOUT_NODES: f64 = 11.0;
 
 impl Chooser<'_> {
     pub(super) fn branch(&mut self, branch: &Branch, turns: u64) -> Summary {
@@ -26,7 +27,7 @@ impl Chooser<'_> {
             BranchForm::IfNode(_) | BranchForm::IfNodePerArm { .. } | BranchForm::SwitchNode(_) => {
                 Summary {
                     nodes: all.nodes + 2,
-                    skip: Err(NotGuarded::ConditionalNode(origin)),
+                    guard: Err(NotGuarded::ConditionalNode(origin)),
                     needs_host: None,
                 }
             }
@@ -38,14 +39,19 @@ impl Chooser<'_> {
 
     fn branch_form(&self, branch: &Branch, arms: &Summary, live: &[bool]) -> BranchForm {
         let (layout, condition) = (self.cx.layout, branch.choice.span());
-        let budget = match layout.target.has(Feature::ConditionalNodes) {
-            true => GUARD_BUDGET,
-            false => GUARD_BUDGET_WITHOUT_NODES,
-        };
+        let budget = self.cx.costs().entry
+            * match layout.target.has(Feature::ConditionalNodes) {
+                true => GUARD_BUDGET,
+                false => GUARD_BUDGET_WITHOUT_NODES,
+            };
         let why = match self.guardable(arms, Some(condition), layout.options.guard_branches) {
             _ if arms.nodes == 0 => return BranchForm::Empty,
-            Ok(skip) if skip <= budget => return BranchForm::Guarded { skip },
-            Ok(skip) => NotGuarded::SlowToSkip {
+            Ok(GuardCost { skip, .. })
+                if skip <= budget || self.cx.facts.avoids_conditional_nodes =>
+            {
+                return BranchForm::Guarded { skip };
+            }
+            Ok(GuardCost { skip, .. }) => NotGuarded::SlowToSkip {
                 kernels: arms.nodes,
                 skip,
             },

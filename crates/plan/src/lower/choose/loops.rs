@@ -1,27 +1,34 @@
 //! Chooses how many copies of its body a loop gets, and who repeats them.
 
-use super::cost::{self, LoopModel, ROUND_NODES, UNKNOWN_TRIPS};
+use super::search::{ROUND_NODES, Search};
 use super::{Chooser, STRAIGHT_NODES, Summary};
+use crate::cost::GuardCost;
 use crate::program::{Loop, control};
-use crate::reason::{LoopDecision, NeedsHost, NotGuarded, TripEstimate, UnrollReason, Unrolling};
+use crate::reason::{LoopDecision, NeedsHost, NotGuarded, UnrollReason, Unrolling};
 use crate::size::Size;
+use crate::tuning::{LoopCost, TripPrior};
 
 /// The most copies in a round of a counted loop with host steps, each of which makes a segment.
 const HOST_COPIES: u64 = 16;
+/// The most copies in a round of a loop that is only assumed to take [few](TripPrior::Few) trips.
+const FEW_COPIES: u64 = 8;
 
 impl Chooser<'_> {
     pub(super) fn repetition(&mut self, l: &Loop, turns: u64) -> Summary {
         let inner_turns = turns.saturating_mul(l.period.into());
+        self.depth += 1;
         let body = self
             .statements(&l.body, inner_turns)
             .then(self.statements(&l.decide, inner_turns));
+        self.depth -= 1;
         let (origin, needs_host) = (l.origin, self.needs_host(&body));
         let enabled =
             self.cx.layout.options.unroll_loops && self.spare_nodes / turns > STRAIGHT_NODES;
-        let (unrolling, reason) = match l.known_trips() {
+        let (unrolling, reason, cost) = match l.known_trips() {
             Some(trips) => (
                 counted_unrolling(l, trips, &body, enabled, needs_host.is_some()),
                 UnrollReason::Counted(trips),
+                None,
             ),
             None => self.tuned_unrolling(l, &body, enabled, needs_host.is_some()),
         };
@@ -32,6 +39,7 @@ impl Chooser<'_> {
                 unrolling,
                 reason,
                 needs_host,
+                cost,
             },
         ));
 
@@ -43,25 +51,26 @@ impl Chooser<'_> {
             + u64::from(l.results().count() > 0)
             + u64::from(l.trips_timer.is_some());
         let nodes = body.nodes * copies + helpers;
+        let helpers_cost = self.cx.costs().guard(0, false, false) * helpers;
         if unrolling.on_host {
             Summary::on_host(nodes + 2, NeedsHost::HostRegion(origin))
         } else if unrolling.copies > 0 || unrolling.guarded {
             Summary {
                 nodes: nodes + 2,
-                skip: Err(NotGuarded::Loop(origin)),
+                guard: Err(NotGuarded::Loop(origin)),
                 ..body
             }
         } else if unrolling.peeled == 0 {
             Summary {
                 nodes,
-                skip: Ok(helpers as f64),
+                guard: Ok(helpers_cost),
                 needs_host: None,
             }
         } else {
-            let skip = body.skip.map(|skip| skip * copies as f64 + helpers as f64);
+            let guard = body.guard.map(|cost| cost * copies + helpers_cost);
             Summary {
                 nodes,
-                skip,
+                guard,
                 ..body
             }
         }
@@ -69,22 +78,27 @@ impl Chooser<'_> {
 
     /// A loop whose count is not known gets guarded copies if it can, as many as the cost model says.
     fn tuned_unrolling(
-        &mut self,
+        &self,
         l: &Loop,
         body: &Summary,
         enabled: bool,
         on_host: bool,
-    ) -> (Unrolling, UnrollReason) {
+    ) -> (Unrolling, UnrollReason, Option<LoopCost>) {
+        let (facts, costs) = (self.cx.facts, self.cx.costs());
         let condition = l.test.as_ref().map(|test| &test.at);
-        let skip = match self.guardable(body, condition, self.cx.layout.options.unroll_loops) {
+        let guard = match self.guardable(body, condition, self.cx.layout.options.unroll_loops) {
             Ok(_) if body.nodes * u64::from(l.period.max(2)) > ROUND_NODES => {
                 Err(NotGuarded::LongBody(body.nodes))
             }
             Ok(_) if !enabled => Err(NotGuarded::LargePlan),
-            skip => skip,
+            guard => guard,
         };
-        let skip = match skip {
-            Ok(skip) => skip.max(cost::skip_kernel(0, true)),
+        let guard = match guard {
+            // Even an empty copy has a kernel that stores its flag.
+            Ok(guard) => GuardCost {
+                skip: guard.skip.max(costs.dependent_launch),
+                ..guard
+            },
             Err(why) => {
                 let unrolling = Unrolling {
                     peeled: 0,
@@ -92,43 +106,44 @@ impl Chooser<'_> {
                     guarded: false,
                     on_host,
                 };
-                return (unrolling, UnrollReason::NotUnrolled(why));
+                return (unrolling, UnrollReason::NotUnrolled(why), None);
             }
         };
-        let measured = self
-            .cx
-            .facts
-            .trip_counts
-            .get(&l.id)
-            .map_or(&[][..], |counts| counts);
-        let (trips, estimate) = match (measured.iter().min().zip(measured.iter().max()), l.expected)
-        {
-            (Some((&min, &max)), _) => (measured.to_vec(), TripEstimate::Measured { min, max }),
-            (None, Some(trips)) => (vec![trips], TripEstimate::Expected(trips)),
-            (None, None) => (UNKNOWN_TRIPS.to_vec(), TripEstimate::Unknown),
+        let most = ROUND_NODES / body.nodes.max(1);
+        let measured = facts.trip_counts.get(&l.id).filter(|it| !it.is_empty());
+        let (trips, most): (&[u64], _) = match (measured, &l.expected, facts.prior) {
+            (Some(counts), ..) => (counts, most),
+            (None, Some(expected), _) => (std::slice::from_ref(expected), most),
+            (None, None, TripPrior::Any) => (&[3, 30, 300], most),
+            (None, None, TripPrior::OneOrMany) if self.depth == 0 => (&[1, 300], most),
+            (None, None, _) => (&[3, 10], most.min(FEW_COPIES)),
         };
-        let limit = l
-            .limit
-            .as_ref()
-            .and_then(Size::constant)
-            .map(|limit| limit as u64);
-        let model = LoopModel {
-            skip,
-            nodes: body.nodes,
+        let limit = l.limit.as_ref().and_then(Size::constant);
+        let cost = LoopCost {
+            costs,
+            guard,
+            limit: limit.map(|limit| limit as u64),
+        };
+        let search = Search {
+            cost,
+            most,
             period: l.period,
-            limit,
             on_host,
             trips,
+            prefers_whole: facts.avoids_conditional_nodes,
         };
-        let best = model.best();
-        self.tuned.push((l.id, model));
-        (
-            best,
-            UnrollReason::Tuned {
-                trips: estimate,
-                outdated: false,
-            },
-        )
+        let (best, expected) = (search.best(), l.expected);
+        let reason = match best.guarded {
+            true => UnrollReason::Tuned { expected },
+            false if guard.run >= costs.round => {
+                UnrollReason::NotUnrolled(NotGuarded::SlowToRun(guard.run))
+            }
+            false => UnrollReason::NotUnrolled(NotGuarded::SlowToSkip {
+                kernels: body.nodes,
+                skip: guard.skip,
+            }),
+        };
+        (best, reason, Some(cost))
     }
 }
 

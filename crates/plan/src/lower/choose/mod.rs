@@ -5,21 +5,19 @@
 //! holds nothing that the host must do.
 
 mod branches;
-mod cost;
 mod loops;
+mod search;
 
 use index_vec::IndexVec;
 
-use self::cost::LoopModel;
 use crate::capture::Placement;
+use crate::cost::GuardCost;
 use crate::features::Feature;
 use crate::ids::{BranchId, LoopId, OriginId};
-use crate::ir::{Op, Plan};
+use crate::ir::Op;
 use crate::pass::Context;
 use crate::program::{CONTROL, Layout, Span, Statement};
-use crate::reason::{
-    BranchDecision, Decisions, LoopDecision, NeedsHost, NotGuarded, Standalone, UnrollReason,
-};
+use crate::reason::{BranchDecision, Decisions, LoopDecision, NeedsHost, NotGuarded, Standalone};
 use crate::step::{LibraryStep, Step, Transfer, TransferInput};
 use crate::target::{Space, Variant};
 use crate::timer::Subject;
@@ -35,8 +33,8 @@ const PINNED_KERNEL_BYTES: u64 = 1 << 16;
 /// What the region around some statements needs to know of them.
 struct Summary {
     nodes: u64,
-    /// The microseconds that their guards take to skip them, or why they cannot be guarded.
-    skip: Result<f64, NotGuarded>,
+    /// What guards would cost them, or why they cannot be guarded.
+    guard: Result<GuardCost, NotGuarded>,
     /// Why no conditional node can hold them.
     needs_host: Option<NeedsHost>,
 }
@@ -44,14 +42,17 @@ struct Summary {
 impl Summary {
     const EMPTY: Self = Self {
         nodes: 0,
-        skip: Ok(0.0),
+        guard: Ok(GuardCost {
+            skip: 0.0,
+            run: 0.0,
+        }),
         needs_host: None,
     };
 
     fn on_host(nodes: u64, why: NeedsHost) -> Self {
         Self {
             nodes,
-            skip: Err(NotGuarded::HostWork(why.clone())),
+            guard: Err(NotGuarded::HostWork(why.clone())),
             needs_host: Some(why),
         }
     }
@@ -59,7 +60,7 @@ impl Summary {
     fn then(self, next: Self) -> Self {
         Self {
             nodes: self.nodes + next.nodes,
-            skip: self.skip.and_then(|first| Ok(first + next.skip?)),
+            guard: self.guard.and_then(|first| Ok(first + next.guard?)),
             needs_host: self.needs_host.or(next.needs_host),
         }
     }
@@ -71,60 +72,34 @@ struct Chooser<'a> {
     branches: Vec<(BranchId, BranchDecision)>,
     loops: Vec<(LoopId, LoopDecision)>,
     libraries: Vec<(OriginId, Placement)>,
-    /// The loops whose unrolling depends on their trip counts.
-    tuned: Vec<(LoopId, LoopModel)>,
+    /// How many loops are around the statement that is being looked at.
+    depth: u32,
     /// How many more nodes unrolling may add.
     spare_nodes: u64,
 }
 
-pub(super) fn choose(cx: Context<'_>) -> Decisions {
-    choose_with_models(cx).0
-}
-
-fn choose_with_models(cx: Context<'_>) -> (Decisions, Vec<(LoopId, LoopModel)>) {
+/// The decisions of the plan that [`lower`](super::lower) would make, at a small part of its cost.
+pub fn choose(cx: Context<'_>) -> Decisions {
     fn by_id<I: index_vec::Idx, T>(mut pairs: Vec<(I, T)>) -> IndexVec<I, T> {
         pairs.sort_by_key(|(id, _)| *id);
         pairs.into_iter().map(|(_, decision)| decision).collect()
     }
-    let (branches, loops, libraries, tuned) = Default::default();
+    let (branches, loops, libraries) = Default::default();
     let mut chooser = Chooser {
         cx,
         branches,
         loops,
         libraries,
-        tuned,
+        depth: 0,
         spare_nodes: SPARE_NODES,
     };
     let nodes = chooser.statements(&cx.layout.body, 1).nodes;
-    let decisions = Decisions {
+    Decisions {
         branches: by_id(chooser.branches),
         loops: by_id(chooser.loops),
         libraries: chooser.libraries,
         nodes,
-    };
-    (decisions, chooser.tuned)
-}
-
-/// Whether planning again for the latest trip counts would save more time than building the new
-/// plan takes. If not, the plan's reasons are brought up to date.
-pub fn reconsider(cx: Context<'_>, plan: &mut Plan) -> bool {
-    let (new, models) = choose_with_models(cx);
-    let old = &mut plan.decisions.loops;
-    let gain = |(id, model): &(LoopId, LoopModel)| {
-        model.gain(old[*id].unrolling, new.loops[*id].unrolling)
-    };
-    if cost::pays_for_new_plan(models.iter().map(gain).sum(), new.nodes) {
-        return true;
     }
-    for (old, new) in old.iter_mut().zip(&new.loops) {
-        if let (UnrollReason::Tuned { .. }, &UnrollReason::Tuned { trips, .. }) =
-            (&old.reason, &new.reason)
-        {
-            let outdated = old.unrolling != new.unrolling;
-            old.reason = UnrollReason::Tuned { trips, outdated };
-        }
-    }
-    false
 }
 
 /// Whether the driver's own node should do a copy or a fill, and not a kernel of ours.
@@ -197,13 +172,14 @@ impl Chooser<'_> {
             Step::Transfer(transfer) => (Op::TransferKernel(transfer.clone()), own_kernel),
             Step::Emit(emit) => (Op::Emit(emit.clone()), own_kernel),
         };
-        let skip = variant.map(|variant| {
+        let guard = variant.map(|variant| {
             let blocks = op.extent(layout).map_or(0, |(blocks, _)| blocks);
-            cost::skip_kernel(blocks, variant.waits && layout.uses_dependent_launch())
+            let waits = variant.waits && layout.uses_dependent_launch();
+            self.cx.costs().guard(blocks, op.is_large(layout), waits)
         });
         Summary {
             nodes: 1,
-            skip,
+            guard,
             needs_host,
         }
     }
@@ -228,25 +204,26 @@ impl Chooser<'_> {
             nodes: known
                 .filter(|_| !reads_trip_index)
                 .map_or(STRAIGHT_NODES, |known| known.nodes),
-            skip: Err(NotGuarded::LibraryStep(origin)),
+            guard: Err(NotGuarded::LibraryStep(origin)),
             needs_host: is_limited.then_some(NeedsHost::LibraryStep(origin)),
         }
     }
 
-    /// The time to skip a region's body by guards, or why it cannot be guarded.
+    /// What guards would cost a region's body, or why it cannot be guarded.
     fn guardable(
         &self,
         body: &Summary,
         condition: Option<&Span>,
         enabled: bool,
-    ) -> Result<f64, NotGuarded> {
-        let skip = body.skip.clone()?;
+    ) -> Result<GuardCost, NotGuarded> {
+        let cost = body.guard.clone()?;
         match condition {
             Some(span) if self.cx.layout.space(span.root) == Space::Pinned => {
                 Err(NotGuarded::ConditionInHostMemory)
             }
             _ if !enabled => Err(NotGuarded::SwitchedOff),
-            _ => Ok(skip),
+            _ if !self.cx.facts.strategy.guards => Err(NotGuarded::MeasuredSlower),
+            _ => Ok(cost),
         }
     }
 

@@ -122,7 +122,8 @@ impl<'a> Unroller<'a> {
             copies: 0,
             sure: 0,
             next: peeled,
-            records: guarded,
+            records: (l.known_trips().is_none())
+                .then(|| (1e3 * self.cx.costs().least_trip_time(&l.body)) as u32),
             sink: Sink::Nowhere,
         };
 

@@ -1,0 +1,190 @@
+//! An executable changes its plan between runs, and its results stay the same.
+
+use std::thread;
+
+use anyhow::Result;
+use kerngraph::*;
+
+use crate::rig::{Log, Rig, add_with, launch_one, pair_of, soon};
+
+on_both!(
+    a_plan_that_was_not_in_use_catches_up_with_the_inputs,
+    the_plan_follows_falling_trip_counts_within_two_runs,
+    builders_are_called_only_on_the_thread_that_runs,
+    a_plan_tuned_at_compile_time_is_kept,
+    guards_on_large_grids_read_a_flag,
+);
+on_gpu_alone!(
+    runs_are_timed_and_the_plan_says_what_was_chosen,
+    a_loop_that_beats_plain_launches_needs_no_trial,
+);
+
+/// A loop that takes `trips` trips, and adds `amount` to `total` in each.
+struct Counter {
+    graph: Graph,
+    trips: Param<u32>,
+    amount: Param<u32>,
+    total: Slot<u32>,
+}
+
+impl Counter {
+    fn new(rig: &Rig, len: usize, more: impl FnOnce(&mut Graph)) -> Self {
+        let mut g = Graph::new("counter");
+        let (trips, amount) = (g.param("trips", 30_u32), g.param("amount", 1_u32));
+        let (total, i) = (g.slot("total", len), g.temp::<u32>("i", 1));
+        g.fill(&i, 0);
+        g.while_(i.lt(trips), |g| {
+            rig.add(g, &total, amount);
+            more(g);
+            rig.add(g, &i, 1);
+        });
+        Self {
+            graph: g,
+            trips,
+            amount,
+            total,
+        }
+    }
+}
+
+/// The loop's form in the printed plan, without its reason.
+fn form(executable: &Executable) -> String {
+    let plan = executable.plan().to_string();
+    let (_, form) = plan.split_once("): ").unwrap();
+    form.split(", guarded").next().unwrap().to_owned()
+}
+
+/// Runs it until its printed plan has some text, and returns the number of runs.
+fn run_until(executable: &mut Executable, text: &str) -> u32 {
+    let mut runs = 0;
+    let found = soon(|| {
+        executable.run().unwrap();
+        runs += 1;
+        executable.plan().to_string().contains(text)
+    });
+    assert!(found, "no {text:?} in {}", executable.plan());
+    runs
+}
+
+fn a_plan_that_was_not_in_use_catches_up_with_the_inputs(rig: &Rig) -> Result<()> {
+    let counter = Counter::new(rig, 1, |_| {});
+    let mut executable = counter.graph.compile(&rig.device)?;
+    let (stream, mut forms) = (rig.device.stream()?, Vec::new());
+    for (trips, amount) in [(200, 1), (3, 2), (1, 3), (21, 4), (3, 5), (200, 6)] {
+        let total = rig.word(0)?;
+        executable.bind(&counter.total, &total)?;
+        executable.set(counter.trips, trips)?;
+        executable.set(counter.amount, amount)?;
+        for _ in 0..10 {
+            drop(executable.launch(&stream)?);
+            executable.run()?;
+        }
+        assert_eq!(total.download()?, [20 * trips * amount]);
+        forms.push(form(&executable));
+    }
+    forms.dedup();
+    assert!(forms.len() >= 4, "{forms:?}");
+    Ok(())
+}
+
+fn the_plan_follows_falling_trip_counts_within_two_runs(rig: &Rig) -> Result<()> {
+    let (counter, total) = (Counter::new(rig, 1, |_| {}), rig.word(0)?);
+    let mut executable = counter.graph.compile(&rig.device)?;
+    executable.bind(&counter.total, &total)?;
+    let runs = run_until(&mut executable, "30 trips first");
+    executable.set(counter.trips, 1)?;
+    (0..3).try_for_each(|_| executable.run())?;
+    assert!(!form(&executable).contains("30 trips first"));
+    assert_eq!(total.download()?, [30 * runs + 3]);
+    Ok(())
+}
+
+fn builders_are_called_only_on_the_thread_that_runs(rig: &Rig) -> Result<()> {
+    let (from, to, threads) = (rig.word(21)?, rig.word(0)?, Log::new());
+    let (log, uses) = (threads.clone(), [read(&from).into(), write(&to).into()]);
+    let pair = Arg::built(16, uses, move |at, bytes| {
+        log.push(thread::current().id());
+        pair_of(at, bytes);
+    });
+    let counter = Counter::new(rig, 1, |g| _ = launch_one(g, &rig.twice, pair));
+    let mut executable = counter.graph.compile(&rig.device)?;
+    executable.bind(&counter.total, &rig.word(0)?)?;
+    run_until(&mut executable, "30 trips first");
+    to.upload(&[0])?;
+    executable.run()?;
+    assert_eq!(to.download()?, [42]);
+    let mut threads = threads.take();
+    threads.dedup();
+    assert_eq!(threads, [thread::current().id()]);
+    Ok(())
+}
+
+fn a_plan_tuned_at_compile_time_is_kept(rig: &Rig) -> Result<()> {
+    let (counter, total) = (Counter::new(rig, 1, |_| {}), rig.word(0)?);
+    let options = Options::default().tune_at_compile();
+    let mut executable = counter.graph.compile_with(&rig.device, &options)?;
+    executable.bind(&counter.total, &total)?;
+    let plan = format!("{:#}", executable.plan());
+    let is_measured = plan.contains("measured: a launch takes");
+    assert_eq!(is_measured, !rig.device.is_reference(), "{plan}");
+    for _ in 0..40 {
+        executable.run()?;
+        assert_eq!(format!("{:#}", executable.plan()), plan);
+    }
+    assert_eq!(total.download()?, [1200]);
+    Ok(())
+}
+
+fn guards_on_large_grids_read_a_flag(rig: &Rig) -> Result<()> {
+    const LEN: usize = 300_000;
+    let (x, mut g) = (rig.device.zeros::<u32>(LEN)?, Graph::new("large"));
+    // The first kernel of each region changes the condition that it is guarded by.
+    for _ in 0..3 {
+        g.if_(x.at(0).lt(2), |g| rig.add(g, &x, 1));
+    }
+    g.while_(x.at(LEN - 1).lt(9), |g| rig.add(g, &x, 1));
+    let plan = format!("{:#}", rig.run(&g)?.plan());
+    assert!(plan.contains("has the short prologue"), "{plan}");
+    assert!(x.download()?.iter().all(|&it| it == 9));
+    Ok(())
+}
+
+fn runs_are_timed_and_the_plan_says_what_was_chosen(rig: &Rig) -> Result<()> {
+    // The large kernel takes longer than any launch, so only a trial can tell which plan is faster.
+    let (large, total) = (rig.device.zeros::<u32>(1 << 23)?, rig.word(0)?);
+    let counter = Counter::new(rig, 1, |g| add_with(&rig.add, g, &large, 1));
+    for waits in [true, false] {
+        large.upload(&vec![0; large.len()])?;
+        let (mut executable, stream) = (counter.graph.compile(&rig.device)?, rig.device.stream()?);
+        executable.bind(&counter.total, &total)?;
+        let mut runs = 0;
+        let has_chosen = soon(|| {
+            runs += 1;
+            let run = executable.launch(&stream).unwrap();
+            // Without the wait, runs are queued behind each other.
+            waits.then(|| run.wait().unwrap());
+            executable.plan().to_string().contains("times as long as")
+        });
+        assert!(has_chosen, "{}", executable.plan());
+        (0..40).try_for_each(|_| executable.run())?;
+        assert!(large.download()?.iter().all(|&it| it == 30 * (runs + 40)));
+    }
+    Ok(())
+}
+
+fn a_loop_that_beats_plain_launches_needs_no_trial(rig: &Rig) -> Result<()> {
+    let (x, mut g) = (rig.word(0)?, Graph::new("quick"));
+    g.fill(&x, 0);
+    g.while_(x.lt(500), |g| rig.add(g, &x, 1));
+    let mut executable = g.compile(&rig.device)?;
+    // Elsewhere the cost of a launch is not known, so there is a trial.
+    let is_known = rig.device.compute_capability() == (9, 0) && rig.has_device_loops();
+    let text = if is_known {
+        "for its launches alone"
+    } else {
+        "measured: "
+    };
+    run_until(&mut executable, text);
+    assert!(executable.plan().to_string().contains("a round, guarded"));
+    Ok(())
+}
