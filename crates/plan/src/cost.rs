@@ -10,9 +10,9 @@ use crate::step::Step;
 use crate::target::Target;
 
 /// A guard adds this share of a launch to a small kernel that runs.
-const GUARD_SHARE_OF_LAUNCH: f64 = 0.1;
+const GUARD_SHARE_OF_LAUNCH: f64 = 0.14;
 /// A guard adds this share of the cost of a skipped block to each block of a large grid that runs.
-const GUARD_SHARE_OF_BLOCK: f64 = 0.15;
+const GUARD_SHARE_OF_BLOCK: f64 = 0.07;
 /// No plain graph has been seen to launch its kernels in less than this share of the usual time.
 const LEAST_SHARE: f64 = 0.85;
 
@@ -55,7 +55,7 @@ impl LaunchCosts {
     /// The cost of a guard on one kernel. `is_large` is as [`Target::is_large_grid`] has it.
     pub fn guard(&self, blocks: u64, is_large: bool, waits: bool) -> GuardCost {
         let blocks = self.block * blocks as f64;
-        let launch = if waits && !is_large {
+        let launch = if waits {
             self.dependent_launch
         } else {
             self.launch
@@ -64,6 +64,14 @@ impl LaunchCosts {
             skip: launch + blocks,
             run: GUARD_SHARE_OF_LAUNCH * self.launch
                 + f64::from(is_large) * GUARD_SHARE_OF_BLOCK * blocks,
+        }
+    }
+
+    /// The cost of the kernel that stores a flag for a large grid at the start of a region.
+    pub fn flag_kernel(&self) -> GuardCost {
+        GuardCost {
+            skip: self.dependent_launch,
+            run: self.dependent_launch,
         }
     }
 

@@ -54,6 +54,11 @@ impl Target {
         blocks > u64::from(self.multiprocessors) * resident.max(1)
     }
 
+    /// Whether the full prologue would cost a grid more than its wait gains.
+    pub fn has_many_blocks(&self, extent: (u64, u64)) -> bool {
+        extent.0 > 6 * u64::from(self.multiprocessors) || self.is_large_grid(extent)
+    }
+
     /// Whether the driver has a feature, and the GPU too where that matters.
     pub fn has(&self, feature: Feature) -> bool {
         let needs_hopper = matches!(feature, Feature::Clusters | Feature::ProgrammaticEdges);

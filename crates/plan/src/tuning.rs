@@ -92,6 +92,8 @@ pub struct LoopCost {
     pub costs: LaunchCosts,
     /// For one copy of the body.
     pub guard: GuardCost,
+    /// The first peeled copy needs no guard.
+    pub first_trip_is_sure: bool,
     pub limit: Option<u64>,
 }
 
@@ -113,13 +115,15 @@ impl LoopCost {
         let region = if copies == 0.0 { 0.0 } else { entry } + rounds * round;
         // The first copy of a round needs no guard, unless the host launches the round ahead.
         let ahead = unrolling.on_host && unrolling.guarded && rounds > 0.0;
-        let optional_trips = if ahead { trips } else { trips - rounds };
+        let sure_trips = f64::from(self.first_trip_is_sure && peeled > 0.0 && trips > 0.0)
+            + if ahead { 0.0 } else { rounds };
+        let optional_trips = trips - sure_trips;
         let skipped = peeled + (rounds + f64::from(ahead)) * copies - trips;
         region
             + match unrolling.guarded {
                 true => optional_trips * self.guard.run + skipped * self.guard.skip,
-                // Each further copy of a round is in an if node.
-                false => (optional_trips + skipped) * round,
+                // Each further copy of a round is in an if node, which costs more if it is entered.
+                false => optional_trips * (entry + round) + skipped * entry,
             }
     }
 }

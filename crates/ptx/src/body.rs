@@ -3,8 +3,6 @@
 //! Statements are split into an opcode, its qualifiers and its operands. There is no grammar for
 //! each instruction, so those of later PTX versions are read too, and noted as unknown.
 
-use std::collections::HashMap;
-
 use crate::known;
 use crate::lex::{Lexer, ParseError, Span, Token};
 use crate::load_order::LoadOrder;
@@ -18,8 +16,8 @@ pub(crate) struct Body {
     pub span: Span,
     /// What turns the loads that assume read-only memory into ordinary ones.
     pub coherent_loads: Vec<Edit<'static>>,
-    /// Whether those loads gain from being read-only.
-    pub order: LoadOrder,
+    /// Whether those loads gain from being read-only, as [`LoadOrder`] finds.
+    pub load_may_pass_store: bool,
     /// What `call` instructions name: functions, or registers that point to one.
     pub callees: Vec<Span>,
     /// Every other mention of a name, parameters included, but for those that start with `%`.
@@ -85,7 +83,7 @@ impl Body {
             .extend(params.into_iter().map(|name| Mention { name, role }));
         let (mut depth, mut statement) = (1_usize, Statement::None);
         let mut qualifiers = Vec::new();
-        let mut labels = HashMap::new();
+        let (mut order, mut is_predicated) = (LoadOrder::default(), false);
         loop {
             if lexer.peek().text.is_empty() {
                 return Err(lexer.error(start, "this `{` is never closed"));
@@ -98,6 +96,7 @@ impl Body {
                 "}" if depth > 1 => depth -= 1,
                 "}" => {
                     body.span = start..token.end();
+                    body.load_may_pass_store = order.load_may_pass_store;
                     return Ok(body);
                 }
                 ";" => statement = Statement::None,
@@ -112,10 +111,13 @@ impl Body {
                 }
                 _ if !token.is_name() => {}
                 _ if first && lexer.peek().text == ":" => {
-                    labels.insert(token.text, token.start);
+                    order.note_label(token);
                     body.mention(token, Role::Label);
                 }
-                _ if first && matches!(before, "@" | "!") => body.mention(token, Role::Other),
+                _ if first && matches!(before, "@" | "!") => {
+                    is_predicated = true;
+                    body.mention(token, Role::Other);
+                }
                 // A directive with no semicolon runs into the next instruction, which must be seen.
                 _ if first || statement == Statement::Directive && lexer.peek().is_directive() => {
                     qualifiers.clear();
@@ -123,13 +125,10 @@ impl Body {
                         qualifiers.push(lexer.take()?);
                     }
                     statement = body.note_instruction(token, &qualifiers);
-                    body.order.note_instruction(token, &qualifiers);
+                    let is_predicated = std::mem::take(&mut is_predicated);
+                    order.note_instruction(is_predicated, token, &qualifiers, lexer.peek().text);
                     if token.text == "call" {
                         body.callees.push(callee(lexer)?);
-                    } else if let ("bra", Some(&label)) =
-                        (token.text, labels.get(lexer.peek().text))
-                    {
-                        body.order.note_loop(label);
                     }
                 }
                 _ => body.note_operand(statement, before, token, lexer.peek().text),

@@ -86,7 +86,8 @@ impl Generator {
     pub fn symbol(&self, request: Request) -> String {
         let suffix = match (self.support(request.entry), request.form) {
             (Ok(it), Form::NonWaiting) if !it.in_place && it.wait.is_ok() => "_nowait",
-            (Ok(it), Form::FlagOnly) if !it.in_place => "_flag",
+            (Ok(it), Form::ShortWaiting) if !it.in_place => "_short",
+            (Ok(it), Form::ShortNonWaiting) if !it.in_place => "_short_nowait",
             _ => "",
         };
         format!(
@@ -107,9 +108,7 @@ impl Generator {
         let checked = requests
             .into_iter()
             .map(|request| match self.support(request.entry) {
-                Ok(it) if !it.in_place && (it.wait.is_ok() || request.form != Form::Waiting) => {
-                    Ok(request)
-                }
+                Ok(it) if !it.in_place && (it.wait.is_ok() || !request.form.waits()) => Ok(request),
                 _ => Err(RequestError {
                     symbol: self.module.entries[request.entry].name.clone(),
                 }),

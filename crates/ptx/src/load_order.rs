@@ -6,19 +6,39 @@
 //!
 //! This only decides what is fast. A wrong answer does not change any result.
 
+use std::collections::{HashMap, HashSet};
+
 use crate::lex::Token;
 
+/// Follows a function's statements in the order of the text.
 #[derive(Debug, Default)]
-pub(crate) struct LoadOrder {
-    /// A read-only load comes after a store to global memory, or shares a loop with one.
+pub(crate) struct LoadOrder<'a> {
+    /// A read-only load can follow a store to global memory, also in a later trip of a loop.
     pub load_may_pass_store: bool,
+    /// Some way to the present statement has such a store.
     has_stored: bool,
     /// Where the latest read-only load is in the source.
     last_load: Option<usize>,
+    /// Where each label so far is.
+    labels: HashMap<&'a str, usize>,
+    /// The later labels that a branch goes to after a store.
+    reached_after_store: HashSet<&'a str>,
 }
 
-impl LoadOrder {
-    pub fn note_instruction(&mut self, opcode: Token<'_>, qualifiers: &[Token<'_>]) {
+impl<'a> LoadOrder<'a> {
+    pub fn note_label(&mut self, label: Token<'a>) {
+        self.labels.insert(label.text, label.start);
+        self.has_stored |= self.reached_after_store.contains(label.text);
+    }
+
+    /// `operand` is the token after the qualifiers.
+    pub fn note_instruction(
+        &mut self,
+        is_predicated: bool,
+        opcode: Token<'_>,
+        qualifiers: &[Token<'_>],
+        operand: &'a str,
+    ) {
         let has = |text| qualifiers.iter().any(|token| token.text.starts_with(text));
         match opcode.text {
             "st" | "atom" | "red" => {
@@ -28,12 +48,14 @@ impl LoadOrder {
                 self.load_may_pass_store |= self.has_stored;
                 self.last_load = Some(opcode.start);
             }
+            "bra" if self.has_stored => match self.labels.get(operand) {
+                Some(&label) => self.load_may_pass_store |= self.last_load > Some(label),
+                None => _ = self.reached_after_store.insert(operand),
+            },
             _ => {}
         }
-    }
-
-    /// Notes a branch back to the label at this place in the source.
-    pub fn note_loop(&mut self, label: usize) {
-        self.load_may_pass_store |= self.has_stored && self.last_load > Some(label);
+        if !is_predicated && matches!(opcode.text, "bra" | "ret" | "exit") {
+            self.has_stored = false;
+        }
     }
 }

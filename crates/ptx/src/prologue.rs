@@ -14,14 +14,26 @@ pub enum Form {
     Waiting,
     /// The full prologue without the wait and the trigger.
     NonWaiting,
-    /// Four instructions, which return if the word at [`Prologue::parent_predicate`] is 0 and ignore
+    /// Waits, and then returns if there is a [`Prologue::parent_predicate`] and that is 0. It ignores
     /// the other fields. It is for large grids, in which every block pays for a prologue.
-    FlagOnly,
+    ShortWaiting,
+    /// The same without the wait. It must be given a parent predicate.
+    ShortNonWaiting,
 }
 
 impl Form {
     /// Every form, in the order of their numbers.
-    pub const ALL: [Self; 3] = [Self::Waiting, Self::NonWaiting, Self::FlagOnly];
+    pub const ALL: [Self; 4] = [
+        Self::Waiting,
+        Self::NonWaiting,
+        Self::ShortWaiting,
+        Self::ShortNonWaiting,
+    ];
+
+    /// Whether it may follow a programmatic edge.
+    pub fn waits(self) -> bool {
+        matches!(self, Self::Waiting | Self::ShortWaiting)
+    }
 
     /// The full prologue, with or without the wait.
     pub fn full(waits: bool) -> Self {
@@ -87,11 +99,11 @@ impl Prologue {
 pub(crate) fn emit(out: &mut String, param: &str, form: Form) {
     let text = match form {
         Form::Waiting | Form::NonWaiting => include_str!("prologue.ptx"),
-        Form::FlagOnly => include_str!("flag_only.ptx"),
+        Form::ShortWaiting | Form::ShortNonWaiting => include_str!("short_prologue.ptx"),
     };
     for line in text.lines() {
         let (code, comment) = line.split_once("//").unwrap_or((line, ""));
-        if !code.trim().is_empty() && (form == Form::Waiting || comment.trim() != "waiting only") {
+        if !code.trim().is_empty() && (form.waits() || comment.trim() != "waiting only") {
             out.push('\n');
             out.push_str(&code.trim_end().replace("PROLOGUE", param));
         }

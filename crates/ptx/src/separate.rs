@@ -56,12 +56,8 @@ impl<'g> Selection<'g> {
             .partition(|&at| sharing(module, &module.declarations[at]) == Some(Sharing::Address));
         Self {
             generator,
-            waiting: dependencies.reached_from(
-                requests
-                    .iter()
-                    .filter(|it| it.form == Form::Waiting)
-                    .map(root),
-            ),
+            waiting: dependencies
+                .reached_from(requests.iter().filter(|it| it.form.waits()).map(root)),
             requests,
             copied,
             bound,

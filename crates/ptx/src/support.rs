@@ -93,7 +93,7 @@ pub(crate) fn decide(
     });
     let unknown = users.inherit(|at| body(at)?.unknown.as_ref());
     let tied = reaches(&|at| dependencies.nodes[at].tied_to_module);
-    let batched = reaches(&|at| body(at).is_some_and(|body| body.order.load_may_pass_store));
+    let batched = reaches(&|at| body(at).is_some_and(|body| body.load_may_pass_store));
     let cached = reaches(&|at| match declaration(at).map(|it| &it.kind) {
         Some(Kind::Variable(storage)) => storage.space == Space::Const,
         _ => body(at).is_some_and(|body| body.uses_constants || body.uses_textures),

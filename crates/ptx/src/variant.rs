@@ -33,7 +33,7 @@ impl Module<'_> {
         ));
         prologue::emit(out, &param, form);
         let body = &kernel.body;
-        if form == Form::Waiting {
+        if form.waits() {
             edits.extend_from_slice(&body.coherent_loads);
         }
         self.splice(out, body.span.start + 1..body.span.end, edits);

@@ -47,7 +47,7 @@ class Options:
     profile: bool
     locate_faults: bool
     check_writes: bool
-    tune_at_compile: bool
+    tune_at_compile: bool = False
 
 
 class Graph(Regions):

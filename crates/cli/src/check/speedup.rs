@@ -129,6 +129,7 @@ fn cannot_wait(cause: &CannotWait) -> Obstacle {
             "cached-reads",
             Some("pass the values as arguments, or read them from global memory"),
         ),
+        CannotWait::BatchedLoads => ("batched-loads", None),
         CannotWait::Unknown(_) => ("unknown-instruction", None),
         CannotWait::OldTarget(_) => ("old-target", Some("compile it for sm_70 or later")),
     };

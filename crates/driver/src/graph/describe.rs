@@ -473,8 +473,8 @@ unsafe fn arguments(
         (!start.is_null()).then(|| unsafe { slice::from_raw_parts(start.cast::<u8>(), len) })
     };
     if !node.kernelParams.is_null() || parameters.is_empty() {
-        // SAFETY: the array has a pointer for each parameter.
         let argument = |(at, parameter): (usize, &Parameter)| {
+            // SAFETY: the array has a pointer for each parameter.
             bytes_at(unsafe { *node.kernelParams.add(at) }, parameter.size)
         };
         return parameters

@@ -5,7 +5,7 @@ use std::thread;
 use anyhow::Result;
 use kerngraph::*;
 
-use crate::rig::{Log, Rig, add_with, launch_one, pair_of, soon};
+use crate::rig::{Log, Rig, add_with, launch, launch_one, pair_of, soon};
 
 on_both!(
     a_plan_that_was_not_in_use_catches_up_with_the_inputs,
@@ -13,6 +13,7 @@ on_both!(
     builders_are_called_only_on_the_thread_that_runs,
     a_plan_tuned_at_compile_time_is_kept,
     guards_on_large_grids_read_a_flag,
+    a_loop_of_huge_grids_has_no_guards_and_a_first_trip_in_front,
 );
 on_gpu_alone!(
     runs_are_timed_and_the_plan_says_what_was_chosen,
@@ -186,5 +187,37 @@ fn a_loop_that_beats_plain_launches_needs_no_trial(rig: &Rig) -> Result<()> {
     };
     run_until(&mut executable, text);
     assert!(executable.plan().to_string().contains("a round, guarded"));
+    Ok(())
+}
+
+fn a_loop_of_huge_grids_has_no_guards_and_a_first_trip_in_front(rig: &Rig) -> Result<()> {
+    let (x, next, count) = (rig.word(0)?, rig.word(0)?, rig.device.zeros::<u64>(1)?);
+    for rotates in [false, true] {
+        let mut g = Graph::new("huge");
+        let (trips, huge) = (g.param::<u32>("trips", None), Shape::blocks(400_000, 32));
+        let how = Loop::do_while(x.lt(trips)).max_trips(4).count_into(&count);
+        let (how, to) = match rotates {
+            true => (how.rotate(&[&x, &next]), &next),
+            false => (how, &x),
+        };
+        g.fill(&x, 0);
+        g.repeat(how, |g| {
+            rotates.then(|| g.copy(&next, &x));
+            launch(g, &rig.add, huge, (update(to), 1_u32, 1_u32));
+        });
+        let mut executable = g.compile(&rig.device)?;
+        let plan = executable.plan().to_string();
+        let is_peeled = plan.contains("1 trip first, and otherwise not unrolled");
+        assert_eq!(is_peeled, rig.has_device_loops(), "{plan}");
+        for wanted in 0..6 {
+            executable.set(trips, wanted)?;
+            executable.run()?;
+            let ran = wanted.clamp(1, 4);
+            assert_eq!(
+                (x.download()?, count.download()?),
+                (vec![ran], vec![ran.into()])
+            );
+        }
+    }
     Ok(())
 }

@@ -214,7 +214,7 @@ fn lanes_run_side_by_side_with_scratch_of_their_own(rig: &'static Rig) -> Result
     assert!(
         !plan
             .lines()
-            .any(|line| line.contains("piece") && line.contains("after")),
+            .any(|line| line.contains("twice") && line.contains("after")),
         "{plan}"
     );
     Ok(())

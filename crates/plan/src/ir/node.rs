@@ -137,16 +137,16 @@ impl<O> Node<O> {
         self.guard.is_some() || self.timestamp.is_some() || self.triggers || self.waits()
     }
 
-    /// Whether all that its prologue does is to skip the kernel if a stored predicate is zero.
-    pub fn only_reads_a_flag(&self) -> bool {
+    /// Whether its prologue does no more than to wait, and to skip the kernel if a flag is zero.
+    pub fn fits_short_prologue(&self) -> bool {
         let is_flag = |guard: &Guard| {
             guard.parent.is_some()
                 && guard.test.is_none()
                 && !guard.decrement
                 && guard.store.is_none()
         };
-        self.guard.as_deref().is_some_and(is_flag)
-            && !(self.timestamp.is_some() || self.triggers || self.waits())
+        self.guard.as_deref().is_none_or(is_flag)
+            && !(self.timestamp.is_some() || self.triggers || self.reads_guard_early)
     }
 }
 

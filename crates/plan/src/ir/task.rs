@@ -48,6 +48,10 @@ pub struct Region<Body> {
 
 /// Who decides which body of a region runs, and how often.
 #[derive(Debug)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "it is only ever part of a boxed region"
+)]
 pub enum Control {
     /// A conditional node, whose handle this kernel sets.
     Device(Helper),

@@ -11,8 +11,8 @@ use crate::pass::Context;
 use crate::program::Layout;
 use crate::target::Space;
 
-/// Above this many blocks for each multiprocessor, a wait does not pay for the prologue that it needs.
-const WAITING_BLOCKS: u64 = 6;
+/// Above this many blocks for each multiprocessor, a wait gains too little to compile a variant for.
+const WAITING_BLOCKS: u64 = 64;
 
 pub(super) fn dependent_launch(cx: Context<'_>, plan: &mut Plan) {
     if cx.layout.uses_dependent_launch() {
@@ -42,9 +42,14 @@ fn convert_edges(cx: Context<'_>, nodes: &mut NodeList) {
         }
         *kind = EdgeKind::Programmatic;
         let first = extents[from.index()].filter(|_| layout.options.early_start);
-        if first.is_some_and(|first| fit_together(layout, [first, second])) {
+        if first.is_some_and(|first| starts_early(layout, leader, [first, second])) {
             leader.triggers = true;
-            node.reads_guard_early = node.guard.as_ref().is_some_and(|guard| {
+            // Reading early takes a barrier in each block, which later waves would pay for in vain.
+            let guard = node
+                .guard
+                .as_ref()
+                .filter(|_| !layout.target.is_large_grid(second));
+            node.reads_guard_early = guard.is_some_and(|guard| {
                 let mut changed = false;
                 for input in guard.inputs() {
                     leader.each_access(&mut |own, mode| changed |= own.changes(mode, input));
@@ -58,13 +63,9 @@ fn convert_edges(cx: Context<'_>, nodes: &mut NodeList) {
 /// The blocks and threads of a node that can wait for its predecessor, and gains from doing so.
 fn waiting_extent(cx: Context<'_>, node: &Node) -> Option<(u64, u64)> {
     cx.variant_of(&node.op).filter(|variant| variant.waits)?;
-    let target = &cx.layout.target;
-    let extent = node.op.extent(cx.layout)?;
-    let has_full_prologue =
-        node.timestamp.is_some() || node.guard.is_some() && !target.is_large_grid(extent);
-    let is_small = extent.0 <= WAITING_BLOCKS * u64::from(target.multiprocessors)
-        && !target.is_large_grid(extent);
-    (is_small || has_full_prologue).then_some(extent)
+    let most = WAITING_BLOCKS * u64::from(cx.layout.target.multiprocessors);
+    let needs_prologue = node.guard.is_some() || node.timestamp.is_some();
+    (node.op.extent(cx.layout)).filter(|&(blocks, _)| blocks <= most || needs_prologue)
 }
 
 /// A `__constant__` variable is cached from a kernel's launch on, so its writer must be done by then.
@@ -76,11 +77,21 @@ fn writes_a_variable(layout: &Layout, node: &Node) -> bool {
     writes
 }
 
-/// Whether the second grid is one block, or the two leave half of the device free. If not, the
-/// waiting blocks of the second are placed unevenly among those of the first, and starting early loses.
-fn fit_together(layout: &Layout, extents: [(u64, u64); 2]) -> bool {
-    let room = u64::from(layout.target.multiprocessors)
-        * u64::from(layout.target.threads_per_multiprocessor);
+/// Whether a leader should trigger its dependent. `extents` are those of the two.
+///
+/// A trigger costs each block, so a large grid has none, and one of many blocks does not take the full
+/// prologue for it. Otherwise the dependent must be one block, or the two must leave half of the
+/// device free. If not, the waiting blocks are placed unevenly among the leader's and keep other work
+/// out. That does not matter after a helper of one block, which ends at once.
+fn starts_early(layout: &Layout, leader: &Node, extents: [(u64, u64); 2]) -> bool {
+    let target = &layout.target;
+    let has_full_prologue = leader.guard.is_some() || leader.timestamp.is_some();
+    if target.is_large_grid(extents[0]) || target.has_many_blocks(extents[0]) && !has_full_prologue
+    {
+        return false;
+    }
+    let room = u64::from(target.multiprocessors) * u64::from(target.threads_per_multiprocessor);
     let threads = extents.map(|(blocks, threads)| blocks.saturating_mul(threads.max(256)));
-    extents[1].0 == 1 || threads[0].saturating_add(threads[1]) <= room / 2
+    let is_brief = leader.op.helper().is_some() && extents[0].0 == 1;
+    is_brief || extents[1].0 == 1 || threads[0].saturating_add(threads[1]) <= room / 2
 }

@@ -14,13 +14,16 @@ pub(super) fn select(cx: Context<'_>, plan: &mut Plan) {
     });
 }
 
-/// A kernel that can wait gets the waiting form even where it has nothing to wait for, so that one
-/// variant serves all its small launches.
+/// A kernel that can wait gets a waiting form even where it has nothing to wait for, and a small grid
+/// gets the full prologue even where it needs less. So most kernels need only one variant.
 fn form(cx: Context<'_>, node: &Node) -> Form {
-    let is_large_launch = matches!(node.op, Op::Launch(_)) && node.op.is_large(cx.layout);
-    if is_large_launch && node.only_reads_a_flag() {
-        Form::FlagOnly
-    } else {
-        Form::full(cx.variant_of(&node.op).is_some_and(|variant| variant.waits))
+    let (layout, target) = (cx.layout, &cx.layout.target);
+    let has_many_blocks = (node.op.extent(layout)).is_some_and(|it| target.has_many_blocks(it));
+    let is_short =
+        matches!(node.op, Op::Launch(_)) && has_many_blocks && node.fits_short_prologue();
+    match cx.variant_of(&node.op).is_some_and(|variant| variant.waits) {
+        true if is_short => Form::ShortWaiting,
+        false if is_short => Form::ShortNonWaiting,
+        waits => Form::full(waits),
     }
 }

@@ -107,19 +107,16 @@ impl Printer<'_> {
             details += &format!("; {}", self.guard(guard));
         }
         let is_mark = node.op.device().is_some_and(|op| op.mark().is_some());
+        let form = node
+            .form
+            .filter(|_| all && matches!(node.op.device(), Some(Op::Launch(_))));
+        let is_short = matches!(form, Some(Form::ShortWaiting | Form::ShortNonWaiting));
         for (applies, words) in [
             (node.timestamp.is_some() && !is_mark, "; reads the clock"),
             (all && node.reads_guard_early, "; reads its guard early"),
             (all && node.triggers, "; triggers"),
-            (
-                all && node.form == Some(Form::FlagOnly),
-                "; has the short prologue",
-            ),
-            (
-                all && node.form == Some(Form::NonWaiting)
-                    && matches!(node.op.device(), Some(Op::Launch(_))),
-                "; has no wait",
-            ),
+            (is_short, "; has the short prologue"),
+            (form.is_some_and(|form| !form.waits()), "; has no wait"),
         ] {
             details += if applies { words } else { "" };
         }

@@ -72,6 +72,12 @@ impl Printer<'_> {
         };
         let peeled = counted(peeled, "trip");
         let form = match &decision.reason {
+            UnrollReason::NotUnrolled(why) if decision.unrolling.peeled > 0 => {
+                format!(
+                    "{peeled} first, and otherwise not unrolled: {}",
+                    self.not_guarded(why)
+                )
+            }
             UnrollReason::NotUnrolled(why) => format!("not unrolled: {}", self.not_guarded(why)),
             UnrollReason::Counted(_) if copies == 0 => format!("written out: it has {peeled}"),
             UnrollReason::Counted(trips) => {

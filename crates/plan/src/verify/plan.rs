@@ -160,7 +160,8 @@ impl Verifier<'_> {
             Some(_) if !node.has_prologue() => false,
             Some(Form::Waiting) => can_wait(),
             Some(Form::NonWaiting) => !node.waits() && !node.triggers,
-            Some(Form::FlagOnly) => node.only_reads_a_flag(),
+            Some(Form::ShortWaiting) => can_wait() && node.fits_short_prologue(),
+            Some(Form::ShortNonWaiting) => !node.waits() && node.fits_short_prologue(),
         };
         self.require(holds, Rule::VariantForm, node.origin);
     }

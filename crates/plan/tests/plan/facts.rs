@@ -165,7 +165,7 @@ fn only_simpler_strategies_that_change_the_plan_are_tried() {
     assert_eq!(simpler("2 * launch k 9000 256 update x"), []);
     assert_eq!(simpler("2 * launch k 1 32 update x"), [(false, false)]);
     assert_eq!(
-        simpler("if x > 0\nlaunch k 2000 256 update x\nend"),
+        simpler("kernel k cached-reads\nif x > 0\nlaunch k 2000 256 update x\nend"),
         [(false, false)]
     );
     assert_eq!(

@@ -70,7 +70,7 @@ fn memory_is_in_bounds() {
 fn a_variant_does_all_that_its_node_needs() {
     for (at, form) in [
         (0, None),
-        (0, Some(Form::FlagOnly)),
+        (0, Some(Form::ShortWaiting)),
         (1, Some(Form::NonWaiting)),
     ] {
         let found = broken_nodes(GUARDED, |nodes| nodes[at].form = form);

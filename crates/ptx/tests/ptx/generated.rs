@@ -63,7 +63,7 @@ fn check(ptx: &str) -> Vec<String> {
     }
     for &request in &requests {
         let symbol = generator.symbol(request);
-        match request.form == Form::Waiting {
+        match request.form.waits() {
             true => check_waiting_code(&symbol, &code[&symbol]),
             false => assert!(!code[&symbol].iter().any(|line| line.contains("ACQBULK"))),
         }

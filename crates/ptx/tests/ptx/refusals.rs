@@ -62,6 +62,9 @@ fn a_kernel_does_not_wait_if_its_read_only_loads_could_run_ahead_of_its_stores()
             format!("st.shared::cta.u32 [s], a; {load} {store}"),
             "waits",
         ),
+        (format!("@p bra L; {store} ret; L: {load}"), "waits"),
+        (format!("{store} @p bra L; ret; L: {load}"), "guards"),
+        (format!("{store} @!p ret; {load}"), "guards"),
         (format!("red.add.u32 [c], a; {load}"), "guards"),
         (format!("L: ld.global.u32 a, [b]; {store} bra L;"), "waits"),
     ] {

@@ -1,8 +1,7 @@
 //! Chooses how many copies of its body a loop gets, and who repeats them.
 
 use super::search::{ROUND_NODES, Search};
-use super::{Chooser, STRAIGHT_NODES, Summary};
-use crate::cost::GuardCost;
+use super::{Chooser, STRAIGHT_NODES, Summary, begins_with_large_grid};
 use crate::program::{Loop, control};
 use crate::reason::{LoopDecision, NeedsHost, NotGuarded, UnrollReason, Unrolling};
 use crate::size::Size;
@@ -94,14 +93,15 @@ impl Chooser<'_> {
             guard => guard,
         };
         let guard = match guard {
-            // Even an empty copy has a kernel that stores its flag.
-            Ok(guard) => GuardCost {
-                skip: guard.skip.max(costs.dependent_launch),
-                ..guard
-            },
+            // An empty copy has that kernel too.
+            Ok(guard) if body.nodes == 0 || begins_with_large_grid(self.cx.layout, &l.body) => {
+                guard + costs.flag_kernel()
+            }
+            Ok(guard) => guard,
             Err(why) => {
+                let peels = why == NotGuarded::MeasuredSlower && enabled && !on_host;
                 let unrolling = Unrolling {
-                    peeled: 0,
+                    peeled: (peels && first_trip_is_sure(l)).into(),
                     copies: l.period,
                     guarded: false,
                     on_host,
@@ -122,6 +122,7 @@ impl Chooser<'_> {
         let cost = LoopCost {
             costs,
             guard,
+            first_trip_is_sure: first_trip_is_sure(l),
             limit: limit.map(|limit| limit as u64),
         };
         let search = Search {
@@ -145,6 +146,12 @@ impl Chooser<'_> {
         };
         (best, reason, Some(cost))
     }
+}
+
+/// Whether a copy of the body in front of the loop needs neither a guard nor a latch before it.
+fn first_trip_is_sure(l: &Loop) -> bool {
+    let has_room = (l.limit.as_ref()).is_none_or(|limit| limit.constant().is_some_and(|it| it > 1));
+    l.test_last && l.memory.indices.is_none() && has_room
 }
 
 /// A loop whose count is known needs no guard: the odd trips come first, then whole rounds.

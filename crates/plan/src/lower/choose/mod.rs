@@ -39,6 +39,12 @@ struct Summary {
     needs_host: Option<NeedsHost>,
 }
 
+/// Whether the first kernel of some statements is a launch with a large grid.
+fn begins_with_large_grid(layout: &Layout, statements: &[Statement]) -> bool {
+    matches!(statements.first(), Some(Statement::Step(_, Step::Launch(launch)))
+        if Op::Launch(launch.clone()).is_large(layout))
+}
+
 impl Summary {
     const EMPTY: Self = Self {
         nodes: 0,

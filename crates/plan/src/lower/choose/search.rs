@@ -53,7 +53,7 @@ impl Search<'_> {
         }
         let unguarded = Unrolling {
             guarded: false,
-            ..unrolling(0, period)
+            ..unrolling(self.cost.first_trip_is_sure.into(), period)
         };
         // A steady count is one number, however many runs have had it.
         let trips = steady.as_ref().map_or(self.trips, std::slice::from_ref);
@@ -88,6 +88,7 @@ mod tests {
             cost: LoopCost {
                 costs,
                 guard,
+                first_trip_is_sure: false,
                 limit,
             },
             most: 256,
