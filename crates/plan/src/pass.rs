@@ -20,6 +20,7 @@ pub enum Pass {
     Order,
     Expand,
     Fold,
+    Epilogue,
     Pad,
     Cut,
     DependentLaunch,
@@ -28,7 +29,7 @@ pub enum Pass {
 
 impl Pass {
     /// Each pass, with the name of its source file and of its folder of file tests.
-    pub const ALL: [(Self, &str); 15] = [
+    pub const ALL: [(Self, &str); 16] = [
         (Self::Inline, "inline"),
         (Self::Instrument, "instrument"),
         (Self::Place, "place"),
@@ -40,6 +41,7 @@ impl Pass {
         (Self::Order, "order"),
         (Self::Expand, "expand"),
         (Self::Fold, "fold"),
+        (Self::Epilogue, "epilogue"),
         (Self::Pad, "pad"),
         (Self::Cut, "cut"),
         (Self::DependentLaunch, "dependent_launch"),

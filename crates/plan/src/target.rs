@@ -158,6 +158,8 @@ pub struct KernelFacts {
     pub variant: Result<(), NoVariant>,
     /// Whether that variant could wait for the kernel before it, or why not.
     pub wait: Result<(), CannotWait>,
+    /// Whether a variant could go on to do a helper's work when the kernel's own is done.
+    pub takes_epilogue: bool,
 }
 
 impl KernelFacts {
@@ -178,6 +180,7 @@ impl KernelFacts {
             static_shared_bytes: 0,
             variant: Err(NoVariant::NoPtx),
             wait: Ok(()),
+            takes_epilogue: true,
         }
     }
 }

@@ -102,13 +102,16 @@ impl LoopCost {
     /// same however it is laid out. What differs is the number of rounds, of guarded trips, and of
     /// copies that are skipped.
     ///
-    /// Unless `exact`, a long loop's count is taken to vary, so that a lucky divisor of it gains nothing.
+    /// Unless `exact`, the count of a loop with long rounds is taken to vary, so that a lucky divisor
+    /// of it gains nothing.
     pub fn overhead(&self, unrolling: Unrolling, trips: u64, exact: bool) -> f64 {
         let trips = trips.min(self.limit.unwrap_or(u64::MAX)) as f64;
         let (peeled, copies) = (f64::from(unrolling.peeled), f64::from(unrolling.copies));
         let rounds = match (trips - peeled) / copies {
             _ if trips <= peeled => 0.0,
-            rounds if rounds > 2.0 && !exact => rounds + 0.5 * (copies - 1.0) / copies,
+            rounds if rounds > 2.0 && copies > 4.0 && !exact => {
+                rounds + 0.5 * (copies - 1.0) / copies
+            }
             rounds => rounds.ceil(),
         };
         let LaunchCosts { entry, round, .. } = self.costs;

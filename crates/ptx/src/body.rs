@@ -18,6 +18,11 @@ pub(crate) struct Body {
     pub coherent_loads: Vec<Edit<'static>>,
     /// Whether those loads gain from being read-only, as [`LoadOrder`] finds.
     pub load_may_pass_store: bool,
+    /// Its `ret` instructions, with their qualifiers.
+    pub returns: Vec<Span>,
+    /// Whether it can end the thread by `exit`, or leave a write in flight that only the kernel's end
+    /// completes.
+    pub needs_own_end: bool,
     /// What `call` instructions name: functions, or registers that point to one.
     pub callees: Vec<Span>,
     /// Every other mention of a name, parameters included, but for those that start with `%`.
@@ -166,13 +171,15 @@ impl Body {
     fn note_instruction(&mut self, opcode: Token<'_>, qualifiers: &[Token<'_>]) -> Statement {
         let qualifier = |text| qualifiers.iter().find(|token| token.text == text);
         let has = |text| qualifier(text).is_some();
+        let end = qualifiers.last().unwrap_or(&opcode).end();
         if !known::is_instruction(opcode.text, qualifiers.iter().map(|token| token.text)) {
-            let end = qualifiers.last().unwrap_or(&opcode).end();
             self.unknown.get_or_insert(opcode.start..end);
         }
         self.uses_constants |= has(".const");
         self.may_need_lockstep |= has(".volatile");
+        self.needs_own_end |= has(".async") || matches!(opcode.text, "exit" | "multimem");
         match opcode.text {
+            "ret" => self.returns.push(opcode.start..end),
             "griddepcontrol" | "clusterlaunchcontrol" => self.launch_control = Some(opcode.span()),
             "tex" | "tld4" | "suld" | "sust" | "sured" => self.uses_textures = true,
             "shfl" | "vote" => self.retired |= !has(".sync"),

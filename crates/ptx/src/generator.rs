@@ -43,7 +43,14 @@ impl Generator {
     /// Reads PTX, in time linear in its length. `programmatic_launch` says whether the device has
     /// programmatic dependent launch. Without it no variant waits, and no text is newer than `source`.
     pub fn new(source: &str, programmatic_launch: bool) -> Result<Self, ParseError> {
-        let module = Module::parse(source)?.into_owned();
+        Ok(Self::of(Module::parse(source)?, programmatic_launch, false))
+    }
+
+    /// With `all_in_place`, every variant is in the first module. That is for tests, which can then
+    /// try on any kernel what is otherwise done only for a few.
+    #[doc(hidden)]
+    pub fn of(module: Module<'_>, programmatic_launch: bool, all_in_place: bool) -> Self {
+        let module = module.into_owned();
         let dependencies = Dependencies::new(&module);
         let is_common = |&at: &usize| match &module.declarations[at].kind {
             Kind::Directive => true,
@@ -51,13 +58,13 @@ impl Generator {
             Kind::Variable(storage) => storage.space == Space::Shared && storage.external,
             _ => false,
         };
-        Ok(Self {
-            support: support::decide(&module, &dependencies, programmatic_launch, false),
+        Self {
+            support: support::decide(&module, &dependencies, programmatic_launch, all_in_place),
             common: (0..module.declarations.len()).filter(is_common).collect(),
             tag: module.fresh_tag(),
             dependencies,
             module,
-        })
+        }
     }
 
     /// The module as it was given.
@@ -88,6 +95,7 @@ impl Generator {
             (Ok(it), Form::NonWaiting) if !it.in_place && it.wait.is_ok() => "_nowait",
             (Ok(it), Form::ShortWaiting) if !it.in_place => "_short",
             (Ok(it), Form::ShortNonWaiting) if !it.in_place => "_short_nowait",
+            (_, Form::WithEpilogue) => "_epilogue",
             _ => "",
         };
         format!(
@@ -100,7 +108,7 @@ impl Generator {
     /// order and repeats make no difference.
     ///
     /// # Errors
-    /// A kernel has no variant, has it in place, or is asked to wait and cannot.
+    /// A kernel has no variant, has it in place, or cannot have the form that is asked for.
     pub fn select(
         &self,
         requests: impl IntoIterator<Item = Request>,
@@ -108,7 +116,7 @@ impl Generator {
         let checked = requests
             .into_iter()
             .map(|request| match self.support(request.entry) {
-                Ok(it) if !it.in_place && (it.wait.is_ok() || !request.form.waits()) => Ok(request),
+                Ok(it) if !it.in_place && it.allows(request.form) => Ok(request),
                 _ => Err(RequestError {
                     symbol: self.module.entries[request.entry].name.clone(),
                 }),

@@ -65,7 +65,9 @@
 
 mod body;
 mod declaration;
+mod epilogue;
 mod generator;
+mod in_place;
 mod known;
 mod lex;
 mod load_order;
@@ -74,7 +76,6 @@ mod names;
 mod parse;
 mod prologue;
 mod reach;
-mod rewrite;
 mod separate;
 mod support;
 mod variant;
@@ -84,7 +85,6 @@ pub use lex::ParseError;
 pub use module::{Entry, Module, Param, ParamKind, Variable};
 pub use names::{FindError, NameIndex, display_name, find};
 pub use prologue::{Form, Prologue};
-pub use rewrite::{Rewritten, Variant};
 pub use separate::Selection;
 pub use support::{CannotWait, Refusal, Support};
 

@@ -19,20 +19,27 @@ pub enum Form {
     ShortWaiting,
     /// The same without the wait. It must be given a parent predicate.
     ShortNonWaiting,
+    /// The waiting form, for a launch of one thread. Wherever that would end, skipped or not, it goes
+    /// on to an [epilogue](crate::Selection::with_epilogue), whose arguments follow the prologue's.
+    WithEpilogue,
 }
 
 impl Form {
     /// Every form, in the order of their numbers.
-    pub const ALL: [Self; 4] = [
+    pub const ALL: [Self; 5] = [
         Self::Waiting,
         Self::NonWaiting,
         Self::ShortWaiting,
         Self::ShortNonWaiting,
+        Self::WithEpilogue,
     ];
 
     /// Whether it may follow a programmatic edge.
     pub fn waits(self) -> bool {
-        matches!(self, Self::Waiting | Self::ShortWaiting)
+        matches!(
+            self,
+            Self::Waiting | Self::ShortWaiting | Self::WithEpilogue
+        )
     }
 
     /// The full prologue, with or without the wait.
@@ -95,17 +102,22 @@ impl Prologue {
 }
 
 /// Appends the prologue that reads the parameter `param`. It is a block of its own, so its
-/// registers and label cannot collide with the kernel's.
-pub(crate) fn emit(out: &mut String, param: &str, form: Form) {
+/// registers and label cannot collide with the kernel's. `skip` is the instruction that skips the kernel.
+pub(crate) fn emit(out: &mut String, param: &str, form: Form, skip: &str) {
     let text = match form {
-        Form::Waiting | Form::NonWaiting => include_str!("prologue.ptx"),
+        Form::Waiting | Form::NonWaiting | Form::WithEpilogue => include_str!("prologue.ptx"),
         Form::ShortWaiting | Form::ShortNonWaiting => include_str!("short_prologue.ptx"),
     };
     for line in text.lines() {
         let (code, comment) = line.split_once("//").unwrap_or((line, ""));
         if !code.trim().is_empty() && (form.waits() || comment.trim() != "waiting only") {
             out.push('\n');
-            out.push_str(&code.trim_end().replace("PROLOGUE", param));
+            out.push_str(
+                &code
+                    .trim_end()
+                    .replace("ret;", &format!("{skip};"))
+                    .replace("PROLOGUE", param),
+            );
         }
     }
     out.push('\n');

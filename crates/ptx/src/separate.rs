@@ -16,8 +16,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::body::{Body, Edit, Role};
+use crate::epilogue::Epilogue;
 use crate::generator::{Generator, Request};
-use crate::module::Kind;
+use crate::module::{Kind, Module};
 use crate::prologue::Form;
 use crate::reach::{Sharing, sharing};
 
@@ -32,6 +33,7 @@ pub struct Selection<'g> {
     bound: Vec<usize>,
     /// The declarations that a waiting variant reaches.
     waiting: BTreeSet<usize>,
+    epilogue: Option<&'g Module<'g>>,
 }
 
 /// The two ways of writing the address of a variable.
@@ -61,7 +63,16 @@ impl<'g> Selection<'g> {
             requests,
             copied,
             bound,
+            epilogue: None,
         }
+    }
+
+    /// Gives the variants of the form [`WithEpilogue`](Form::WithEpilogue) the first kernel of this
+    /// module as their epilogue. That kernel may call only functions that the driver supplies.
+    #[must_use]
+    pub fn with_epilogue(mut self, module: &'g Module<'g>) -> Self {
+        self.epilogue = Some(module);
+        self
     }
 
     /// The symbols of the `.global` variables whose addresses [`text`](Self::text) asks for.
@@ -91,6 +102,9 @@ impl<'g> Selection<'g> {
         };
         module.splice(&mut out, module.header.span.clone(), raised);
         out.push_str("\n.address_size 64\n");
+        let has_epilogue = self.requests.iter().any(|it| it.form == Form::WithEpilogue);
+        let epilogue = Epilogue::new(self.epilogue.filter(|_| has_epilogue), tag);
+        out.push_str(&epilogue.declarations);
         let mut strings = String::new();
         for &at in &self.copied {
             let declaration = &module.declarations[at];
@@ -113,7 +127,9 @@ impl<'g> Selection<'g> {
                     module.splice(&mut out, declaration.span.clone(), edits);
                     out.push('\n');
                 }
-                &Kind::Kernel(Some(entry)) => self.write_variants(&mut out, entry, &addresses),
+                &Kind::Kernel(Some(entry)) => {
+                    self.write_variants(&mut out, entry, &addresses, &epilogue)
+                }
                 Kind::Kernel(None) => {}
             }
         }
@@ -123,7 +139,13 @@ impl<'g> Selection<'g> {
         Ok(out)
     }
 
-    fn write_variants(&self, out: &mut String, entry: usize, addresses: &BTreeMap<usize, Address>) {
+    fn write_variants(
+        &self,
+        out: &mut String,
+        entry: usize,
+        addresses: &BTreeMap<usize, Address>,
+        epilogue: &Epilogue,
+    ) {
         let Generator { module, tag, .. } = self.generator;
         let kernel = &module.kernels[entry];
         let registers = self.registers(kernel.declaration, addresses);
@@ -132,7 +154,8 @@ impl<'g> Selection<'g> {
             if self.requests.contains(&request) {
                 let edits = self.edits(kernel.declaration, &kernel.body, &registers, addresses);
                 let name = self.generator.symbol(request);
-                module.write_variant(out, entry, (&name, form), tag, edits);
+                let epilogue = (form == Form::WithEpilogue).then_some(epilogue);
+                module.write_variant(out, entry, (&name, form), (tag, epilogue), edits);
             }
         }
     }

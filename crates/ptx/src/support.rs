@@ -2,7 +2,7 @@
 
 use crate::module::{Entry, Kernel, Kind, Module, Space};
 use crate::names::display_name;
-use crate::prologue::Prologue;
+use crate::prologue::{Form, Prologue};
 use crate::reach::Dependencies;
 
 /// The variant that a kernel can have.
@@ -13,6 +13,17 @@ pub struct Support {
     /// Whether it is in the module that is loaded first, because the kernel cannot be separated from
     /// that. It then waits if it can. Otherwise it is generated on request.
     pub in_place: bool,
+    /// Whether it can have the form [`WithEpilogue`](crate::Form::WithEpilogue).
+    pub takes_epilogue: bool,
+}
+
+impl Support {
+    pub(crate) fn allows(&self, form: Form) -> bool {
+        match form {
+            Form::WithEpilogue => self.takes_epilogue,
+            _ => self.wait.is_ok() || !form.waits(),
+        }
+    }
 }
 
 /// Why a kernel can have no variant. It prints as a clause about the kernel.
@@ -94,6 +105,7 @@ pub(crate) fn decide(
     let unknown = users.inherit(|at| body(at)?.unknown.as_ref());
     let tied = reaches(&|at| dependencies.nodes[at].tied_to_module);
     let batched = reaches(&|at| body(at).is_some_and(|body| body.load_may_pass_store));
+    let own_end = reaches(&|at| body(at).is_some_and(|body| body.needs_own_end));
     let cached = reaches(&|at| match declaration(at).map(|it| &it.kind) {
         Some(Kind::Variable(storage)) => storage.space == Space::Const,
         _ => body(at).is_some_and(|body| body.uses_constants || body.uses_textures),
@@ -123,7 +135,17 @@ pub(crate) fn decide(
         } else {
             Ok(())
         };
-        Ok(Support { wait, in_place })
+        let has_room = entry
+            .params
+            .iter()
+            .map(|it| u64::from(it.bytes) + u64::from(it.align))
+            .sum::<u64>()
+            <= 2048;
+        Ok(Support {
+            takes_epilogue: wait.is_ok() && !in_place && has_room && own_end[at].is_none(),
+            wait,
+            in_place,
+        })
     };
     module
         .entries

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use crate::body::Edit;
+use crate::epilogue::Epilogue;
 use crate::lex::Span;
 use crate::module::Module;
 use crate::prologue::{self, Form, Prologue};
@@ -19,22 +20,26 @@ impl Module<'_> {
         out: &mut String,
         entry: usize,
         (name, form): (&str, Form),
-        tag: &str,
-        mut edits: Vec<Edit<'_>>,
+        (tag, epilogue): (&str, Option<&Epilogue>),
+        edits: Vec<Edit<'_>>,
     ) {
-        let kernel = &self.kernels[entry];
-        let param = format!("{tag}_prologue");
+        let (kernel, param) = (&self.kernels[entry], format!("{tag}_prologue"));
         let params = self.text(&kernel.params);
         out.push_str(&format!(
-            "\n.visible .entry {name}(\n\t{params}{comma}.param .align 8 .b8 {param}[{bytes}]\n){directives}{{",
+            "\n.visible .entry {name}(\n\t{params}{comma}.param .align 8 .b8 {param}[{bytes}]{more}\n){directives}{{",
             comma = if params.is_empty() { "" } else { "\t, " },
             bytes = size_of::<Prologue>(),
+            more = epilogue.map_or("", |it| &it.params),
             directives = self.text(&kernel.directives),
         ));
-        prologue::emit(out, &param, form);
-        let body = &kernel.body;
+        let (body, mut edits) = (&kernel.body, edits);
+        prologue::emit(out, &param, form, epilogue.map_or("ret", |it| &it.jump));
         if form.waits() {
             edits.extend_from_slice(&body.coherent_loads);
+        }
+        if let Some(Epilogue { jump, code, .. }) = epilogue {
+            edits.extend(body.returns.iter().map(|span| (span.clone(), &**jump)));
+            edits.push((body.span.end - 1..body.span.end - 1, code));
         }
         self.splice(out, body.span.start + 1..body.span.end, edits);
         out.push('\n');

@@ -125,6 +125,7 @@ impl Device {
             float: None,
         };
         let facts = KernelFacts {
+            takes_epilogue: false,
             name: kerngraph_ptx::display_name(name),
             device: self.id(),
             params: function

@@ -226,6 +226,7 @@ impl Module {
                 (None, loaded) => loaded.is_some_and(super::residency::grid_counts_clusters),
             },
             static_shared_bytes: own.as_ref().map_or(0, |own| own.static_shared),
+            takes_epilogue: support.as_ref().is_ok_and(|it| it.takes_epilogue),
             wait: support
                 .as_ref()
                 .map_or(Ok(()), |support| support.wait.clone()),

@@ -4,7 +4,7 @@
 //! and compiled together as one more module, which uses the first one's variables by their addresses.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use kerngraph_driver::{self as driver, Context, Function};
 use kerngraph_plan::Facts;
@@ -15,6 +15,10 @@ use kerngraph_ptx::{self as ptx, Form, Generator, Request};
 use super::kernel::Code;
 use super::residency::resident_blocks;
 use crate::error::{MapDriverError, Result};
+
+static EPILOGUE: LazyLock<ptx::Module<'static>> = LazyLock::new(|| {
+    ptx::Module::parse(include_str!("builtins/epilogue.ptx")).expect("a test reads this text too")
+});
 
 /// A module that was loaded from PTX, and the variants that have been compiled for it.
 #[derive(Debug)]
@@ -162,6 +166,7 @@ impl PtxModule {
         let selection = self.generator.select(requests.iter().copied());
         let text = selection
             .map_err(|error| Failure::Refused(error.to_string()))?
+            .with_epilogue(&EPILOGUE)
             .text(|symbol| {
                 let found = first.global(symbol)?.map(|(address, _)| address);
                 found.ok_or_else(|| {

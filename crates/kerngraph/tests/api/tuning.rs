@@ -13,6 +13,7 @@ on_both!(
     builders_are_called_only_on_the_thread_that_runs,
     a_plan_tuned_at_compile_time_is_kept,
     guards_on_large_grids_read_a_flag,
+    a_kernel_of_one_thread_sets_the_handle_even_if_it_is_skipped,
     a_loop_of_huge_grids_has_no_guards_and_a_first_trip_in_front,
 );
 on_gpu_alone!(
@@ -218,6 +219,43 @@ fn a_loop_of_huge_grids_has_no_guards_and_a_first_trip_in_front(rig: &Rig) -> Re
                 (vec![ran], vec![ran.into()])
             );
         }
+    }
+    Ok(())
+}
+
+fn a_kernel_of_one_thread_sets_the_handle_even_if_it_is_skipped(rig: &Rig) -> Result<()> {
+    let (x, one, log) = (rig.word(0)?, rig.word(1)?, rig.word(0)?);
+    let (mut g, plain) = (Graph::new("epilogues"), rig.append.clone().unmodified());
+    let (skipped_from, bound) = (
+        g.param::<u32>("skipped from", None),
+        g.param::<u32>("bound", None),
+    );
+    let count = |g: &mut Graph| {
+        _ = launch_one(g, &rig.add_from, (update(&x), read(&one))).uses(update(&log))
+    };
+    let note =
+        |g: &mut Graph, digit: u32| _ = launch_one(g, &plain, (update(&log), digit)).uses(read(&x));
+    g.fill(&x, 0);
+    g.fill(&log, 0);
+    g.while_(x.lt(bound), |g| {
+        note(g, 1);
+        count(g);
+    });
+    g.if_(one.lt(skipped_from), count);
+    g.if_(x.gt(bound), |g| note(g, 2));
+    let mut executable = g.compile(&rig.device)?;
+    let plan = executable.plan().to_string();
+    let epilogues = if rig.has_device_loops() { 2 } else { 0 };
+    assert_eq!(
+        plan.matches("in the epilogue of").count(),
+        epilogues,
+        "{plan}"
+    );
+    for (skips, trips, expected) in [(false, 3, 1112), (true, 2, 11), (false, 0, 2), (true, 0, 0)] {
+        executable.set(skipped_from, if skips { 1 } else { 2 })?;
+        executable.set(bound, trips)?;
+        executable.run()?;
+        assert_eq!(log.download()?, [expected]);
     }
     Ok(())
 }

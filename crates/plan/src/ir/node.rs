@@ -45,6 +45,10 @@ pub struct Node<O = Op> {
     pub inside: Option<TimerId>,
     /// Where its prologue stores the clock. It does so after its wait, whatever its guard says.
     pub timestamp: Option<TimestampId>,
+    /// Its variant ends with the work of the next node's [setter](Op::setter), and that node
+    /// `is_epilogue`: it launches no kernel of its own.
+    pub has_epilogue: bool,
+    pub is_epilogue: bool,
     /// The prologue of the variant that it launches, if it needs one. The select pass sets this.
     pub form: Option<Form>,
 }
@@ -116,6 +120,8 @@ impl<O> Node<O> {
             reads_guard_early: false,
             inside: None,
             timestamp: None,
+            has_epilogue: false,
+            is_epilogue: false,
             form: None,
         }
     }
@@ -134,7 +140,11 @@ impl<O> Node<O> {
 
     /// Whether its kernel is launched as the variant that has our prologue.
     pub fn has_prologue(&self) -> bool {
-        self.guard.is_some() || self.timestamp.is_some() || self.triggers || self.waits()
+        self.guard.is_some()
+            || self.timestamp.is_some()
+            || self.triggers
+            || self.waits()
+            || self.has_epilogue
     }
 
     /// Whether its prologue does no more than to wait, and to skip the kernel if a flag is zero.
@@ -146,7 +156,10 @@ impl<O> Node<O> {
                 && guard.store.is_none()
         };
         self.guard.as_deref().is_none_or(is_flag)
-            && !(self.timestamp.is_some() || self.triggers || self.reads_guard_early)
+            && !(self.timestamp.is_some()
+                || self.triggers
+                || self.reads_guard_early
+                || self.has_epilogue)
     }
 }
 

@@ -125,6 +125,14 @@ impl Op {
         }
     }
 
+    /// The helper that sets a conditional handle, if it is one or starts with one.
+    pub fn setter(&self) -> Option<&Helper> {
+        match self {
+            Self::Conditional(conditional) => Some(&conditional.setter),
+            _ => self.helper().filter(|it| matches!(it.sink(), Sink::Handle)),
+        }
+    }
+
     pub fn mark(&self) -> Option<&Mark> {
         match self.helper()? {
             Helper::Mark(mark) => Some(mark),

@@ -47,7 +47,7 @@ fn cuts(nodes: &NodeList) -> Vec<usize> {
     for barrier in barriers(nodes.len(), predecessors) {
         let at = barrier + 1;
         let has_room = at >= cuts.last().unwrap_or(&0) + PART && at + PART <= nodes.len();
-        if has_room && !continues_capture(&nodes[at]) {
+        if has_room && !continues_capture(&nodes[at]) && !nodes[at].is_epilogue {
             cuts.push(at);
         }
     }

@@ -12,7 +12,7 @@ use crate::program::Layout;
 use crate::target::Space;
 
 /// Above this many blocks for each multiprocessor, a wait gains too little to compile a variant for.
-const WAITING_BLOCKS: u64 = 64;
+const WAITING_BLOCKS: u64 = 128;
 
 pub(super) fn dependent_launch(cx: Context<'_>, plan: &mut Plan) {
     if cx.layout.uses_dependent_launch() {
@@ -62,7 +62,8 @@ fn convert_edges(cx: Context<'_>, nodes: &mut NodeList) {
 
 /// The blocks and threads of a node that can wait for its predecessor, and gains from doing so.
 fn waiting_extent(cx: Context<'_>, node: &Node) -> Option<(u64, u64)> {
-    cx.variant_of(&node.op).filter(|variant| variant.waits)?;
+    cx.variant_of(&node.op)
+        .filter(|variant| variant.waits && !node.is_epilogue)?;
     let most = WAITING_BLOCKS * u64::from(cx.layout.target.multiprocessors);
     let needs_prologue = node.guard.is_some() || node.timestamp.is_some();
     (node.op.extent(cx.layout)).filter(|&(blocks, _)| blocks <= most || needs_prologue)

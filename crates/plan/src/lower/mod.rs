@@ -3,6 +3,7 @@
 mod choose;
 mod cut;
 mod dependent_launch;
+mod epilogue;
 mod expand;
 mod fold;
 mod guard;
@@ -24,10 +25,11 @@ use crate::pass::{Context, Ir, Observer, Pass, finish};
 type PlanPass = fn(Context<'_>, &mut Plan);
 
 /// The passes that follow the split, in order.
-const PLAN_PASSES: [(Pass, PlanPass); 7] = [
+const PLAN_PASSES: [(Pass, PlanPass); 8] = [
     (Pass::Order, order::order),
     (Pass::Expand, expand::expand),
     (Pass::Fold, fold::fold),
+    (Pass::Epilogue, epilogue::epilogue),
     (Pass::Pad, pad::pad),
     (Pass::Cut, cut::cut),
     (Pass::DependentLaunch, dependent_launch::dependent_launch),

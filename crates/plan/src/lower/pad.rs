@@ -57,7 +57,7 @@ fn ends(body: &NodeList) -> Vec<(NodeId, u32)> {
             // The kernel that sets the handle, and the conditional node.
             Op::Conditional(_) => 2,
             _ => 1,
-        };
+        } - u32::from(node.is_epilogue);
         node.predecessors()
             .for_each(|from| is_end[from.index()] = false);
         let before = node.predecessors().map(|from| depths[from.index()]).max();

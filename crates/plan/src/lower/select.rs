@@ -22,6 +22,7 @@ fn form(cx: Context<'_>, node: &Node) -> Form {
     let is_short =
         matches!(node.op, Op::Launch(_)) && has_many_blocks && node.fits_short_prologue();
     match cx.variant_of(&node.op).is_some_and(|variant| variant.waits) {
+        true if node.has_epilogue => Form::WithEpilogue,
         true if is_short => Form::ShortWaiting,
         false if is_short => Form::ShortNonWaiting,
         waits => Form::full(waits),

@@ -100,7 +100,11 @@ impl Printer<'_> {
                 EdgeKind::Captured(_) => format!("{} has begun", edge.from),
                 _ => edge.from.to_string(),
             }));
-            let verb = if node.waits() { "overlaps" } else { "after" };
+            let verb = match node.waits() {
+                true => "overlaps",
+                false if node.is_epilogue => "in the epilogue of",
+                false => "after",
+            };
             details += &format!("; {verb} {}", edges.join(", "));
         }
         if let Some(guard) = &node.guard {

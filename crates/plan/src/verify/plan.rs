@@ -53,8 +53,9 @@ impl Verifier<'_> {
             node.predecessors()
                 .for_each(|from| dependents[from.index()] += 1);
         }
-        for node in nodes {
+        for (at, node) in nodes.iter().enumerate() {
             self.node(node);
+            self.epilogue(nodes, &dependents, at);
             self.dependent_launch(nodes, &dependents, node);
             self.placement(node, in_body);
             if self.pass >= Pass::Select {
@@ -153,12 +154,31 @@ impl Verifier<'_> {
         }
     }
 
+    fn epilogue(&mut self, nodes: &NodeList, dependents: &[u32], at: usize) {
+        let (node, next) = (&nodes[at], nodes.get(at + 1));
+        let is_lone_thread =
+            || node.op.extent(self.cx.layout) == Some((1, 1)) && dependents[at] == 1;
+        let holds = match next.filter(|next| next.is_epilogue) {
+            Some(next) => {
+                let fits = next.op.setter().is_some() && !next.has_prologue();
+                node.has_epilogue && is_lone_thread() && fits && next.predecessors().eq([at])
+            }
+            None => !node.has_epilogue,
+        };
+        self.require(
+            holds && !(at == 0 && node.is_epilogue),
+            Rule::Epilogue,
+            node.origin,
+        );
+    }
+
     fn variant_form(&mut self, node: &Node) {
         let can_wait = || self.cx.variant_of(&node.op).is_some_and(|it| it.waits);
         let holds = match node.form {
             None => !node.has_prologue(),
             Some(_) if !node.has_prologue() => false,
-            Some(Form::Waiting) => can_wait(),
+            Some(form) if (form == Form::WithEpilogue) != node.has_epilogue => false,
+            Some(Form::Waiting | Form::WithEpilogue) => can_wait(),
             Some(Form::NonWaiting) => !node.waits() && !node.triggers,
             Some(Form::ShortWaiting) => can_wait() && node.fits_short_prologue(),
             Some(Form::ShortNonWaiting) => !node.waits() && node.fits_short_prologue(),

@@ -79,6 +79,26 @@ fn a_variant_does_all_that_its_node_needs() {
 }
 
 #[test]
+fn an_epilogue_directly_follows_a_kernel_of_one_thread() {
+    let graph = |threads| {
+        format!("launch test 1 {threads} write x\nif x[0] > 0\nlaunch k 99999 256 update y\nend")
+    };
+    assert_eq!(
+        broken_nodes(&graph(1), |nodes| nodes[0].has_epilogue = false),
+        [Rule::Epilogue]
+    );
+    assert_eq!(
+        broken_nodes(&graph(1), |nodes| nodes[1].is_epilogue = false),
+        [Rule::Epilogue]
+    );
+    let merge = |nodes: &mut NodeList| {
+        (nodes[0].has_epilogue, nodes[1].is_epilogue) = (true, true);
+        nodes[1].after[0].kind = EdgeKind::Ordinary;
+    };
+    assert_eq!(broken_nodes(&graph(32), merge), [Rule::Epilogue]);
+}
+
+#[test]
 fn timers_nest() {
     let graph = "timed outer\ntimed inner\nfill x 0\nend\nend";
     assert_eq!(

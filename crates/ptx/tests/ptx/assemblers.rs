@@ -8,6 +8,7 @@ use std::process::Command;
 use kerngraph_ptx::{CannotWait, Generator, Module};
 
 use crate::generated::{all_requests, generate};
+use crate::in_place::Rewrite;
 use crate::toolkit::{LEGACY, PLAIN, TRITON, VARIABLES};
 
 const OLDEST: &str = "KERNGRAPH_OLDEST_PTXAS";
@@ -41,7 +42,7 @@ fn assemble_variants(variable: &str, arch: &str, ptx: &str, programmatic_launch:
     assert!(
         requests
             .iter()
-            .any(|request| request.waits == programmatic_launch)
+            .any(|request| request.form.waits() == programmatic_launch)
     );
     assemble(variable, arch, &generator.text_to_load());
     assemble(variable, arch, &generate(&generator, &requests));

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use kerngraph_ptx::{Module, Param, ParamKind, Prologue, display_name};
 
+use crate::in_place::Rewrite;
 use crate::toolkit::{HOPPER, LEGACY, LIBRARY, PLAIN, TRITON, assemble, compile};
 
 fn is_global_access(instruction: &str) -> bool {
@@ -20,9 +21,10 @@ pub fn has_read_only_load(code: &[String]) -> bool {
 }
 
 /// Follows every way from the kernel's start up to a wait.
-pub fn check_waiting_code(name: &str, code: &[String]) {
+pub fn check_waiting_code(name: &str, code: &[String], is_short: bool) {
     assert!(!has_read_only_load(code), "{name}");
-    assert!(code.iter().any(|line| line.contains("PREEXIT")), "{name}");
+    let triggers = code.iter().any(|line| line.contains("PREEXIT"));
+    assert_eq!(triggers, !is_short, "{name}");
     let (mut starts, mut before_wait) = (vec![0], BTreeSet::new());
     while let Some(start) = starts.pop() {
         for (at, line) in code.iter().enumerate().skip(start) {
@@ -45,7 +47,11 @@ pub fn check_waiting_code(name: &str, code: &[String]) {
     // Only the parent predicate, and the value in each of four widths, are read there, past the L1 cache.
     let lines = || before_wait.iter().map(|&at| &code[at]);
     let early: Vec<_> = lines().filter(|line| is_global_access(line)).collect();
-    assert_eq!(early.len(), 5, "{name}: {early:?}");
+    assert_eq!(
+        early.len(),
+        if is_short { 0 } else { 5 },
+        "{name}: {early:?}"
+    );
     assert!(
         early
             .iter()
@@ -92,7 +98,7 @@ fn check(ptx: &str, arch: &str) -> Vec<String> {
             let code = &code[&variant.name];
             if variant.waits {
                 assert!(programmatic);
-                check_waiting_code(&name, code);
+                check_waiting_code(&name, code, false);
             } else {
                 assert!(!code.iter().any(|line| line.contains("ACQBULK")), "{name}");
                 exceptions.extend(programmatic.then(|| format!("{name} does not wait")));

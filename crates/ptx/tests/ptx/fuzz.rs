@@ -4,6 +4,7 @@ use fastrand::Rng;
 use kerngraph_ptx::{Generator, Module};
 
 use crate::generated::{all_requests, generate};
+use crate::in_place::Rewrite;
 use crate::toolkit::{HOPPER, LEGACY, PLAIN, SEPARATE, TRITON, VARIABLES, accept};
 
 /// Separated by `|`.

@@ -6,10 +6,14 @@ use std::time::{Duration, Instant};
 use kerngraph_ptx::{Form, Generator, Module, NameIndex, Request, display_name};
 
 use crate::compiled::{check_waiting_code, has_read_only_load};
+use crate::in_place::Rewrite;
 use crate::toolkit::{HOPPER, LEGACY, LIBRARY, PLAIN, TRITON, VARIABLES, assemble};
 
 /// The address of the first variable that is asked for. Each later one is 0x1000 higher.
 const BASE: u64 = 0x7f12_3450_0000;
+
+/// The epilogue that the runtime uses.
+const EPILOGUE: &str = include_str!("../../../kerngraph/src/device/builtins/epilogue.ptx");
 
 /// Every variant that can be generated on request.
 pub fn all_requests(generator: &Generator) -> Vec<Request> {
@@ -21,7 +25,9 @@ pub fn all_requests(generator: &Generator) -> Vec<Request> {
 }
 
 pub fn generate(generator: &Generator, requests: &[Request]) -> String {
+    let epilogue = Module::parse(EPILOGUE).unwrap();
     let selection = generator.select(requests.iter().copied()).unwrap();
+    let selection = selection.with_epilogue(&epilogue);
     let mut asked = Vec::new();
     let Ok(text) = selection.text(|symbol| {
         asked.push(symbol.to_owned());
@@ -64,7 +70,7 @@ fn check(ptx: &str) -> Vec<String> {
     for &request in &requests {
         let symbol = generator.symbol(request);
         match request.form.waits() {
-            true => check_waiting_code(&symbol, &code[&symbol]),
+            true => check_waiting_code(&symbol, &code[&symbol], request.form == Form::ShortWaiting),
             false => assert!(!code[&symbol].iter().any(|line| line.contains("ACQBULK"))),
         }
     }
@@ -193,6 +199,31 @@ fn a_variant_that_does_not_wait_keeps_its_target_and_its_read_only_loads() {
             has_loads
         );
     }
+}
+
+#[test]
+fn every_way_out_of_a_kernel_leads_to_its_epilogue() {
+    let text = ".version 7.8 .target sm_90 .address_size 64
+        .extern .func cudaGraphSetConditional(.param .b64 a, .param .b32 b);
+        .func leave() { exit; }
+        .func near() { ret; }
+        .entry returns(.param .u64 p) { .reg .pred %p<2>; .reg .b64 %rd<2>;
+            ld.param.u64 %rd1, [p]; setp.eq.u64 %p1, %rd1, 0; @%p1 ret; call near;
+            { .param .b64 a; .param .b32 b; st.param.b64 [a], %rd1; st.param.b32 [b], 1;
+              call cudaGraphSetConditional, (a, b); }
+            $L__BB0_2: { ret.uni; } }
+        .entry exits() { call leave; }
+        .entry copies() { cp.async.bulk.commit_group; }";
+    let generator = Generator::new(text, true).unwrap();
+    let takes = [0, 1, 2].map(|entry| generator.support(entry).unwrap().takes_epilogue);
+    assert_eq!(takes, [true, false, false]);
+    let (entry, form) = (0, Form::WithEpilogue);
+    let text = generate(&generator, &[Request { entry, form }]);
+    let (_, kernel) = text.split_once(".entry").unwrap();
+    let (own, epilogue) = kernel.split_once("_end:").unwrap();
+    assert_eq!(own.matches("bra _kg0_end;").count(), 3);
+    assert!(!own.contains("ret;") && epilogue.contains("cudaGraphSetConditional"));
+    assemble(&text, "sm_90");
 }
 
 #[test]

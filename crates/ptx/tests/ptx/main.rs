@@ -4,6 +4,7 @@ mod assemblers;
 mod compiled;
 mod fuzz;
 mod generated;
+mod in_place;
 mod lookup;
 mod reading;
 mod refusals;

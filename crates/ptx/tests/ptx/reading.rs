@@ -3,6 +3,7 @@
 use kerngraph_ptx::ParamKind::{Float, Integer, Untyped};
 use kerngraph_ptx::{Entry, Module, ParamKind, find};
 
+use crate::in_place::Rewrite;
 use crate::toolkit::{HOPPER, LEGACY, PLAIN, TRITON};
 
 fn entry(ptx: &str, name: &str) -> Entry {

@@ -1,7 +1,8 @@
 //! What is left alone, what may not wait, and what becomes of the header.
 
-use kerngraph_ptx::{CannotWait, Generator, Module, Rewritten};
+use kerngraph_ptx::{CannotWait, Generator, Module};
 
+use crate::in_place::{Rewrite, Rewritten};
 use crate::toolkit::{LEGACY, SEPARATE};
 
 const HEADER: &str = ".version 7.0\n.target sm_70\n.address_size 64\n";

@@ -48,13 +48,45 @@ __device__ __forceinline__ bool holds(const Guard& guard) {
   return key - guard.low <= guard.span;
 }
 
-extern "C" __global__ void kg_decide(Guard guard, u64 sink) {
+__device__ __forceinline__ void decide(const Guard& guard, u64 sink) {
   u32 predicate = guard.parent_predicate ? *guard.parent_predicate : ~0u;
   if (!holds(guard)) predicate = 0;
   if (predicate && (guard.flags & DECREMENT)) predicate--;
   if (guard.store) *guard.store = predicate;
   give(sink, predicate != 0);
 }
+
+struct Counters {
+  u64 trips, looked, exits;
+};
+
+__device__ __forceinline__ Counters load_counters(const Latch& latch) {
+  u64 trips = latch.counters[0];
+  return {latch.first ? 0 : trips, latch.counters[1], latch.counters[2]};
+}
+
+// The part of a latch that one thread does, once `ran` copies are known to have run.
+__device__ __forceinline__ void end_group(const Latch& latch, Counters before, u32 ran, bool wanted, u64 sink) {
+  u64 count = before.trips + ran;
+  bool more = ran == latch.copies && (wanted || (latch.test_last && !count)) && count < latch.limit;
+  u64 now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  if (latch.first || (more && now - before.looked > CANCEL_PERIOD_NS)) {
+    latch.counters[1] = now;
+    if (!latch.first && *latch.cancel) more = false, *latch.cancel = CANCEL_OBEYED;
+  }
+  latch.counters[0] = count;
+  latch.flags[0] = more ? (u32)min(latch.limit - count, 1ull << 31) : 0;
+  if (latch.history && !more && (latch.first || ran)) {
+    latch.history[1 + (u32)before.exits % latch.history_len] = count;
+    latch.history[0] = latch.counters[2] = before.exits + 1;
+    atomicAdd(latch.work, count * latch.trip_work);
+  }
+  give(sink, more);
+}
+
+#ifndef STEERING_FUNCTIONS_ONLY
+extern "C" __global__ void kg_decide(Guard guard, u64 sink) { decide(guard, sink); }
 
 extern "C" __global__ void kg_select(const void* at, u32 width, u64 sink) {
   give(sink, (u32)min(load_bits(at, width), 0xffffffffull));
@@ -64,26 +96,10 @@ extern "C" __global__ void kg_select(const void* at, u32 width, u64 sink) {
 extern "C" __global__ void kg_latch(Latch latch, Guard test, u64 sink) {
   u32 t = threadIdx.x;
   u32 flag = t >= latch.sure && t < latch.copies ? latch.flags[t] : 0;
-  u64 before = latch.counters[0], looked = latch.counters[1], exits = latch.counters[2];
+  Counters before = load_counters(latch);
   bool wanted = holds(test);
   u32 ran = latch.sure + __syncthreads_count(flag != 0);
-  u64 count = ran + (latch.first ? 0 : before);
-  if (latch.indices && t < latch.next) latch.indices[t] = count + t;
-  if (t) return;
-
-  bool more = ran == latch.copies && (wanted || (latch.test_last && !count)) && count < latch.limit;
-  u64 now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  if (latch.first || (more && now - looked > CANCEL_PERIOD_NS)) {
-    latch.counters[1] = now;
-    if (!latch.first && *latch.cancel) more = false, *latch.cancel = CANCEL_OBEYED;
-  }
-  latch.counters[0] = count;
-  latch.flags[0] = more ? (u32)min(latch.limit - count, 1ull << 31) : 0;
-  if (latch.history && !more && (latch.first || ran)) {
-    latch.history[1 + (u32)exits % latch.history_len] = count;
-    latch.history[0] = latch.counters[2] = exits + 1;
-    atomicAdd(latch.work, count * latch.trip_work);
-  }
-  give(sink, more);
+  if (latch.indices && t < latch.next) latch.indices[t] = before.trips + ran + t;
+  if (!t) end_group(latch, before, ran, wanted, sink);
 }
+#endif

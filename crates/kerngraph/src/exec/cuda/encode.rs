@@ -5,8 +5,8 @@ use std::ffi::c_void;
 use bytemuck::{Pod, Zeroable};
 use kerngraph_driver::{Function, KernelLaunch};
 use kerngraph_plan::features::Feature;
-use kerngraph_plan::ids::{CaptureId, NativeId, TimestampId};
-use kerngraph_plan::ir::{self, Guard, Helper, LoopEnd, Node, Op, Sink, Trips};
+use kerngraph_plan::ids::{CaptureId, NativeId, NodeId, TimestampId};
+use kerngraph_plan::ir::{self, Guard, Helper, LoopEnd, Node, NodeList, Op, Sink, Trips};
 use kerngraph_plan::launch;
 use kerngraph_plan::limits::ROTATION;
 use kerngraph_plan::program::{CONTROL, MAILBOX, Span, control, mailbox};
@@ -81,11 +81,16 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    /// Encodes a node, or for a region the kernel that sets its handle. `handle` is the one that a
-    /// helper's sink means.
-    pub fn encode<'e>(&'e mut self, node: &'e Node, handle: u64) -> Result<Encoded<'e>> {
+    /// Encodes a node, or for a region the kernel that sets its handle. `handle` is the one that the
+    /// sink of its helper or of its epilogue means.
+    pub fn encode<'e>(
+        &'e mut self,
+        nodes: &'e NodeList,
+        at: NodeId,
+        handle: u64,
+    ) -> Result<Encoded<'e>> {
         self.arguments.clear();
-        let resolver = self.resolver;
+        let (resolver, node) = (self.resolver, &nodes[at]);
         let (function, shape) = match &node.op {
             Op::Join => return Ok(Encoded::Empty),
             Op::ChildGraph(capture) => return Ok(Encoded::Capture(capture.id, None)),
@@ -117,6 +122,16 @@ impl<'a> Encoder<'a> {
                 .sum::<u64>();
             prologue.timestamp = node.timestamp.map_or(0, |id| self.timers.timestamp(id));
             self.arguments.push(prologue);
+        }
+        if node.has_epilogue {
+            let (latch, guard) = match nodes[at + 1].op.setter() {
+                Some(Helper::Latch(latch)) => {
+                    (self.latch(latch), self.test(latch.end.test.as_ref()))
+                }
+                Some(Helper::Decide(guard, _)) => (LatchArgs::zeroed(), self.guard(guard)),
+                _ => return Err(Error::invalid("its epilogue has no code")),
+            };
+            self.arguments.push(latch).push(guard).push(handle);
         }
         self.pointers.clear();
         self.pointers.extend(

@@ -1,15 +1,15 @@
 //! Builds the CUDA graphs of a plan, and updates the nodes that depend on a changed input or capture.
 //!
-//! Each node and each edge of the plan becomes exactly one of the driver's. A conditional becomes
-//! two nodes: the kernel that sets its handle, and the conditional node.
+//! Each node and each edge of the plan becomes exactly one of the driver's. A conditional also has
+//! the kernel that sets its handle. A setter that is an epilogue is part of the kernel before it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use index_vec::IndexVec;
-use kerngraph_driver::{self as driver, Dependency, GraphExec, GraphRef};
+use kerngraph_driver::{self as driver, ConditionalHandle, Dependency, GraphExec, GraphRef};
 use kerngraph_plan::ids::{CaptureId, NativeId, NodeId, SegmentId};
-use kerngraph_plan::ir::{Conditional, EdgeKind, Node, NodeList, Op, RegionKind};
+use kerngraph_plan::ir::{Conditional, EdgeKind, NodeList, Op, RegionKind};
 use smallvec::SmallVec;
 
 use super::encode::{Encoded, Encoder};
@@ -166,10 +166,9 @@ impl Graphs {
                 .fold(outermost, |nodes, &(node, body)| {
                     &nodes[node].op.bodies()[body as usize]
                 });
-            let node = &nodes[patch.node];
             let encoded = encoder
-                .encode(node, patch.handle)
-                .map_err(|error| error.at_step(resolver.layout, node.origin))?;
+                .encode(nodes, patch.node, patch.handle)
+                .map_err(|error| error.at_step(resolver.layout, nodes[patch.node].origin))?;
             // SAFETY: as when the node was added, for inputs that have been checked again.
             let updated = unsafe {
                 match encoded {
@@ -227,6 +226,8 @@ impl<'a> GraphBuilder<'a> {
         handle: u64,
     ) -> Result<Option<driver::Node>> {
         let mut added = IndexVec::<NodeId, driver::Node>::with_capacity(nodes.len());
+        // The handle of the conditional node that comes next, once a kernel has been made to set it.
+        let mut next_handle = None;
         for (at, node) in nodes.iter_enumerated() {
             let mut edges = SmallVec::<[Dependency; 4]>::from_iter(
                 entry.filter(|_| node.after.is_empty()).map(Into::into),
@@ -242,12 +243,26 @@ impl<'a> GraphBuilder<'a> {
                     EdgeKind::Captured(data) => captured_edges.push((added[edge.from], data)),
                 }
             }
-            let native = match &node.op {
-                Op::Conditional(conditional) => {
-                    self.add_conditional(graph, (at, node), conditional, &edges)
+            let place = (nodes, at);
+            let setter = &nodes[at + usize::from(node.has_epilogue)];
+            if matches!(setter.op, Op::Conditional(_)) && !node.is_epilogue {
+                next_handle = Some(graph.conditional_handle(None).driver_err()?);
+            }
+            let native = match node.is_epilogue {
+                true => Ok(added[at - 1]),
+                false => {
+                    let handle = next_handle.map_or(handle, ConditionalHandle::raw);
+                    self.add_node(graph, place, &edges, handle)
                 }
-                _ => self.add_node(graph, (at, node), &edges, handle),
             };
+            let native = native.and_then(|setter| {
+                match (&node.op, next_handle.take_if(|_| !node.has_epilogue)) {
+                    (Op::Conditional(conditional), Some(handle)) => {
+                        self.add_conditional(graph, (at, conditional), setter, handle)
+                    }
+                    _ => Ok(setter),
+                }
+            });
             let native = native.and_then(|native| {
                 // SAFETY: the two nodes are clones of ones that had this edge.
                 let add_edge = |(from, data)| unsafe { graph.add_edge(from, native, data) };
@@ -267,7 +282,7 @@ impl<'a> GraphBuilder<'a> {
     fn add_node(
         &mut self,
         graph: GraphRef<'_>,
-        (at, node): (NodeId, &Node),
+        (nodes, at): (&NodeList, NodeId),
         edges: &[Dependency],
         handle: u64,
     ) -> Result<driver::Node> {
@@ -276,7 +291,7 @@ impl<'a> GraphBuilder<'a> {
         // and a programmatic one leads only into a kernel with a prologue that waits. The executable
         // keeps the modules and the memory alive, and each run claims the memory.
         let native = unsafe {
-            match self.encoder.encode(node, handle)? {
+            match self.encoder.encode(nodes, at, handle)? {
                 Encoded::Kernel(launch) => graph.add_kernel(edges, &launch),
                 Encoded::Copy { to, from, bytes } => graph.add_copy(edges, to, from, bytes),
                 Encoded::Fill {
@@ -352,12 +367,10 @@ impl<'a> GraphBuilder<'a> {
     fn add_conditional(
         &mut self,
         graph: GraphRef<'_>,
-        (at, node): (NodeId, &Node),
-        conditional: &Conditional,
-        edges: &[Dependency],
+        (at, conditional): (NodeId, &Conditional),
+        setter: driver::Node,
+        handle: ConditionalHandle,
     ) -> Result<driver::Node> {
-        let handle = graph.conditional_handle(None).driver_err()?;
-        let setter = self.add_node(graph, (at, node), edges, handle.raw())?;
         let kind = match conditional.kind {
             RegionKind::If => driver::Conditional::If { with_else: false },
             RegionKind::Switch => driver::Conditional::Switch {

@@ -14,7 +14,6 @@ use kerngraph_plan::{Context, Facts, Layout};
 use parking_lot::Mutex;
 
 use crate::args::resolve::{BuiltArguments, Resolver};
-use crate::device::memory::Allocation;
 use crate::device::{Device, Gpu, variants};
 use crate::error::{Error, Result};
 use crate::exec::backend::{Backend, LoadedPlan};
@@ -39,8 +38,6 @@ pub(super) struct PlanJob {
     values: Vec<Value>,
     addresses: Vec<u64>,
     built_arguments: BuiltArguments,
-    /// Keeps the memory at those addresses alive.
-    _uses: Vec<(Arc<Allocation>, bool)>,
     /// The plan in use does, so that a launch already waits for the device.
     may_need_the_host: bool,
 }
@@ -68,7 +65,7 @@ impl Drop for Running {
 }
 
 impl PlanJob {
-    /// The plan in use must be up to date with the inputs.
+    /// The plan in use must be up to date with the inputs, whose memory must outlive the job.
     pub fn new(compiler: &mut Compiler) -> Result<Self> {
         let (active, inputs) = (&mut compiler.active, &compiler.inputs);
         let (plan, resolver) = (&active.loaded.plan, inputs.resolver());
@@ -93,7 +90,6 @@ impl PlanJob {
             values: values.to_vec(),
             addresses: addresses.to_vec(),
             built_arguments,
-            _uses: inputs.uses.clone(),
             may_need_the_host: plan.needs_the_host(),
         })
     }

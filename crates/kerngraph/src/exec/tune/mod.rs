@@ -14,6 +14,7 @@ mod job;
 mod spares;
 mod trial;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use kerngraph_plan::program::mailbox;
@@ -28,6 +29,7 @@ use super::compiler::{BuiltPlan, Compiler};
 use super::mailbox::Mailbox;
 use super::run::RunRegistry;
 use crate::args::resolve::Changes;
+use crate::device::memory::Allocation;
 use crate::error::Result;
 
 /// With more nodes than this, the plan for long loops is left to the other thread.
@@ -38,7 +40,7 @@ const LOOK_PERIODS: (u64, u64) = (8, 256);
 
 #[derive(Debug)]
 pub(super) struct Tuner {
-    job: Option<(Purpose, Running, Changes)>,
+    job: Option<Job>,
     spares: Spares,
     runs: u64,
     next_look: u64,
@@ -52,6 +54,17 @@ pub(super) struct Tuner {
     timed_run: Option<u64>,
     /// The work of a run besides that of its loops' trips.
     fixed_work: f64,
+}
+
+#[derive(Debug)]
+struct Job {
+    thread: Running,
+    purpose: Purpose,
+    /// What has changed since its snapshot of the inputs.
+    stale: Changes,
+    /// Keeps the memory in that snapshot alive. It is held here, so that the user's memory is never
+    /// released on the other thread.
+    _uses: Vec<(Arc<Allocation>, bool)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,12 +130,12 @@ impl Tuner {
     /// number of the run if it is to be timed.
     pub fn select(&mut self, compiler: &mut Compiler, runs: &RunRegistry) -> Option<u64> {
         self.runs += 1;
-        if let Some((purpose, job, stale)) = self.job.take_if(|(_, job, _)| job.is_finished()) {
-            self.finish_job(compiler, purpose, job.join(), stale);
+        if let Some(job) = self.job.take_if(|job| job.thread.is_finished()) {
+            self.finish_job(compiler, job.purpose, job.thread.join(), job.stale);
         }
         for &input in &*compiler.inputs.changed {
             self.spares.note_change(input);
-            self.job.iter_mut().for_each(|(.., stale)| stale.add(input));
+            self.job.iter_mut().for_each(|job| job.stale.add(input));
         }
         let turn = self.next_turn(compiler);
         self.spares.switch(compiler, turn.strategy);
@@ -221,7 +234,15 @@ impl Tuner {
         let outcome = match compiler.device.gpu() {
             None => work(),
             Some(gpu) => match Running::spawn(gpu, work) {
-                Some(job) => return self.job = Some((purpose, job, Changes::default())),
+                Some(thread) => {
+                    self.job = Some(Job {
+                        thread,
+                        purpose,
+                        stale: Changes::default(),
+                        _uses: compiler.inputs.uses.clone(),
+                    });
+                    return;
+                }
                 None => Ok(None),
             },
         };

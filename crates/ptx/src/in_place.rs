@@ -8,44 +8,9 @@ use crate::body::{Edit, Role};
 use crate::module::{Kind, Module};
 use crate::prologue::Form;
 use crate::reach::Dependencies;
-use crate::support::{self, Refusal, Support};
-
-/// A module with its variants added.
-#[derive(Clone, Debug)]
-pub struct Rewritten {
-    /// The PTX to load.
-    pub text: String,
-    /// For each entry in order, its variant, or a clause that says why it has none.
-    pub variants: Vec<Result<Variant, String>>,
-}
-
-/// A kernel that takes its original's arguments and then a [`Prologue`](crate::Prologue).
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Variant {
-    /// Its symbol.
-    pub name: String,
-    /// Whether it may sit on either end of a programmatic edge.
-    pub waits: bool,
-}
+use crate::support::{Refusal, Support};
 
 impl Module<'_> {
-    /// Adds a variant of every kernel for which that is sound. With `programmatic_launch`, each
-    /// waits if it can. A [`Generator`](crate::Generator) writes only those that are asked for.
-    pub fn rewrite(&self, programmatic_launch: bool) -> Rewritten {
-        let dependencies = Dependencies::new(self);
-        let support = support::decide(self, &dependencies, programmatic_launch, true);
-        let tag = self.fresh_tag();
-        let text = self.with_variants_in_place(&dependencies, &support, &tag);
-        let variants = self.entries.iter().zip(support).map(|(entry, support)| {
-            Ok(Variant {
-                name: format!("{}{tag}", entry.name),
-                waits: support.map_err(|refusal| refusal.to_string())?.wait.is_ok(),
-            })
-        });
-        let variants = variants.collect();
-        Rewritten { text, variants }
-    }
-
     /// The module with a variant of each kernel whose support says that it is in place.
     ///
     /// Loads that assume read-only memory become ordinary ones in a waiting variant, and so in the
@@ -78,7 +43,7 @@ impl Module<'_> {
                 &mut text,
                 entry,
                 (&name, Form::full(wait.is_ok())),
-                tag,
+                (tag, None),
                 labels,
             );
             added.push((kernel.body.span.end, text));
