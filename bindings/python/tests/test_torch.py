@@ -272,6 +272,14 @@ def test_the_decoder_gives_eager_pytorch_s_tokens_and_names_its_kernels(gpu, tor
 
 
 @gpu_only
+def test_the_manual_s_first_program_trains_until_the_loss_is_low(torch):
+    from regression import loss, optimizer, steps
+
+    assert 1 < steps.item() < 1000 and loss.item() <= 0.2
+    assert all(state["step"].item() == steps.item() for state in optimizer.state.values())
+
+
+@gpu_only
 def test_the_manual_s_program_finds_the_fixed_point(torch):
     from fixed_point import x
 

@@ -77,7 +77,7 @@ mod tests {
             json_line(case, outcome(2.0), "a \"GPU\""),
             r#"{"case": "loop", "baseline_us": 5.000, "ours_us": 2.000, "ratio": 2.500, "device": "a \"GPU\""}"#
         );
-        assert!(table_line(case, outcome(2.0)).ends_with("2.50    2.4     5  yes"));
+        assert!(table_line(case, outcome(2.0)).ends_with("2.50    2.4     4  yes"));
         assert!(table_line(case, outcome(2.1)).ends_with("NO"));
 
         let (case, peak) = (named("memory").unwrap(), 128 << 20);

@@ -120,6 +120,7 @@ impl fmt::Display for Ordinary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let trips = match self.structure.schedule() {
             [steady] => steady.to_string(),
+            counts if counts.iter().all(|&trips| trips <= 4) => "few".into(),
             _ => "varying".into(),
         };
         let structure = match self.structure {
