@@ -100,6 +100,18 @@ def test_timings_and_a_profile(device, kernels, tmp_path):
     assert run.benchmark(limit=0.02).runs.median > 0
 
 
+def test_a_plan_tuned_at_compile_time_is_kept(reference):
+    x, g = reference.zeros(1, "int32"), kg.Graph(reference)
+    with g.while_(x == 0):
+        g.fill(x, 1)
+    for tune_at_compile in (False, True):
+        run = g.compile(tune_at_compile=tune_at_compile)
+        plan = run.plan()
+        for _ in range(4):
+            run.run()
+        assert (run.plan() == plan) == tune_at_compile
+
+
 def test_every_optimisation_can_be_switched_off(reference):
     x, g = reference.zeros(1, "int32"), kg.Graph(reference)
     with g.while_(x == 0):

@@ -179,6 +179,16 @@ static void a_twin_cannot_change_what_is_only_read() {
   EXPECT(says(thrown_by([&] { checked.run(); }).what(), "declare"));
 }
 
+static void a_plan_tuned_at_compile_time_is_kept() {
+  auto x = device.zeros<int>(1);
+  kg::Graph g("kept");
+  g.while_(x.eq(0), [&] { launch_add(g, x, 1); });
+  auto kept = g.compile(device, kg::Options().tune_at_compile());
+  auto plan = kept.plan();
+  for (int run = 0; run < 4; run++) kept.run();
+  EXPECT(kept.plan() == plan);
+}
+
 static void runs_can_be_stopped() {
   auto x = device.zeros<int>(1);
   std::atomic<bool> started{false};
@@ -262,6 +272,7 @@ int main(int argc, char** argv) {
   exceptions_come_back_out();
   errors_have_the_callers_line();
   a_twin_cannot_change_what_is_only_read();
+  a_plan_tuned_at_compile_time_is_kept();
   runs_can_be_stopped();
   profiles_and_benchmarks();
   clusters_and_probes();
