@@ -28,7 +28,7 @@ fn a_plan_asks_only_for_the_kernels_that_it_launches_with_a_prologue() {
         "buffer x 1\nbuffer y 1
         launch alone 1 32 update y
         if x > 0\n2 * launch guarded 1 32 update x\nend
-        launch large 9000 32 update x",
+        launch large 20000 32 update x",
     );
     let requests = plan.kernel_requests(&layout);
     assert_eq!(
@@ -162,7 +162,7 @@ fn only_simpler_strategies_that_change_the_plan_are_tried() {
         let strategies = plan.strategy_in_use().simpler();
         Vec::from_iter(strategies.map(|it| (it.guards, it.dependent_launch)))
     };
-    assert_eq!(simpler("2 * launch k 9000 256 update x"), []);
+    assert_eq!(simpler("2 * launch k 20000 256 update x"), []);
     assert_eq!(simpler("2 * launch k 1 32 update x"), [(false, false)]);
     assert_eq!(
         simpler("kernel k cached-reads\nif x > 0\nlaunch k 2000 256 update x\nend"),
