@@ -15,6 +15,7 @@ mod plan;
 mod task;
 
 pub use self::helper::{Helper, Latch, LoopEnd, Sink, Trips};
+pub(crate) use self::node::dependent_counts;
 pub use self::node::{Edge, EdgeKind, Guard, Node, NodeList, NodeOp};
 pub use self::op::{CaptureUse, CapturedNode, Conditional, Op, RegionKind, transfer_extent};
 pub(crate) use self::plan::each_list_mut;

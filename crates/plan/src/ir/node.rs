@@ -14,6 +14,15 @@ use crate::timer;
 /// Nodes in an order in which each edge points back to an earlier one.
 pub type NodeList<O = Op> = IndexVec<NodeId, Node<O>>;
 
+/// For each node of a list, the number of edges that leave it.
+pub(crate) fn dependent_counts(nodes: &NodeList) -> Vec<u32> {
+    let mut counts = vec![0; nodes.len()];
+    for from in nodes.iter().flat_map(Node::predecessors) {
+        counts[from.index()] += 1;
+    }
+    counts
+}
+
 /// What a node does: a [`Task`](super::Task) before the split, and an [`Op`] after it.
 pub trait NodeOp: From<Op> {
     /// The operation, unless it is a region or work for the host that is still to be split off.

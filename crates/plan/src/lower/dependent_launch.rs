@@ -6,7 +6,7 @@
 //! it follows has finished, except for its one predecessor. It can therefore read its guard before
 //! it waits, unless that predecessor writes what the guard reads.
 
-use crate::ir::{Edge, EdgeKind, Node, NodeList, Plan, each_list_mut};
+use crate::ir::{Edge, EdgeKind, Node, NodeList, Plan, dependent_counts, each_list_mut};
 use crate::pass::Context;
 use crate::program::Layout;
 use crate::target::Space;
@@ -22,10 +22,7 @@ pub(super) fn dependent_launch(cx: Context<'_>, plan: &mut Plan) {
 
 fn convert_edges(cx: Context<'_>, nodes: &mut NodeList) {
     let layout = cx.layout;
-    let mut dependents = vec![0_u32; nodes.len()];
-    for from in nodes.iter().flat_map(Node::predecessors) {
-        dependents[from.index()] += 1;
-    }
+    let dependents = dependent_counts(nodes);
     let extents = Vec::from_iter(nodes.iter().map(|node| waiting_extent(cx, node)));
     for at in 0..nodes.len() {
         let (before, rest) = nodes.raw.split_at_mut(at);

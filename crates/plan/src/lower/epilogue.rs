@@ -12,7 +12,7 @@
 //! Both nodes stay in the plan, next to each other, and mean what they meant. The one thread has made
 //! all of the kernel's writes, so the helper's code sees them with no barrier or fence.
 
-use crate::ir::{Helper, Node, NodeList, Op, Plan, Sink, each_list_mut};
+use crate::ir::{Helper, Node, NodeList, Op, Plan, Sink, dependent_counts, each_list_mut};
 use crate::pass::Context;
 use crate::size::Size;
 
@@ -26,10 +26,7 @@ pub(super) fn epilogue(cx: Context<'_>, plan: &mut Plan) {
 }
 
 fn merge(cx: Context<'_>, nodes: &mut NodeList) {
-    let mut dependents = vec![0_u32; nodes.len()];
-    for from in nodes.iter().flat_map(Node::predecessors) {
-        dependents[from.index()] += 1;
-    }
+    let dependents = dependent_counts(nodes);
     for at in 1..nodes.len() {
         let follows_alone = dependents[at - 1] == 1 && nodes[at].predecessors().eq([at - 1]);
         if follows_alone && is_small_setter(&nodes[at]) && takes_epilogue(cx, &nodes[at - 1]) {
