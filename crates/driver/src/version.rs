@@ -24,6 +24,15 @@ impl Version {
         Self { major, minor }
     }
 
+    /// The newest NVRTC that suits this driver and a GPU of this architecture, such as 90. NVRTC 13
+    /// no longer compiles for Volta, which a driver for CUDA 13 still runs.
+    pub fn newest_compiler_for(self, architecture: u32) -> Self {
+        match architecture {
+            ..75 => self.min(Self::new(12, 9)),
+            _ => self,
+        }
+    }
+
     /// From the driver's encoding, in which 12.4 is 12040.
     pub(crate) const fn from_number(number: u32) -> Self {
         Self::new(number / 1000, number % 1000 / 10)
@@ -70,6 +79,15 @@ impl FromStr for Version {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn volta_gets_a_compiler_that_knows_it() {
+        let newest = |major, sm| Version::new(major, 0).newest_compiler_for(sm).major;
+        assert_eq!(
+            [newest(13, 70), newest(11, 70), newest(13, 75)],
+            [12, 11, 13]
+        );
+    }
 
     #[test]
     fn versions_parse_print_and_order_by_number() {

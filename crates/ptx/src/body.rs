@@ -4,7 +4,7 @@
 //! each instruction, so those of later PTX versions are read too, and noted as unknown.
 
 use crate::known;
-use crate::lex::{Lexer, ParseError, Span, Token};
+use crate::lex::{Lexeme, Lexer, ParseError, Span};
 use crate::load_order::LoadOrder;
 
 /// A range of the source, and the text to put in its place.
@@ -141,14 +141,14 @@ impl Body {
         }
     }
 
-    fn mention(&mut self, name: Token<'_>, role: Role) {
+    fn mention(&mut self, name: Lexeme<'_>, role: Role) {
         if !name.text.starts_with('%') {
             let name = name.span();
             self.mentions.push(Mention { name, role });
         }
     }
 
-    fn note_directive(&mut self, directive: Token<'_>, first: bool) {
+    fn note_directive(&mut self, directive: Lexeme<'_>, first: bool) {
         self.has_statics |= matches!(directive.text, ".global" | ".const");
         self.retired |= directive.text == ".target";
         if first && !known::is_body_directive(directive.text) {
@@ -156,7 +156,7 @@ impl Body {
         }
     }
 
-    fn note_operand(&mut self, statement: Statement, before: &str, name: Token<'_>, after: &str) {
+    fn note_operand(&mut self, statement: Statement, before: &str, name: Lexeme<'_>, after: &str) {
         if after == "<" && !name.text.starts_with('%') {
             self.numbered.push(name.span());
         }
@@ -168,7 +168,7 @@ impl Body {
         self.mention(name, role);
     }
 
-    fn note_instruction(&mut self, opcode: Token<'_>, qualifiers: &[Token<'_>]) -> Statement {
+    fn note_instruction(&mut self, opcode: Lexeme<'_>, qualifiers: &[Lexeme<'_>]) -> Statement {
         let qualifier = |text| qualifiers.iter().find(|token| token.text == text);
         let has = |text| qualifier(text).is_some();
         let end = qualifiers.last().unwrap_or(&opcode).end();
@@ -197,7 +197,7 @@ impl Body {
     fn read_location(
         &mut self,
         lexer: &mut Lexer<'_>,
-        directive: Token<'_>,
+        directive: Lexeme<'_>,
     ) -> Result<(), ParseError> {
         // Where the text starts that needs a section, if any does.
         let mut needs_section = (directive.text != ".loc").then_some(directive.start);

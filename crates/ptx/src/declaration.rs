@@ -1,6 +1,6 @@
 //! Types and sizes. Parameters and variables are declared with the same syntax.
 
-use crate::lex::{Lexer, ParseError, Span, Token};
+use crate::lex::{Lexeme, Lexer, ParseError, Span};
 use crate::module::ParamKind;
 
 /// The directives before a declared name.
@@ -15,7 +15,7 @@ pub(crate) struct Type {
 
 /// A declared name with its dimensions.
 pub(crate) struct Declarator<'a> {
-    pub name: Token<'a>,
+    pub name: Lexeme<'a>,
     pub bytes: Option<u64>,
     pub is_array: bool,
 }

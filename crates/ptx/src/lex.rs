@@ -19,12 +19,12 @@ pub struct ParseError {
 /// A word, a string with its quotes, or one other character. A dot starts a new word, so
 /// `ld.global.nc` is three tokens and `7.8` two. The text is empty at the end of the input.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Token<'a> {
+pub(crate) struct Lexeme<'a> {
     pub text: &'a str,
     pub start: usize,
 }
 
-impl Token<'_> {
+impl Lexeme<'_> {
     pub fn end(self) -> usize {
         self.start + self.text.len()
     }
@@ -57,13 +57,13 @@ impl Token<'_> {
 /// A stream of tokens that shows one ahead.
 pub(crate) struct Lexer<'a> {
     source: &'a str,
-    ahead: Token<'a>,
-    last: Token<'a>,
+    ahead: Lexeme<'a>,
+    last: Lexeme<'a>,
 }
 
 impl<'a> Lexer<'a> {
     pub fn new(source: &'a str) -> Result<Self, ParseError> {
-        let ahead = Token { text: "", start: 0 };
+        let ahead = Lexeme { text: "", start: 0 };
         let mut lexer = Self {
             source,
             ahead,
@@ -73,17 +73,17 @@ impl<'a> Lexer<'a> {
         Ok(lexer)
     }
 
-    pub fn peek(&self) -> Token<'a> {
+    pub fn peek(&self) -> Lexeme<'a> {
         self.ahead
     }
 
     /// The token that was taken last.
-    pub fn last(&self) -> Token<'a> {
+    pub fn last(&self) -> Lexeme<'a> {
         self.last
     }
 
     /// Takes a token. Fails at the end of the input, which bounds every loop over tokens.
-    pub fn take(&mut self) -> Result<Token<'a>, ParseError> {
+    pub fn take(&mut self) -> Result<Lexeme<'a>, ParseError> {
         let token = self.ahead;
         if token.text.is_empty() {
             return Err(self.error(token.start, "the text ends in the middle of a statement"));
@@ -102,14 +102,14 @@ impl<'a> Lexer<'a> {
         Ok(found)
     }
 
-    pub fn expect(&mut self, text: &str) -> Result<Token<'a>, ParseError> {
+    pub fn expect(&mut self, text: &str) -> Result<Lexeme<'a>, ParseError> {
         if self.ahead.text != text {
             return Err(self.expected(&format!("`{text}`")));
         }
         self.take()
     }
 
-    pub fn name(&mut self) -> Result<Token<'a>, ParseError> {
+    pub fn name(&mut self) -> Result<Lexeme<'a>, ParseError> {
         if !self.ahead.is_name() {
             return Err(self.expected("a name"));
         }
@@ -144,7 +144,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    fn scan(&self, mut start: usize) -> Result<Token<'a>, ParseError> {
+    fn scan(&self, mut start: usize) -> Result<Lexeme<'a>, ParseError> {
         loop {
             let rest = self.source[start..].trim_start();
             start = self.source.len() - rest.len();
@@ -169,7 +169,7 @@ impl<'a> Lexer<'a> {
                 _ => rest.chars().next().map_or(0, char::len_utf8),
             };
             let text = &rest[..len];
-            return Ok(Token { text, start });
+            return Ok(Lexeme { text, start });
         }
     }
 }

@@ -82,7 +82,7 @@ mod variant;
 
 pub use generator::{Generator, Request, RequestError};
 pub use lex::ParseError;
-pub use module::{Entry, Module, Param, ParamKind, Variable};
+pub use module::{Entry, EntryParam, Module, ParamKind, Variable};
 pub use names::{FindError, NameIndex, display_name, find};
 pub use prologue::{Form, Prologue};
 pub use separate::Selection;

@@ -8,7 +8,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::lex::Token;
+use crate::lex::Lexeme;
 
 /// Follows a function's statements in the order of the text.
 #[derive(Debug, Default)]
@@ -26,7 +26,7 @@ pub(crate) struct LoadOrder<'a> {
 }
 
 impl<'a> LoadOrder<'a> {
-    pub fn note_label(&mut self, label: Token<'a>) {
+    pub fn note_label(&mut self, label: Lexeme<'a>) {
         self.labels.insert(label.text, label.start);
         self.has_stored |= self.reached_after_store.contains(label.text);
     }
@@ -35,8 +35,8 @@ impl<'a> LoadOrder<'a> {
     pub fn note_instruction(
         &mut self,
         is_predicated: bool,
-        opcode: Token<'_>,
-        qualifiers: &[Token<'_>],
+        opcode: Lexeme<'_>,
+        qualifiers: &[Lexeme<'_>],
         operand: &'a str,
     ) {
         let has = |text| qualifiers.iter().any(|token| token.text.starts_with(text));

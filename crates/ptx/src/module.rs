@@ -13,7 +13,7 @@ pub struct Module<'a> {
     pub(crate) header: Header,
     pub(crate) entries: Vec<Entry>,
     /// One for each of `entries`.
-    pub(crate) kernels: Vec<Kernel>,
+    pub(crate) kernels: Vec<EntryParts>,
     /// Everything outside the header that a kernel may depend on, in the order of the text.
     pub(crate) declarations: Vec<Declaration>,
     pub(crate) variables: Vec<Variable>,
@@ -79,7 +79,7 @@ pub struct Entry {
     /// The symbol, mangled if the source was C++.
     pub name: String,
     /// The parameters, in order.
-    pub params: Vec<Param>,
+    pub params: Vec<EntryParam>,
     /// The most threads in a block: the product of `.maxntid`.
     pub max_threads: Option<u32>,
     /// The only block size allowed: `.reqntid`.
@@ -96,7 +96,7 @@ pub struct Entry {
 
 /// One parameter of a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Param {
+pub struct EntryParam {
     /// Its size.
     pub bytes: u32,
     /// Its own alignment, not that of what it points to.
@@ -144,7 +144,7 @@ pub(crate) struct Header {
 
 /// Where the parts of an entry are.
 #[derive(Debug)]
-pub(crate) struct Kernel {
+pub(crate) struct EntryParts {
     /// Its index among the module's declarations.
     pub declaration: usize,
     /// The parameters, up to the closing parenthesis. Empty if there are none.

@@ -5,7 +5,7 @@ use crate::declaration::{Type, skip_group};
 use crate::known;
 use crate::lex::{Lexer, ParseError, Span};
 use crate::module::{
-    Declaration, Entry, Kernel, Kind, Module, Param, ParamKind, Space, Storage, Variable,
+    Declaration, Entry, EntryParam, EntryParts, Kind, Module, ParamKind, Space, Storage, Variable,
 };
 
 impl<'a> Module<'a> {
@@ -227,7 +227,7 @@ impl<'a> Module<'a> {
         self.declare(name.span(), name.start..lexer.last().end(), kind);
         if let Some(body) = body {
             self.entries.push(entry);
-            self.kernels.push(Kernel {
+            self.kernels.push(EntryParts {
                 declaration: self.declarations.len() - 1,
                 params,
                 directives: after_params..body.span.start,
@@ -240,14 +240,17 @@ impl<'a> Module<'a> {
 }
 
 /// Stands for a texture, sampler or surface parameter.
-const HANDLE: Param = Param {
+const HANDLE: EntryParam = EntryParam {
     bytes: 8,
     align: 8,
     kind: ParamKind::Untyped,
 };
 
 /// Reads one parameter, which is `None` if its type has no size. Its name is added to `names`.
-fn read_param(lexer: &mut Lexer<'_>, names: &mut Vec<Span>) -> Result<Option<Param>, ParseError> {
+fn read_param(
+    lexer: &mut Lexer<'_>,
+    names: &mut Vec<Span>,
+) -> Result<Option<EntryParam>, ParseError> {
     let start = lexer.expect(".param")?.start;
     let ty = Type::parse(lexer)?;
     let declared = ty.declarator(lexer)?;
@@ -256,7 +259,7 @@ fn read_param(lexer: &mut Lexer<'_>, names: &mut Vec<Span>) -> Result<Option<Par
         return Ok(None);
     };
     let bytes = declared.bytes.and_then(|bytes| bytes.try_into().ok());
-    Ok(Some(Param {
+    Ok(Some(EntryParam {
         bytes: bytes.ok_or_else(|| lexer.error(start, "this parameter has no usable size"))?,
         align: ty.align.unwrap_or(0).max(element as u32),
         kind: match declared.is_array {

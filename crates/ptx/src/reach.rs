@@ -15,11 +15,11 @@ use crate::module::{Declaration, Kind, Module, Space, Storage};
 /// stands for the target of an indirect call, and leads to every function.
 #[derive(Debug)]
 pub(crate) struct Dependencies {
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<DeclarationNode>,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Node {
+pub(crate) struct DeclarationNode {
     needs: Vec<usize>,
     /// Whether it would mean something else, or could not be written, in a second module.
     pub tied_to_module: bool,
@@ -70,10 +70,10 @@ impl Dependencies {
         let declarations = module.declarations.iter().enumerate();
         let mut nodes: Vec<_> = declarations.map(|(at, it)| resolver.node(at, it)).collect();
         let is_function = |&at: &usize| resolver.is_function(at);
-        nodes.push(Node {
+        nodes.push(DeclarationNode {
             needs: (0..nodes.len()).filter(is_function).collect(),
             tied_to_module: true,
-            ..Node::default()
+            ..DeclarationNode::default()
         });
         Self { nodes }
     }
@@ -176,8 +176,8 @@ impl<'m> Resolver<'m> {
         function.unwrap_or(self.module.declarations.len())
     }
 
-    fn node(&self, at: usize, declaration: &Declaration) -> Node {
-        let mut node = Node::default();
+    fn node(&self, at: usize, declaration: &Declaration) -> DeclarationNode {
+        let mut node = DeclarationNode::default();
         match &declaration.kind {
             Kind::Function(None) => {
                 node.external = !self.defined.contains(self.module.text(&declaration.name));
@@ -197,7 +197,7 @@ impl<'m> Resolver<'m> {
         node
     }
 
-    fn add_variable(&self, node: &mut Node, at: usize, storage: &Storage) {
+    fn add_variable(&self, node: &mut DeclarationNode, at: usize, storage: &Storage) {
         match self.sharing(at) {
             // The original keeps its initialiser, so what that names is not needed.
             Some(Sharing::Address) => {}
@@ -214,7 +214,7 @@ impl<'m> Resolver<'m> {
         }
     }
 
-    fn add_body(&self, node: &mut Node, body: &Body) {
+    fn add_body(&self, node: &mut DeclarationNode, body: &Body) {
         node.needs
             .extend(body.callees.iter().map(|name| self.callee(name)));
         // An address in the constant space may have come through memory, with no name to show for it.

@@ -1,6 +1,6 @@
 //! Decides which kernels can have a variant, whether it can wait, and which module it goes in.
 
-use crate::module::{Entry, Kernel, Kind, Module, Space};
+use crate::module::{Entry, EntryParts, Kind, Module, Space};
 use crate::names::display_name;
 use crate::prologue::{Form, Prologue};
 use crate::reach::Dependencies;
@@ -112,7 +112,7 @@ pub(crate) fn decide(
     });
     let can_raise = can_raise_target(module);
 
-    let support = |(entry, kernel): (&Entry, &Kernel)| {
+    let support = |(entry, kernel): (&Entry, &EntryParts)| {
         let at = kernel.declaration;
         let obstacle = obstacles[at].map(Obstacle::refusal);
         if let Some(refusal) = obstacle.or_else(|| refusal(module, entry, kernel)) {
@@ -166,7 +166,7 @@ fn can_raise_target(module: &Module<'_>) -> bool {
 }
 
 /// Why this kernel cannot be copied, whatever it calls.
-fn refusal(module: &Module<'_>, entry: &Entry, kernel: &Kernel) -> Option<Refusal> {
+fn refusal(module: &Module<'_>, entry: &Entry, kernel: &EntryParts) -> Option<Refusal> {
     let bytes = entry.params.iter().fold(0_u64, |end, param| {
         end.next_multiple_of(param.align.into()) + u64::from(param.bytes)
     });

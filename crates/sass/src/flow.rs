@@ -12,8 +12,8 @@ use crate::listing::{Kernel, Listing};
 const MOST_NODES: usize = 500_000;
 const DEEPEST_CALL: usize = 16;
 
-pub(crate) type Node = usize;
-pub(crate) type Nodes = BTreeSet<Node>;
+pub(crate) type FlowNode = usize;
+pub(crate) type FlowNodes = BTreeSet<FlowNode>;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Way {
@@ -21,14 +21,14 @@ pub(crate) enum Way {
     Back,
 }
 
-/// Node 0 is the entry, if there is any code.
+/// FlowNode 0 is the entry, if there is any code.
 pub(crate) struct Flow<'a> {
     code: &'a [Instruction<'a>],
     /// The index of each node's instruction.
     at: Vec<usize>,
     /// Successors, then predecessors.
-    edges: [Vec<Vec<Node>>; 2],
-    pub unfollowed: Vec<Node>,
+    edges: [Vec<Vec<FlowNode>>; 2],
+    pub unfollowed: Vec<FlowNode>,
 }
 
 impl<'a> Flow<'a> {
@@ -101,20 +101,20 @@ impl<'a> Flow<'a> {
         self.at.len()
     }
 
-    pub fn get(&self, node: Node) -> &'a Instruction<'a> {
+    pub fn get(&self, node: FlowNode) -> &'a Instruction<'a> {
         &self.code[self.at[node]]
     }
 
     /// Its instruction's place in the listing.
-    pub fn position(&self, node: Node) -> usize {
+    pub fn position(&self, node: FlowNode) -> usize {
         self.at[node]
     }
 
-    pub fn next(&self, node: Node, way: Way) -> &[Node] {
+    pub fn next(&self, node: FlowNode, way: Way) -> &[FlowNode] {
         &self.edges[way as usize][node]
     }
 
-    pub fn all(&self, wanted: impl Fn(&Instruction<'_>) -> bool) -> Nodes {
+    pub fn all(&self, wanted: impl Fn(&Instruction<'_>) -> bool) -> FlowNodes {
         (0..self.len())
             .filter(|&node| wanted(self.get(node)))
             .collect()
@@ -124,11 +124,11 @@ impl<'a> Flow<'a> {
     /// and that node is among them.
     pub fn reach(
         &self,
-        starts: impl IntoIterator<Item = Node>,
+        starts: impl IntoIterator<Item = FlowNode>,
         way: Way,
-        stops: impl Fn(Node) -> bool,
-    ) -> Nodes {
-        let (mut seen, mut open) = (Nodes::new(), Vec::from_iter(starts));
+        stops: impl Fn(FlowNode) -> bool,
+    ) -> FlowNodes {
+        let (mut seen, mut open) = (FlowNodes::new(), Vec::from_iter(starts));
         while let Some(node) = open.pop() {
             let next = self.next(node, way).iter().copied();
             open.extend(next.filter(|&next| seen.insert(next) && !stops(next)));
@@ -137,8 +137,8 @@ impl<'a> Flow<'a> {
     }
 
     /// The nodes before this one in straight-line code, nearest first.
-    pub fn run_before(&self, node: Node) -> impl Iterator<Item = Node> {
-        let only = move |&node: &Node| match self.next(node, Way::Back) {
+    pub fn run_before(&self, node: FlowNode) -> impl Iterator<Item = FlowNode> {
+        let only = move |&node: &FlowNode| match self.next(node, Way::Back) {
             &[before] if before < node => Some(before),
             _ => None,
         };
@@ -146,7 +146,10 @@ impl<'a> Flow<'a> {
     }
 
     /// Their instructions, each once, in the listing's order.
-    pub fn instructions(&self, nodes: impl IntoIterator<Item = Node>) -> Vec<&'a Instruction<'a>> {
+    pub fn instructions(
+        &self,
+        nodes: impl IntoIterator<Item = FlowNode>,
+    ) -> Vec<&'a Instruction<'a>> {
         let positions: BTreeSet<_> = nodes.into_iter().map(|node| self.at[node]).collect();
         positions.into_iter().map(|at| &self.code[at]).collect()
     }

@@ -3,13 +3,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::flow::{Flow, Node, Nodes, Way};
+use crate::flow::{Flow, FlowNode, FlowNodes, Way};
 use crate::instruction::{Mapping, Register};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Origin {
     /// The clock read at this node, and whether it has been negated.
-    Clock(Node, bool),
+    Clock(FlowNode, bool),
     /// The block's own rank in its cluster.
     OwnRank,
     /// A generic address of its own shared memory.
@@ -23,11 +23,11 @@ type State = BTreeSet<(Register, Origin)>;
 #[derive(Debug, Default)]
 pub(crate) struct Origins {
     /// Clock reads of which the first is subtracted from the second.
-    pub differences: BTreeSet<(Node, Node)>,
+    pub differences: BTreeSet<(FlowNode, FlowNode)>,
     /// The nodes that take a clock value as an operand.
-    pub clock_users: Nodes,
+    pub clock_users: FlowNodes,
     /// The nodes that touch another block's shared memory.
-    pub remote: Nodes,
+    pub remote: FlowNodes,
 }
 
 impl Origins {
@@ -50,7 +50,7 @@ impl Origins {
         origins
     }
 
-    fn step(&mut self, flow: &Flow<'_>, node: Node, mut state: State) -> State {
+    fn step(&mut self, flow: &Flow<'_>, node: FlowNode, mut state: State) -> State {
         let this = flow.get(node);
         // Each origin, with the index of the operand that has it.
         let mut inputs = Vec::new();

@@ -1,7 +1,7 @@
 //! Another block's shared memory exists only while that block runs. So a cluster barrier must come
 //! before the first touch, and another between the last touch and the exit.
 
-use crate::flow::{Flow, Node, Nodes, Way};
+use crate::flow::{Flow, FlowNode, FlowNodes, Way};
 use crate::origins::Origins;
 use crate::{Finding, Problem, Report};
 
@@ -12,8 +12,8 @@ pub(crate) fn check<'a>(flow: &Flow<'a>, origins: &Origins, report: &mut Report<
     let arrivals = flow.all(|any| any.opcode == "UCGABAR_ARV");
     let waits = flow.all(|any| any.opcode == "UCGABAR_WAIT");
     let exits = flow.all(|any| any.opcode == "EXIT");
-    let mut find = |problem, exposed: Nodes, covered: Nodes| {
-        let at_fault: Vec<Node> = origins.remote.intersection(&exposed).copied().collect();
+    let mut find = |problem, exposed: FlowNodes, covered: FlowNodes| {
+        let at_fault: Vec<FlowNode> = origins.remote.intersection(&exposed).copied().collect();
         if !at_fault.is_empty() {
             report.findings.push(Finding {
                 problem,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::flow::{Flow, Node, Nodes, Way};
+use crate::flow::{Flow, FlowNode, FlowNodes, Way};
 use crate::origins::Origins;
 use crate::{Finding, Mark, Problem, Report, Span};
 
@@ -15,7 +15,7 @@ enum Role {
     Calibration,
 }
 
-fn role(flow: &Flow<'_>, read: Node) -> Role {
+fn role(flow: &Flow<'_>, read: FlowNode) -> Role {
     let before = flow.run_before(read).map(|node| flow.get(node));
     let mut since_last_read = before.take_while(|any| !any.reads_clock());
     let event = since_last_read.find(|any| any.opcode == "PMTRIG");
@@ -34,9 +34,9 @@ fn role(flow: &Flow<'_>, read: Node) -> Role {
 fn pairs(
     flow: &Flow<'_>,
     origins: &Origins,
-    roles: &BTreeMap<Node, Role>,
-) -> Vec<(Node, Node, bool)> {
-    let fit = |start: Node, end: Node| {
+    roles: &BTreeMap<FlowNode, Role>,
+) -> Vec<(FlowNode, FlowNode, bool)> {
+    let fit = |start: FlowNode, end: FlowNode| {
         matches!(
             (roles[&start], roles[&end]),
             (Role::Plain, Role::Plain) | (Role::Begin, Role::Mark(_))
@@ -49,12 +49,12 @@ fn pairs(
                 .contains(&end)
     });
     let mut pairs: Vec<_> = subtracted.map(|&(start, end)| (start, end, true)).collect();
-    let paired: Nodes = pairs
+    let paired: FlowNodes = pairs
         .iter()
         .flat_map(|&(start, end, _)| [start, end])
         .collect();
     for &end in roles.keys().filter(|end| !paired.contains(end)) {
-        let opens = |node: Node| roles.contains_key(&node) && fit(node, end);
+        let opens = |node: FlowNode| roles.contains_key(&node) && fit(node, end);
         let before = flow.reach([end], Way::Back, opens).into_iter();
         let starts = before.filter(|&start| opens(start) && start < end);
         let free = starts.filter(|start| roles[start] == Role::Begin || !paired.contains(start));
@@ -75,17 +75,18 @@ pub(crate) fn check<'a>(flow: &Flow<'a>, origins: &Origins, report: &mut Report<
             _ => None,
         };
         let body = Body::between(flow, start, end);
-        let mut find = |problem, mut nodes: Vec<Node>, certain: &dyn Fn(&[Node]) -> bool| {
-            nodes.retain(|&node| told.insert((start, node)));
-            if !nodes.is_empty() {
-                report.findings.push(Finding {
-                    problem,
-                    span: Some(report.spans.len()),
-                    certain: subtracted && certain(&nodes),
-                    instructions: flow.instructions(nodes),
-                });
-            }
-        };
+        let mut find =
+            |problem, mut nodes: Vec<FlowNode>, certain: &dyn Fn(&[FlowNode]) -> bool| {
+                nodes.retain(|&node| told.insert((start, node)));
+                if !nodes.is_empty() {
+                    report.findings.push(Finding {
+                        problem,
+                        span: Some(report.spans.len()),
+                        certain: subtracted && certain(&nodes),
+                        instructions: flow.instructions(nodes),
+                    });
+                }
+            };
         if body.is_empty(origins, mark) {
             find(Problem::EmptySpan, vec![start], &|_| true);
         }
@@ -124,9 +125,9 @@ pub(crate) fn check<'a>(flow: &Flow<'a>, origins: &Origins, report: &mut Report<
 /// it, as in a loop that waits for a time.
 struct Body<'f, 'a> {
     flow: &'f Flow<'a>,
-    start: Node,
-    end: Node,
-    nodes: Nodes,
+    start: FlowNode,
+    end: FlowNode,
+    nodes: FlowNodes,
 }
 
 /// What becomes of a loaded value within a span, on one path or another.
@@ -136,7 +137,7 @@ struct Fate {
 }
 
 impl<'f, 'a> Body<'f, 'a> {
-    fn between(flow: &'f Flow<'a>, start: Node, end: Node) -> Self {
+    fn between(flow: &'f Flow<'a>, start: FlowNode, end: FlowNode) -> Self {
         let before_end = flow.reach([end], Way::Back, |node| node == start);
         let outside = |node| node == start || !before_end.contains(&node);
         let mut nodes = flow.reach([start], Way::Forward, |node| node != end && outside(node));
@@ -150,8 +151,8 @@ impl<'f, 'a> Body<'f, 'a> {
     }
 
     fn branches(&self) -> bool {
-        let inside = |node: &&Node| **node == self.end || self.nodes.contains(node);
-        let ways = |&node: &Node| {
+        let inside = |node: &&FlowNode| **node == self.end || self.nodes.contains(node);
+        let ways = |&node: &FlowNode| {
             self.flow
                 .next(node, Way::Forward)
                 .iter()
@@ -164,7 +165,7 @@ impl<'f, 'a> Body<'f, 'a> {
 
     fn is_empty(&self, origins: &Origins, mark: Option<Mark>) -> bool {
         // `arrived` folds its values with exclusive ors, and compares the result.
-        let of_mark = |&node: &Node| {
+        let of_mark = |&node: &FlowNode| {
             let this = self.flow.get(node);
             let is_xor = || this.operand_list().any(|op| matches!(op, "0x3c" | "0x96"));
             this.is_setup()
@@ -172,7 +173,7 @@ impl<'f, 'a> Body<'f, 'a> {
                 || this.opcode.ends_with("LOP3") && is_xor()
         };
         let before = self.flow.run_before(self.end);
-        let own: Nodes = before
+        let own: FlowNodes = before
             .take_while(|node| mark == Some(Mark::Arrived) && of_mark(node))
             .collect();
         self.nodes.iter().all(|node| {
@@ -182,9 +183,10 @@ impl<'f, 'a> Body<'f, 'a> {
         })
     }
 
-    fn fate(&self, load: Node) -> Fate {
+    fn fate(&self, load: FlowNode) -> Fate {
         let loaded = self.flow.get(load).writes();
-        let uses = |node: Node| self.nodes.contains(&node) && self.flow.get(node).touches(&loaded);
+        let uses =
+            |node: FlowNode| self.nodes.contains(&node) && self.flow.get(node).touches(&loaded);
         let stops = |node| !self.nodes.contains(&node) || uses(node);
         let reached = self.flow.reach([load], Way::Forward, stops);
         Fate {
@@ -194,8 +196,8 @@ impl<'f, 'a> Body<'f, 'a> {
     }
 
     /// Whether every path through the span runs one of these.
-    fn always_meets(&self, nodes: impl Iterator<Item = Node>) -> bool {
-        let sure: Nodes = nodes
+    fn always_meets(&self, nodes: impl Iterator<Item = FlowNode>) -> bool {
+        let sure: FlowNodes = nodes
             .filter(|&node| !self.flow.get(node).predicated)
             .collect();
         let stops = |node| sure.contains(&node) || !self.nodes.contains(&node);

@@ -196,9 +196,9 @@ class Capture(Call):
 
     def _random_state_on_host(self) -> contextlib.AbstractContextManager[None]:
         if self.torch in self.frameworks() and supported_torch():
-            from ._torch import session
+            from ._torch import runtime
 
-            if running := session.current():
+            if running := runtime.current():
                 return running.drawing_on_host()
         return contextlib.nullcontext()
 

@@ -31,7 +31,7 @@ def _seconds(timeout: float | None) -> float | None:
     return timeout
 
 
-class Session(Protocol):
+class RunHooks(Protocol):
     """What recorded PyTorch steps need around each run."""
 
     @property
@@ -47,9 +47,9 @@ class Executable:
     """
 
     def __init__(
-        self, executable: native.Executable, scope: Scope, session: Session | None = None
+        self, executable: native.Executable, scope: Scope, hooks: RunHooks | None = None
     ) -> None:
-        self._session = session
+        self._hooks = hooks
         self._native, self._canceller = executable, executable.canceller()
         self._device, self._kept = scope.device, list(scope.kept.values())
         self._latest: _Flight | None = None
@@ -85,12 +85,12 @@ class Executable:
         with self._running():
             run = on_stream(device, stream, lambda it: self._native.launch(device._native, it))
             self._latest = _Flight(run)
-            if self._session and self._session.draws:
+            if self._hooks and self._hooks.draws:
                 self._latest.wait(None)
         return Run(self, self._latest)
 
     def _running(self) -> contextlib.AbstractContextManager[None]:
-        return self._session.running() if self._session else _NOTHING
+        return self._hooks.running() if self._hooks else _NOTHING
 
     def cancel(self) -> None:
         """Stops the runs that have started: each loop at the end of a trip. It returns at once."""
@@ -130,12 +130,12 @@ class Executable:
 
     def export(self) -> Exported:
         """Closes it, and returns it as a `CUgraph`. It must need no host or conditional node."""
-        if self._session and self._session.draws:
+        if self._hooks and self._hooks.draws:
             raise InputError(
                 "the graph draws PyTorch's random numbers, whose state only `run` and `launch` "
                 "hand to the device: draw them outside the graph"
             )
-        return Exported(self._native.export(), [*self._kept, self._session])
+        return Exported(self._native.export(), [*self._kept, self._hooks])
 
     def close(self) -> None:
         """Waits for its runs, and lets go of all that it holds, as leaving its `with` does.
@@ -155,7 +155,7 @@ class Executable:
 
     def _release(self) -> None:
         self._native.close()
-        self._is_open, self._kept, self._session = False, [], None
+        self._is_open, self._kept, self._hooks = False, [], None
 
     def __enter__(self) -> Executable:
         return self

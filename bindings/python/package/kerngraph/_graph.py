@@ -334,8 +334,8 @@ class Graph(Regions):
 
         scope = Scope(device)
         scope.include(self._scope)
-        built, session = compile_graph(steps, self._captures, scope, build)
-        executable = Executable(built, scope, session)
+        built, hooks = compile_graph(steps, self._captures, scope, build)
+        executable = Executable(built, scope, hooks)
         self._check_flags(scope)
         return executable
 

@@ -110,14 +110,14 @@ impl Watched {
 }
 
 #[derive(Debug)]
-struct Session {
+struct Watcher {
     folder: Folder,
     reader: Reader,
     watched: Vec<Watched>,
     opened: usize,
 }
 
-impl Session {
+impl Watcher {
     fn open_new_rings(&mut self) {
         for path in self.folder.files_of_processes() {
             if path.extension().is_none_or(|extension| extension != "ring") {
@@ -193,7 +193,7 @@ impl Session {
 /// This takes over the process's signals and children, so it is for the `main` of a command.
 pub fn watch(options: &Options, tell: &mut dyn FnMut(&News)) -> Result<Report, Error> {
     let recording = options.recording.as_ref().map(File::create).transpose();
-    let mut session = Session {
+    let mut watcher = Watcher {
         folder: Folder::new().map_err(Error::Folder)?,
         reader: Reader {
             examination: Examination::new(&options.allowed),
@@ -206,25 +206,25 @@ pub fn watch(options: &Options, tell: &mut dyn FnMut(&News)) -> Result<Report, E
     let mut command = Command::new(&options.program);
     command.args(&options.arguments);
     match env::var_os(INJECTION).filter(|other| !other.is_empty()) {
-        None => session.folder.announce_to(&mut command),
-        Some(other) => session.reader.examination.gap(format!(
+        None => watcher.folder.announce_to(&mut command),
+        Some(other) => watcher.reader.examination.gap(format!(
             "another tool is attached ({INJECTION} is {}), and there is room for only one: run \
              without it",
             other.display()
         )),
     }
     let ending = match Program::start(command, options.timeout) {
-        Ok(program) => session.follow(program, tell),
+        Ok(program) => watcher.follow(program, tell),
         Err(error) => {
             let why = format!("cannot run `{}`: {error}", options.program.display());
-            session.reader.examination.gap(why);
+            watcher.reader.examination.gap(why);
             let missing = error.kind() == io::ErrorKind::NotFound;
             let status = if missing { 127 } else { 126 };
             Ending::NotStarted { status }
         }
     };
 
-    let reader = session.reader;
+    let reader = watcher.reader;
     let flushed = reader.recording.map_or(Ok(()), |mut out| out.flush());
     if let Some(error) = reader.recording_error.or(flushed.err()) {
         return Err(Error::Recording(error));

@@ -307,7 +307,7 @@ fn missing(what: &str, name: &str) -> Error {
     ))
 }
 
-fn param_of(param: &ptx::Param) -> KernelParam {
+fn param_of(param: &ptx::EntryParam) -> KernelParam {
     KernelParam {
         bytes: param.bytes,
         float: (param.kind != ParamKind::Untyped).then_some(param.kind == ParamKind::Float),

@@ -101,7 +101,8 @@ impl Device {
         let source = source.into();
         let own = self.0.target.compute.0 * 10 + self.0.target.compute.1;
         let driver = self.gpu().map(|gpu| gpu.context.driver().real_version());
-        let nvrtc = Nvrtc::find(driver.map(|driver| newest_compiler(driver, own))).driver_err()?;
+        let nvrtc =
+            Nvrtc::find(driver.map(|driver| driver.newest_compiler_for(own))).driver_err()?;
         let nearest = nvrtc
             .supported_archs()
             .iter()
@@ -147,29 +148,5 @@ impl Device {
             loaded => loaded,
         }
         .driver_err()
-    }
-}
-
-/// NVRTC 13 no longer compiles for Volta, which a driver for CUDA 13 still runs.
-fn newest_compiler(driver: driver::Version, architecture: u32) -> driver::Version {
-    match architecture {
-        ..75 => driver.min(driver::Version::new(12, 9)),
-        _ => driver,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn volta_gets_a_compiler_that_knows_it() {
-        let newest = |major, architecture| {
-            newest_compiler(driver::Version::new(major, 0), architecture).major
-        };
-        assert_eq!(
-            [newest(13, 70), newest(11, 70), newest(13, 75)],
-            [12, 11, 13]
-        );
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kerngraph_ptx::{Module, Param, ParamKind, Prologue, display_name};
+use kerngraph_ptx::{EntryParam, Module, ParamKind, Prologue, display_name};
 
 use crate::in_place::Rewrite;
 use crate::toolkit::{HOPPER, LEGACY, LIBRARY, PLAIN, TRITON, assemble, compile};
@@ -88,7 +88,7 @@ fn check(ptx: &str, arch: &str) -> Vec<String> {
             };
             let mut expected = entry.clone();
             expected.name.clone_from(&variant.name);
-            expected.params.push(Param {
+            expected.params.push(EntryParam {
                 bytes: size_of::<Prologue>() as u32,
                 align: align_of::<Prologue>() as u32,
                 kind: ParamKind::Untyped,

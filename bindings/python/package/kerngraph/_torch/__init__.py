@@ -2,5 +2,5 @@
 
 A step is warmed up (`warm_up`) under a dispatch mode (`trace`) that finds its memory, and the
 warm-up is undone (`undo`). It is then recorded in a `torch.cuda.CUDAGraph`'s capture (`record`).
-`step` joins the two, and `session` has what an executable does before and after each run.
+`step` joins the two, and `runtime` has what an executable does before and after each run.
 """

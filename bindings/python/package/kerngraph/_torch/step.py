@@ -18,11 +18,11 @@ from .._frameworks import pin_workspaces
 from .._pointer import Pointer
 from .._ranges import AddressSet
 from .._streams import active_cupy
-from . import driver, session
+from . import driver, runtime
 from .flow import Notes
 from .record import Resources
 from .recording import Access, Recording
-from .session import Session, StepState
+from .runtime import StepRuntime, StepState
 from .warm_up import Findings, Subject, WarmUp
 
 
@@ -43,7 +43,7 @@ class TorchCapture(Capture):
     def __call__(self, memory: list[Any], values: list[Any], *more: Any) -> None:
         stream, capturing = more
         key = tuple(memory), repr(values)
-        owner = session.current() or Session(Scope(self.device))
+        owner = runtime.current() or StepRuntime(Scope(self.device))
         state = owner.steps.setdefault(self, StepState(self.site))
         pointers = self.pointers(memory)
         with RECORDING, self.on_stream(stream):
@@ -128,9 +128,9 @@ def compile_graph(
     steps: Collection[Capture],
     scope: Scope,
     build: Callable[[native.Graph], native.Executable],
-) -> tuple[native.Executable, Session]:
+) -> tuple[native.Executable, StepRuntime]:
     """Compiles once to find what the steps use, and again with that declared in `scope`."""
-    owner = Session(scope)
+    owner = StepRuntime(scope)
     if not all(step.library.warm_up for step in steps if step.placeholder):
         # cuBLAS cannot start up while a capture is open.
         with torch.cuda.device(scope.device._ordinal):

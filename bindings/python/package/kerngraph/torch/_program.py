@@ -19,7 +19,7 @@ from .._ranges import AddressSet
 from .._state import extent_of
 from .._streams import wait_for_frameworks
 from .._torch.record import Region, Segment
-from .._torch.session import Session
+from .._torch.runtime import StepRuntime
 from .._torch.step import TorchCapture, uses_of
 from ._closures import Closures
 from ._tree import Leaves, flatten, map_leaves, tensors_of, unflatten
@@ -99,15 +99,15 @@ class Program:
         (step,) = probe._captures
         assert isinstance(step, TorchCapture)
         step.roots, step.notes = {**functions, **leaves, **self._inputs}, {}
-        session = Session(Scope(step.device), checks=False)
-        with closures.replaced(self._copied), session.entered():
+        runtime = StepRuntime(Scope(step.device), checks=False)
+        with closures.replaced(self._copied), runtime.entered():
             step.unwatched = described = Closures(tuple(functions.values())).described
             wait_for_frameworks(step.device)
             probe._finish().compile(step.device._native, _OPTIONS).close()
-        session.finish_compiling()
-        (self._result, self._kept), found = latest, session.steps.pop(step)
+        runtime.finish_compiling()
+        (self._result, self._kept), found = latest, runtime.steps.pop(step)
         # The step is let go, and with it the tensors that only this call's closures have.
-        session.steps[label], self._cupy = found, step.cupy
+        runtime.steps[label], self._cupy = found, step.cupy
         (self._recording,) = found.first
         # Assigning to a closure's variable would not reach the closure of the next call.
         self.is_reusable = not any(
@@ -125,7 +125,7 @@ class Program:
         uses += [Use(g._scope.view(it, writes=True), "update") for it in _predicates(parts)]
         _add(g, parts, uses, label)
         built = g._finish().compile(step.device._native, _OPTIONS)
-        self.executable = Executable(built, g._scope, session)
+        self.executable = Executable(built, g._scope, runtime)
 
     def _copy_in(self, leaves: Leaves, closures: Closures) -> None:
         with torch.no_grad():

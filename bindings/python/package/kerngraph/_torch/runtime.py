@@ -22,7 +22,7 @@ _ONE_TENSOR = "write into one tensor, with `copy_`"
 
 @dataclass(eq=False)
 class StepState:
-    """One step's part of a session."""
+    """What a `StepRuntime` knows of one step."""
 
     site: Site
     # While the graph is compiled, the recording for each set of addresses and values.
@@ -36,7 +36,7 @@ class StepState:
     found: dict[tuple[Extent, bool], Access] = field(default_factory=dict)
 
 
-class Session:
+class StepRuntime:
     def __init__(self, scope: Scope, checks: bool = True) -> None:
         """Without `checks`, the owner asks the recordings for changes itself before each run."""
         self._checks, self._in_use = checks, threading.Lock()
@@ -53,12 +53,12 @@ class Session:
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
-        """Makes it the session of the steps that the library calls on this thread."""
-        outer, _LOCAL.session = current(), self
+        """Makes it the runtime of the steps that the library calls on this thread."""
+        outer, _LOCAL.runtime = current(), self
         try:
             yield
         finally:
-            _LOCAL.session = outer
+            _LOCAL.runtime = outer
 
     def warn(self, site: Site, hazard: Hazard) -> None:
         if (site, hazard.help) not in self._warned:
@@ -229,6 +229,6 @@ class Session:
                 state.upload()
 
 
-def current() -> Session | None:
-    session: Session | None = getattr(_LOCAL, "session", None)
-    return session
+def current() -> StepRuntime | None:
+    runtime: StepRuntime | None = getattr(_LOCAL, "runtime", None)
+    return runtime
