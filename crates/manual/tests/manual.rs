@@ -1,6 +1,6 @@
 //! The manual's code compiles, its programs run, and its links lead somewhere.
 //!
-//! The C front's tests see to the code in `c.md`.
+//! The C front's tests see to the code in `c.md` and `cpp.md`.
 
 use std::fmt::Debug;
 use std::fs;
@@ -50,14 +50,15 @@ fn events(text: &str) -> impl Iterator<Item = Event<'_>> {
     TextMergeStream::new(Parser::new_ext(text, Options::ENABLE_TABLES))
 }
 
-/// The blocks of code in a language, from all pages but `c.md`.
+/// The blocks of code in a language, from all pages but those of the C front.
 fn blocks(language: &str) -> Result<Vec<String>> {
     let fence = Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language.into())));
     let mut blocks = Vec::new();
     for page in pages()?.into_iter().chain([root().join("README.md")]) {
         let text = fs::read_to_string(&page)?;
         let mut events = events(&text);
-        while !page.ends_with("c.md") && events.any(|event| event == fence) {
+        let is_of_c_front = page.ends_with("c.md") || page.ends_with("cpp.md");
+        while !is_of_c_front && events.any(|event| event == fence) {
             if let Some(Event::Text(code)) = events.next() {
                 blocks.push(code.to_string());
             }

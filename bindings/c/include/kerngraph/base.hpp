@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <string>
 #include <type_traits>
+#include <typeinfo>
 #include <utility>
 #include <vector>
 
@@ -102,10 +103,40 @@ void destroy(void* data) noexcept {
   delete static_cast<T*>(data);
 }
 
+// Takes the place of Thrust's private kind of std::bad_alloc, whose text cannot be changed.
+class ExplainedBadAlloc : public std::bad_alloc {
+ public:
+  explicit ExplainedBadAlloc(const std::string& text) : text_(text) {}
+  const char* what() const noexcept override { return text_.what(); }
+
+ private:
+  std::runtime_error text_;  // It can be copied without throwing, which a std::string cannot.
+};
+
+// Rethrows what a lambda threw after it had broken its capture. Such an exception says only that a
+// CUDA call failed, so the diagnosis is put in front of its text. Its type stays, for the handlers
+// that programs have for it.
+[[noreturn]] inline void rethrow_explained(const std::exception_ptr& thrown,
+                                           const std::string& diagnosis) {
+  const std::string lead = diagnosis + "\nthe lambda threw: ";
+  try {
+    std::rethrow_exception(thrown);
+  } catch (std::runtime_error& error) {
+    error = std::runtime_error(lead + error.std::runtime_error::what());
+    throw;
+#ifdef __cpp_rtti
+  } catch (const std::bad_alloc& error) {
+    if (std::string(typeid(error).name()).find("thrust") == std::string::npos) throw;
+    throw ExplainedBadAlloc(lead + error.what());
+#endif
+  }
+}
+
 inline void check(kg_status status) {
   if (status == KG_OK) return;
   if (void* cause = kg_error_cause(destroy<std::exception_ptr>)) {
     std::exception_ptr thrown = *static_cast<std::exception_ptr*>(cause);
+    if (status == KG_CAPTURE) rethrow_explained(thrown, kg_error_message());
     kg_error_clear();
     std::rethrow_exception(thrown);
   }
@@ -129,6 +160,9 @@ kg_status invoke(void* data, kg_call* call) noexcept {
     return KG_OK;
   } catch (const Refusal& refusal) {
     return kg_fail(refusal.message.c_str());
+  } catch (const std::runtime_error& thrown) {
+    // Thrust's own `what` keeps its first result, which would hide what `rethrow_explained` adds.
+    return fail(thrown.std::runtime_error::what());
   } catch (const std::exception& thrown) {
     return fail(thrown.what());
   } catch (...) {

@@ -176,11 +176,9 @@ struct Pass {
 
   template <class T>
   static Arg argument(const Access<T>& memory) {
-    constexpr bool fits = std::is_pointer_v<P> && std::is_convertible_v<std::remove_const_t<T>*, P>;
-    static_assert(fits, "the kernel's parameter is not a pointer to this buffer's elements");
-    static_assert(!fits || std::is_convertible_v<T*, P>,
-                  "the kernel can write a buffer that is passed with read(): use update(), or make "
-                  "the parameter const");
+    // Many kernels do not declare their inputs const, so `read` fits a `T*` too.
+    static_assert(std::is_pointer_v<P> && std::is_convertible_v<std::remove_const_t<T>*, P>,
+                  "the kernel's parameter is not a pointer to this buffer's elements");
     return memory;
   }
 

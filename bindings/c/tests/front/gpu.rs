@@ -42,6 +42,15 @@ fn a_program_keeps_its_kernels_memory_streams_and_graphs() -> Result<()> {
     Ok(())
 }
 
+#[test]
+#[ignore = "needs a GPU"]
+fn thrust_that_breaks_a_capture_is_diagnosed() -> Result<()> {
+    let project = Project::new()?;
+    run(project.nvcc("thrust").args(["thrust.cu", "-lkerngraph"]))?;
+    assert_eq!(run(project.program("thrust").arg("gpu"))?, "passed\n");
+    Ok(())
+}
+
 /// Each example checks its own result.
 #[test]
 #[ignore = "needs a GPU"]
@@ -61,7 +70,13 @@ fn the_examples_build_with_cmake_and_pass() -> Result<()> {
     // Two at a time, since processes that start CUDA together hold each other up.
     std::thread::scope(|scope| {
         let others = scope.spawn(|| {
-            let names = ["first", "time_kernel", "host_choice"];
+            let names = [
+                "first",
+                "time_kernel",
+                "host_choice",
+                "relax",
+                "random_walk",
+            ];
             names.into_iter().try_for_each(|name| pass(name, None))?;
             match pass("cluster_load", None) {
                 outcome if has_clusters => outcome,

@@ -117,7 +117,16 @@ fn global_functions_run_as_their_twins() -> Result<()> {
     Ok(())
 }
 
-/// `nest_solver` needs the headers of cuBLAS and cuSOLVER, so only the GPU suite builds it.
+#[test]
+fn thrusts_exceptions_keep_their_type() -> Result<()> {
+    let project = Project::new()?;
+    run(project.nvcc("thrust").args(["thrust.cu", "-lkerngraph"]))?;
+    assert_eq!(run(project.program("thrust").arg("reference"))?, "passed\n");
+    Ok(())
+}
+
+/// `nest_solver` and `random_walk` need the headers of cuBLAS, cuSOLVER and cuRAND, so only the GPU
+/// suite builds them.
 #[test]
 fn the_examples_build_and_say_when_there_is_no_driver() -> Result<()> {
     let project = Project::new()?;
@@ -126,6 +135,7 @@ fn the_examples_build_and_say_when_there_is_no_driver() -> Result<()> {
         "time_kernel.cu",
         "host_choice.cu",
         "cluster_load.cu",
+        "relax.cu",
     ] {
         let is_c = name.ends_with(".c");
         let mut compiler = if is_c {
@@ -133,6 +143,7 @@ fn the_examples_build_and_say_when_there_is_no_driver() -> Result<()> {
         } else {
             project.nvcc("example")
         };
+        compiler.args((name == "relax.cu").then_some("--extended-lambda"));
         run(compiler.arg(example(name)).arg("-lkerngraph"))?;
         let output = project
             .program("example")
@@ -189,10 +200,11 @@ fn the_manuals_code_is_the_examples_code() -> Result<()> {
     for file in fs::read_dir(example(""))? {
         examples += &lines(&fs::read_to_string(file?.path())?);
     }
-    let blocks = include_str!("../../../../docs/c.md")
-        .split("```")
-        .skip(1)
-        .step_by(2);
+    let pages = concat!(
+        include_str!("../../../../docs/c.md"),
+        include_str!("../../../../docs/cpp.md")
+    );
+    let blocks = pages.split("```").skip(1).step_by(2);
     let code = blocks.filter_map(|block| block.strip_prefix("cpp\n").or(block.strip_prefix("c\n")));
     let code: Vec<_> = code.map(lines).collect();
     assert!(code.len() >= 6);

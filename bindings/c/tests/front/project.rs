@@ -16,7 +16,7 @@ macro_rules! programs {
     };
 }
 
-const PROGRAMS: [(&str, &str); 8] = programs!(
+const PROGRAMS: [(&str, &str); 9] = programs!(
     "CMakeLists.txt",
     "expect.h",
     "expect.hpp",
@@ -24,7 +24,8 @@ const PROGRAMS: [(&str, &str); 8] = programs!(
     "misuse.cpp",
     "refusals.c",
     "runtime.cu",
-    "steps.c"
+    "steps.c",
+    "thrust.cu"
 );
 
 /// The bundle's prefix, or else a new one. That is moved after installing, to a path with a space.

@@ -235,7 +235,9 @@ fn broken(error: &driver::Error) -> Diagnostic {
             "a capture cannot wait, copy synchronously, call `cudaMalloc` or use the default stream: check \
              that the library is on the closure's stream. If it does that only at its first call, use \
              `CaptureOptions::warm_up`; otherwise `CaptureOptions::eager`. If another thread used the \
-             default stream, use `CaptureOptions::allow_default_stream`"
+             default stream, use `CaptureOptions::allow_default_stream`. Thrust waits unless it is \
+             given `thrust::cuda::par_nosync.on(stream)`; for an algorithm that allocates or returns \
+             a value, use CUB's"
         }
     };
     let mut diagnostic = Diagnostic::new(message, help);

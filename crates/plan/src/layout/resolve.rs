@@ -278,7 +278,9 @@ impl Inliner<'_> {
         {
             self.refuse(
                 "a rotating buffer or a trip index has another address on each trip, so a step must get it as an argument",
-                "pass it as an argument, or inside a built one",
+                "pass it as an argument, or inside a built one. Make a C++ lambda that holds its \
+                 address inside a capture: `g.capture(\"step\", kg::update(x), \
+                 [=](cudaStream_t stream, float* x) { /* launch it on the stream */ })`",
             );
         }
         Some(access)

@@ -11,7 +11,7 @@ struct Pair {
 void misuse(Graph& g, Kernel k, Shape s, Buffer<float> x, Param<int> n, float* raw) {
   g.launch(k.typed<float*, int>(), s, update(x));  // another number of arguments
   g.launch(k.typed<double*>(), s, update(x));      // not a pointer to this buffer's elements
-  g.launch(k.typed<float*>(), s, read(x));         // can write a buffer that is passed with read()
+  g.launch(k.typed<int*>(), s, read(x));           // not a pointer to this buffer's elements
   g.launch(k.typed<long>(), s, n);                 // has another type than this argument
   g.launch(k.typed<const float*>(), s, x);         // pass memory as read(x)
   g.launch(k.typed<void*>(), s, raw);              // pass memory as read(x)

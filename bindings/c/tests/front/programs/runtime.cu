@@ -22,7 +22,8 @@ __global__ void slowly_set(int* x, int value) {
   *x = value;
 }
 
-__global__ void sum(const float4* from, float* to, bool negate) {
+// Its input is not const, and is passed with `read`.
+__global__ void sum(float4* from, float* to, bool negate) {
   *to = (negate ? -1 : 1) * (from->x + from->y + from->z + from->w);
 }
 
