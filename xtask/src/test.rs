@@ -26,6 +26,7 @@ const SLOW: &[&str] = &[
     // These run nvcc, rustc or a C++ compiler, or compile CUDA's larger headers.
     "installed::",
     "compiled::",
+    "executed::",
     "assemblers::",
     "built::",
     "check_programs::",

@@ -2,6 +2,7 @@
 
 mod assemblers;
 mod compiled;
+mod executed;
 mod fuzz;
 mod generated;
 mod in_place;
