@@ -80,32 +80,12 @@ pub struct Access {
     pub line: u32,
 }
 
-/// What a launch reports to. A closure that takes an [`Access`] is one.
-pub trait Observer {
-    /// Called for each access to global memory that is in bounds.
-    fn access(&mut self, _access: Access) {}
-
-    /// Executes a function that the module only declares. Returns its result, or `None` if it is unknown.
-    fn call(&mut self, _name: &str, _args: &[u64]) -> Option<u64> {
-        None
-    }
-
-    /// Called now and then during a long launch.
-    fn pause(&mut self) {}
-}
-
-impl<F: FnMut(Access)> Observer for F {
-    fn access(&mut self, access: Access) {
-        self(access);
-    }
-}
-
 /// What the blocks of a launch share.
 pub(crate) struct Grid<'a> {
     pub module: &'a Module,
     pub entry: &'a Entry,
     pub launch: &'a Launch,
-    pub observer: &'a mut dyn Observer,
+    pub observer: &'a mut dyn FnMut(Access),
     pub parameters: Vec<u8>,
     /// The allocations that have been accessed.
     pub regions: Vec<Region>,
@@ -141,7 +121,6 @@ impl Grid<'_> {
                 finished = Some(block);
             } else {
                 resident.push_back(block);
-                self.observer.pause();
             }
         }
     }
@@ -221,12 +200,12 @@ impl Module {
         self.launch_observed(name, launch, &mut |_: Access| {})
     }
 
-    /// As [`launch`](Self::launch), with an observer.
+    /// As [`launch`](Self::launch), and calls `observer` for each access to global memory.
     pub fn launch_observed(
         &self,
         name: &str,
         launch: &Launch,
-        observer: &mut dyn Observer,
+        observer: &mut dyn FnMut(Access),
     ) -> Result<u64> {
         let missing = || {
             Error::new(

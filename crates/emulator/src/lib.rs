@@ -40,7 +40,7 @@ mod parse;
 mod spaces;
 mod thread;
 
-pub use launch::{Access, Launch, Observer};
+pub use launch::{Access, Launch};
 pub use memory::Memory;
 pub use module::{Entry, Module, Parameter};
 

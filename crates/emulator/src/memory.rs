@@ -11,7 +11,7 @@ pub struct Memory(Arc<RwLock<BTreeMap<u64, Arc<Allocation>>>>);
 pub(crate) struct Allocation {
     pub start: u64,
     pub end: u64,
-    /// Empty for memory that is only registered. It is accessed through `start` alone.
+    /// It is accessed through `start` alone.
     _storage: Vec<u8>,
 }
 
@@ -20,25 +20,13 @@ impl Memory {
     pub fn allocate(&self, bytes: usize) -> u64 {
         let mut storage = vec![0u8; bytes + 1024];
         let start = (storage.as_mut_ptr() as u64).next_multiple_of(512);
-        self.insert(start, bytes, storage);
-        start
-    }
-
-    /// Lets kernels reach memory of the host.
-    ///
-    /// # Safety
-    /// The bytes must stay valid until they are freed here, and the launches that use them have ended.
-    pub unsafe fn register(&self, start: u64, bytes: usize) {
-        self.insert(start, bytes, Vec::new());
-    }
-
-    fn insert(&self, start: u64, bytes: usize, _storage: Vec<u8>) {
         let allocation = Allocation {
             start,
             end: start + bytes as u64,
-            _storage,
+            _storage: storage,
         };
         self.0.write().unwrap().insert(start, Arc::new(allocation));
+        start
     }
 
     /// Frees the allocation that starts at `address`, and says whether there was one.
@@ -51,12 +39,6 @@ impl Memory {
         let allocations = self.0.read().unwrap();
         let (_, allocation) = allocations.range(..=address).next_back()?;
         (address.checked_add(bytes)? <= allocation.end).then(|| allocation.clone())
-    }
-
-    /// The addresses of the allocation that holds `address`.
-    pub fn range(&self, address: u64) -> Option<std::ops::Range<u64>> {
-        self.find(address, 1)
-            .map(|allocation| allocation.start..allocation.end)
     }
 
     /// Allocates a copy of `bytes`, and returns its address.

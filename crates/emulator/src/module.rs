@@ -19,8 +19,6 @@ pub struct Module {
     pub(crate) allocations: Vec<u64>,
     /// The functions whose addresses are in initialisers.
     pub(crate) tabled: Vec<usize>,
-    pub(crate) version: (u32, u32),
-    pub(crate) target: u32,
 }
 
 #[derive(Debug, Default)]
@@ -60,12 +58,8 @@ pub struct Entry {
     pub parameters: Vec<Parameter>,
     /// The size of the static shared variables that it reaches.
     pub shared_bytes: u64,
-    /// The size of its own local variables.
-    pub local_bytes: usize,
     /// The numbers after each of its directives, such as `.maxntid`.
     pub directives: HashMap<String, Vec<u32>>,
-    /// The functions that it reaches and that the module only declares.
-    pub externals: Vec<String>,
     pub(crate) function: usize,
     /// The address of each shared variable of the module that it reaches.
     pub(crate) shared_addresses: Vec<u64>,
@@ -93,11 +87,6 @@ impl Module {
         Ok(module)
     }
 
-    /// The kernels, in the order of the text.
-    pub fn entries(&self) -> &[Entry] {
-        &self.entries
-    }
-
     /// The kernel of this name.
     pub fn entry(&self, name: &str) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.name == name)
@@ -106,16 +95,6 @@ impl Module {
     /// The address and size of a `.global` or `.const` variable.
     pub fn global(&self, name: &str) -> Option<(u64, usize)> {
         self.globals.get(name).copied()
-    }
-
-    /// The major and minor number of `.version`.
-    pub fn version(&self) -> (u32, u32) {
-        self.version
-    }
-
-    /// The number of `.target`, such as 90.
-    pub fn target(&self) -> u32 {
-        self.target
     }
 
     /// The index of the function at `address`.
@@ -132,9 +111,6 @@ impl Module {
             let function = &self.functions[index];
             if !reached.insert(index) {
                 continue;
-            }
-            if function.code.is_empty() {
-                entry.externals.push(function.name.clone());
             }
             for instruction in &self.code[function.code.clone()] {
                 entry.has_read_only_loads |= instruction.op == Op::Ld
@@ -173,7 +149,6 @@ impl Module {
                 .for_each(|&variable| entry.shared_addresses[variable] = end);
         }
         entry.shared_bytes = end - SHARED_START;
-        entry.local_bytes = self.functions[entry.function].frame_bytes;
     }
 }
 

@@ -56,8 +56,9 @@ pub(crate) fn module(text: &str, module: &mut Module) -> Result<()> {
     };
     parser.tokens.expect(".version")?;
     let version = parser.tokens.next()?.split_once('.');
-    let version = version.and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()));
-    parser.module.version = version.ok_or_else(|| parser.tokens.error("expected a version"))?;
+    let version: Option<(u32, u32)> =
+        version.and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()));
+    version.ok_or_else(|| parser.tokens.error("expected a version"))?;
     while !parser.tokens.peek().is_empty() {
         parser.item()?;
     }
@@ -70,11 +71,7 @@ impl<'a> Parser<'a, '_> {
             ".visible" | ".weak" | ".extern" | ".common" | ";" => {}
             ".address_size" => self.tokens.expect("64")?,
             ".target" => loop {
-                let digits = self
-                    .tokens
-                    .next()?
-                    .trim_matches(|c: char| !c.is_ascii_digit());
-                self.module.target = digits.parse().unwrap_or(self.module.target);
+                self.tokens.next()?;
                 if !self.tokens.eat(",") {
                     break;
                 }

@@ -258,7 +258,7 @@ impl Running<'_, '_> {
                 *mark = if write { line | WRITTEN } else { line };
             }
         }
-        grid.observer.access(Access {
+        (grid.observer)(Access {
             block: self.block,
             thread: self.thread.id,
             address,

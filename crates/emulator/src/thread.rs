@@ -205,7 +205,7 @@ impl Running<'_, '_> {
     fn execute(&mut self, instruction: &Instruction) -> Result<()> {
         let (outputs, inputs) = (&instruction.outputs, &instruction.inputs);
         match instruction.op {
-            Op::Nop => {}
+            Op::Nop | Op::Nanosleep => {}
             Op::Ld | Op::St | Op::Atom | Op::Red | Op::Cp => self.access(instruction)?,
             Op::Bra => self.thread.next = self.input(instruction, 0) as usize,
             Op::Brx => {
@@ -219,7 +219,6 @@ impl Running<'_, '_> {
             Op::Ret => self.leave(),
             Op::Exit => self.thread.state = State::Exited,
             Op::Trap => return Err(Error::new(ErrorKind::Trap, "the kernel trapped")),
-            Op::Nanosleep => self.grid.observer.pause(),
             Op::Unsupported => return Err(unsupported(instruction)),
             Op::Bar
             | Op::WarpSync
@@ -337,21 +336,12 @@ impl Running<'_, '_> {
             .map(|(&arg, &(_, bytes))| self.take(arg, bytes))
             .collect();
         if function.code.is_empty() {
-            let args: Vec<u64> = args.iter().map(|bytes| little_endian(bytes)).collect();
-            let result = match (
-                self.grid.observer.call(&function.name, &args),
-                &*function.name,
-            ) {
-                (Some(result), _) => result,
-                (_, "vprintf") => 0,
-                (_, "__assertfail") => {
-                    return Err(Error::new(ErrorKind::Trap, "an assertion failed"));
-                }
-                (_, name) => {
-                    return Err(Error::new(
-                        ErrorKind::Unsupported,
-                        format!("`{name}` is not defined"),
-                    ));
+            let result: u64 = match &*function.name {
+                "vprintf" => 0,
+                "__assertfail" => return Err(Error::new(ErrorKind::Trap, "an assertion failed")),
+                name => {
+                    let message = format!("`{name}` is not defined");
+                    return Err(Error::new(ErrorKind::Unsupported, message));
                 }
             };
             for (&output, &(_, bytes)) in instruction.outputs.iter().zip(&function.results) {

@@ -21,7 +21,7 @@ pub(crate) enum Way {
     Back,
 }
 
-/// FlowNode 0 is the entry, if there is any code.
+/// Node 0 is the entry, if there is any code.
 pub(crate) struct Flow<'a> {
     code: &'a [Instruction<'a>],
     /// The index of each node's instruction.

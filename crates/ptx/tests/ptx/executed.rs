@@ -3,8 +3,9 @@
 use std::convert::Infallible;
 
 use kerngraph_emulator::{Launch, Memory, Module};
-use kerngraph_ptx::{Form, Generator, NameIndex, Prologue, Request};
+use kerngraph_ptx::{Form, Generator, Prologue, Request};
 
+use crate::generated::request;
 use crate::toolkit::PLAIN;
 
 /// An epilogue needs the runtime's arguments, so that form is left to the GPU suite.
@@ -32,12 +33,6 @@ impl Loaded {
             generator,
             first,
         }
-    }
-
-    fn entry(&self, name: &str) -> usize {
-        let entries = self.generator.module().entries().iter();
-        let names = NameIndex::new(entries.map(|entry| &entry.name));
-        names.find(name).unwrap()
     }
 
     fn run_original(&self, entry: usize, launch: &Launch) {
@@ -84,7 +79,7 @@ fn a_variant_writes_its_kernels_bytes_or_nothing() {
         ("braces", launch(1, 1)),
     ];
     for (name, launch) in cases {
-        let entry = loaded.entry(name);
+        let entry = request(&loaded.generator, name, true).entry;
         loaded.run_original(entry, &launch);
         let expected = take_output();
         assert!(expected != zeros, "{name}");
@@ -126,7 +121,7 @@ fn documented_predicate(prologue: &Prologue, parent: Option<u32>, value: u64) ->
 fn every_thread_follows_the_documented_predicate() {
     const THREADS: u32 = 2 * 2 * 20 * 2;
     let loaded = Loaded::new(&PLAIN);
-    let (memory, entry) = (&loaded.memory, loaded.entry("bare"));
+    let memory = &loaded.memory;
     // Each thread that runs adds one to this variable of the first module.
     let (counter, _) = loaded.first.global("launches").unwrap();
     let (mut random, mut passed) = (fastrand::Rng::with_seed(1), 0);
@@ -143,17 +138,17 @@ fn every_thread_follows_the_documented_predicate() {
             flags: Prologue::GUARDED | width as u64 | random.u64(..) & options,
             timestamp: 0,
         };
-        let form = Form::full(random.bool());
+        let variant = request(&loaded.generator, "bare", random.bool());
         let launch = Launch::new([2, 1, 2], [20, 2, 1]).seed(seed);
         memory.write(counter, &[0; 4]);
-        loaded.run_variant(Request { entry, form }, &launch, prologue);
+        loaded.run_variant(variant, &launch, prologue);
 
         let predicate = documented_predicate(&prologue, parent, value);
         let threads = if predicate > 0 { THREADS } else { 0 };
         assert_eq!(
             (loaded.word(prologue.store), loaded.word(counter)),
             (predicate, threads),
-            "seed {seed}: {form:?}, {prologue:?}"
+            "seed {seed}: {variant:?}, {prologue:?}"
         );
         passed += u32::from(predicate > 0);
     }

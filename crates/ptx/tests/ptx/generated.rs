@@ -37,7 +37,7 @@ pub fn generate(generator: &Generator, requests: &[Request]) -> String {
     text
 }
 
-fn request(generator: &Generator, name: &str, waits: bool) -> Request {
+pub fn request(generator: &Generator, name: &str, waits: bool) -> Request {
     let symbols = generator.module().entries().iter().map(|entry| &entry.name);
     let entry = NameIndex::new(symbols).find(name).unwrap();
     Request {
