@@ -40,11 +40,6 @@ pub(super) trait Backend: Debug + Send {
         captures: StepCaptures,
     ) -> Result<()>;
 
-    /// Does now the set-up that would otherwise slow the first run of what was built.
-    fn upload(&self) -> Result<()> {
-        Ok(())
-    }
-
     /// Loads what [`SegmentQueue::sample`] needs, unless the device has that already.
     fn load_sampler(&self) -> Result<()> {
         Ok(())

@@ -92,14 +92,6 @@ impl Backend for CudaBackend {
         Ok(())
     }
 
-    fn upload(&self) -> Result<()> {
-        let stream = driver::Stream::new(&self.gpu.context).driver_err()?;
-        let segments = self.graphs.iter().flat_map(|graphs| &graphs.segments);
-        let mut parts = segments.flat_map(|segment| &segment.parts);
-        (parts.try_for_each(|part| part.upload(&stream))).driver_err()?;
-        stream.synchronize().driver_err()
-    }
-
     fn load_sampler(&self) -> Result<()> {
         self.gpu.builtins.sampler(&self.gpu.context).map(drop)
     }

@@ -126,8 +126,9 @@ impl PlanJob {
         let loaded = LoadedPlan { plan, timers };
         let resolver = Resolver::new(&self.layout, &self.values, &self.addresses)
             .with_built_arguments(&self.built_arguments);
+        // The graphs are not uploaded ahead of their first launch. After an upload from here, every
+        // trip of the plan in use took 0.3 µs longer.
         self.backend.build(&loaded, &resolver, captures)?;
-        self.backend.upload()?;
         Ok(Some(BuiltPlan {
             backend: self.backend,
             loaded,
