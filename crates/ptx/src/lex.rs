@@ -63,13 +63,18 @@ pub(crate) struct Lexer<'a> {
 
 impl<'a> Lexer<'a> {
     pub fn new(source: &'a str) -> Result<Self, ParseError> {
-        let ahead = Lexeme { text: "", start: 0 };
+        Self::starting_at(source, 0)
+    }
+
+    /// Reads from the offset `start`, where a token begins.
+    pub fn starting_at(source: &'a str, start: usize) -> Result<Self, ParseError> {
+        let ahead = Lexeme { text: "", start };
         let mut lexer = Self {
             source,
             ahead,
             last: ahead,
         };
-        lexer.ahead = lexer.scan(0)?;
+        lexer.ahead = lexer.scan(start)?;
         Ok(lexer)
     }
 

@@ -64,6 +64,8 @@
 #![forbid(unsafe_code)]
 
 mod body;
+#[allow(dead_code)]
+mod code;
 mod declaration;
 mod epilogue;
 mod generator;
