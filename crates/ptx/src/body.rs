@@ -18,6 +18,8 @@ pub(crate) struct Body {
     pub coherent_loads: Vec<Edit<'static>>,
     /// Whether those loads gain from being read-only, as [`LoadOrder`] finds.
     pub load_may_pass_store: bool,
+    /// The same if its loads from the constant space are read-only global loads too.
+    pub constant_may_pass_store: bool,
     /// Its `ret` instructions, with their qualifiers.
     pub returns: Vec<Span>,
     /// Whether it can end the thread by `exit`, or leave a write in flight that only the kernel's end
@@ -39,8 +41,8 @@ pub(crate) struct Body {
     pub has_statics: bool,
     /// Whether it uses textures or surfaces.
     pub uses_textures: bool,
-    /// Whether an instruction names the constant state space.
-    pub uses_constants: bool,
+    /// The `.const` qualifiers of its instructions, each with whether it is that of a load.
+    pub constant_qualifiers: Vec<(Span, bool)>,
     /// Whether it has an instruction that PTX 7.8 refuses for sm_90, or a `.target` of its own.
     pub retired: bool,
     /// Whether it has a volatile access or a fence within the block. That is how threads pass values
@@ -88,7 +90,8 @@ impl Body {
             .extend(params.into_iter().map(|name| Mention { name, role }));
         let (mut depth, mut statement) = (1_usize, Statement::None);
         let mut qualifiers = Vec::new();
-        let (mut order, mut is_predicated) = (LoadOrder::default(), false);
+        let mut orders = [LoadOrder::default(), LoadOrder::counting_constants()];
+        let mut is_predicated = false;
         loop {
             if lexer.peek().text.is_empty() {
                 return Err(lexer.error(start, "this `{` is never closed"));
@@ -101,7 +104,8 @@ impl Body {
                 "}" if depth > 1 => depth -= 1,
                 "}" => {
                     body.span = start..token.end();
-                    body.load_may_pass_store = order.load_may_pass_store;
+                    [body.load_may_pass_store, body.constant_may_pass_store] =
+                        orders.map(|order| order.load_may_pass_store);
                     return Ok(body);
                 }
                 ";" => statement = Statement::None,
@@ -116,7 +120,7 @@ impl Body {
                 }
                 _ if !token.is_name() => {}
                 _ if first && lexer.peek().text == ":" => {
-                    order.note_label(token);
+                    orders.iter_mut().for_each(|order| order.note_label(token));
                     body.mention(token, Role::Label);
                 }
                 _ if first && matches!(before, "@" | "!") => {
@@ -131,7 +135,14 @@ impl Body {
                     }
                     statement = body.note_instruction(token, &qualifiers);
                     let is_predicated = std::mem::take(&mut is_predicated);
-                    order.note_instruction(is_predicated, token, &qualifiers, lexer.peek().text);
+                    for order in &mut orders {
+                        order.note_instruction(
+                            is_predicated,
+                            token,
+                            &qualifiers,
+                            lexer.peek().text,
+                        );
+                    }
                     if token.text == "call" {
                         body.callees.push(callee(lexer)?);
                     }
@@ -139,6 +150,19 @@ impl Body {
                 _ => body.note_operand(statement, before, token, lexer.peek().text),
             }
         }
+    }
+
+    /// Whether an instruction names the constant state space.
+    pub fn uses_constants(&self) -> bool {
+        !self.constant_qualifiers.is_empty()
+    }
+
+    /// What moves its uses of the constant space to the global space.
+    pub fn global_constants<'t>(&self, read_only: bool) -> impl Iterator<Item = Edit<'t>> {
+        (self.constant_qualifiers.iter()).map(move |(span, is_load)| match *is_load && read_only {
+            true => (span.clone(), ".global.nc"),
+            false => (span.clone(), ".global"),
+        })
     }
 
     fn mention(&mut self, name: Lexeme<'_>, role: Role) {
@@ -175,7 +199,8 @@ impl Body {
         if !known::is_instruction(opcode.text, qualifiers.iter().map(|token| token.text)) {
             self.unknown.get_or_insert(opcode.start..end);
         }
-        self.uses_constants |= has(".const");
+        (self.constant_qualifiers)
+            .extend(qualifier(".const").map(|it| (it.span(), opcode.text == "ld")));
         self.may_need_lockstep |= has(".volatile");
         self.needs_own_end |= has(".async") || matches!(opcode.text, "exit" | "multimem");
         match opcode.text {

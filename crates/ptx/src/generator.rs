@@ -7,7 +7,7 @@ use crate::module::{Kind, Module, Space};
 use crate::prologue::Form;
 use crate::reach::Dependencies;
 use crate::separate::Selection;
-use crate::support::{self, Refusal, Support};
+use crate::support::{self, Placement, Refusal, Support};
 
 /// Owns a module's text and all that is known of it. The [crate's documentation](crate) shows its use.
 ///
@@ -19,6 +19,8 @@ pub struct Generator {
     /// The declarations that every generated module gets.
     pub(crate) common: Vec<usize>,
     pub(crate) tag: String,
+    /// Whether second modules have the constant space moved to the global space.
+    pub(crate) moves_constants: bool,
     support: Vec<Result<Support, Refusal>>,
 }
 
@@ -46,10 +48,31 @@ impl Generator {
         Ok(Self::of(Module::parse(source)?, programmatic_launch, false))
     }
 
+    /// As [`new`](Self::new), for a module that someone else has loaded. No variant is in place, and
+    /// a kernel that cannot leave its module is [refused](Refusal::Inseparable).
+    ///
+    /// Variants read the module's `.const` variables by their global addresses. Those are among
+    /// [`Selection::variables`], and such reads do not stop a variant from waiting.
+    pub fn for_loaded(source: &str, programmatic_launch: bool) -> Result<Self, ParseError> {
+        Ok(Self::with_placement(
+            Module::parse(source)?,
+            programmatic_launch,
+            Placement::Second,
+        ))
+    }
+
     /// With `all_in_place`, every variant is in the first module. That is for tests, which can then
     /// try on any kernel what is otherwise done only for a few.
     #[doc(hidden)]
     pub fn of(module: Module<'_>, programmatic_launch: bool, all_in_place: bool) -> Self {
+        let placement = match all_in_place {
+            true => Placement::First,
+            false => Placement::Either,
+        };
+        Self::with_placement(module, programmatic_launch, placement)
+    }
+
+    fn with_placement(module: Module<'_>, programmatic_launch: bool, placement: Placement) -> Self {
         let module = module.into_owned();
         let dependencies = Dependencies::new(&module);
         let is_common = |&at: &usize| match &module.declarations[at].kind {
@@ -59,7 +82,8 @@ impl Generator {
             _ => false,
         };
         Self {
-            support: support::decide(&module, &dependencies, programmatic_launch, all_in_place),
+            support: support::decide(&module, &dependencies, programmatic_launch, placement),
+            moves_constants: placement == Placement::Second && dependencies.has_own_constants,
             common: (0..module.declarations.len()).filter(is_common).collect(),
             tag: module.fresh_tag(),
             dependencies,

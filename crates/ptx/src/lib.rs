@@ -54,6 +54,10 @@
 //!
 //! All variants are in place if the module has a directive that is not known.
 //!
+//! [`Generator::for_loaded`] is for a first module that someone else has loaded, where nothing can be
+//! in place. Its variants read `.const` variables by their global addresses, and the other kernels of
+//! this list get none.
+//!
 //! # How much is read
 //!
 //! The input is other compilers' output, in versions that may be newer than this crate. So it is
@@ -66,8 +70,10 @@
 mod body;
 #[allow(dead_code)]
 mod code;
+mod constants;
 mod declaration;
 mod epilogue;
+mod flow;
 mod generator;
 mod in_place;
 mod known;
@@ -88,7 +94,7 @@ pub use module::{Entry, EntryParam, Module, ParamKind, Variable};
 pub use names::{FindError, NameIndex, display_name, find};
 pub use prologue::{Form, Prologue};
 pub use separate::Selection;
-pub use support::{CannotWait, Refusal, Support};
+pub use support::{CannotWait, Inseparable, Refusal, Support};
 
 /// A user's PTX or source with no byte-order mark, and with line feeds for line ends. NVRTC and
 /// ptxas take a lone carriage return for none, so the first comment would swallow the file.

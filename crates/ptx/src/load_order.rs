@@ -13,6 +13,8 @@ use crate::lex::Lexeme;
 /// Follows a function's statements in the order of the text.
 #[derive(Debug, Default)]
 pub(crate) struct LoadOrder<'a> {
+    /// Loads from the constant space count as read-only loads.
+    counts_constants: bool,
     /// A read-only load can follow a store to global memory, also in a later trip of a loop.
     pub load_may_pass_store: bool,
     /// Some way to the present statement has such a store.
@@ -26,6 +28,14 @@ pub(crate) struct LoadOrder<'a> {
 }
 
 impl<'a> LoadOrder<'a> {
+    /// For a copy of the function that reads constant memory by read-only loads.
+    pub fn counting_constants() -> Self {
+        Self {
+            counts_constants: true,
+            ..Self::default()
+        }
+    }
+
     pub fn note_label(&mut self, label: Lexeme<'a>) {
         self.labels.insert(label.text, label.start);
         self.has_stored |= self.reached_after_store.contains(label.text);
@@ -44,7 +54,9 @@ impl<'a> LoadOrder<'a> {
             "st" | "atom" | "red" => {
                 self.has_stored |= !(has(".shared") || has(".local") || has(".param"));
             }
-            "ld" | "ldu" if has(".nc") || opcode.text == "ldu" => {
+            "ld" | "ldu"
+                if has(".nc") || opcode.text == "ldu" || self.counts_constants && has(".const") =>
+            {
                 self.load_may_pass_store |= self.has_stored;
                 self.last_load = Some(opcode.start);
             }

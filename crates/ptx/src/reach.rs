@@ -10,23 +10,52 @@ use crate::body::{Body, Role};
 use crate::known;
 use crate::lex::Span;
 use crate::module::{Declaration, Kind, Module, Space, Storage};
+use crate::support::Inseparable;
 
 /// A node for each of the module's declarations, with the same index. One more comes last: it
 /// stands for the target of an indirect call, and leads to every function.
 #[derive(Debug)]
 pub(crate) struct Dependencies {
     pub nodes: Vec<DeclarationNode>,
+    /// Whether the module has `.const` variables that cannot be copied.
+    pub has_own_constants: bool,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct DeclarationNode {
     needs: Vec<usize>,
-    /// Whether it would mean something else, or could not be written, in a second module.
-    pub tied_to_module: bool,
+    /// Why it would mean something else, or could not be written, in a second module.
+    pub tie: Option<Tie>,
+    /// Whether it is code that uses the constant space of a module that has `.const` variables of
+    /// its own. A second module can reach those only by their global addresses.
+    pub uses_own_constants: bool,
     /// Whether it is a function whose code is not in the module.
     pub external: bool,
     /// The uses of variables that a second module must replace with addresses.
     pub bindings: Vec<Binding>,
+}
+
+/// [`Inseparable`], with declarations in place of names.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Tie {
+    SpecialVariable(usize),
+    VariableUse(usize),
+    FunctionPointer,
+    FunctionVariable,
+    ConstantAddress,
+}
+
+impl Tie {
+    pub fn explain(self, module: &Module<'_>) -> Inseparable {
+        let name = |at: usize| module.text(&module.declarations[at].name).to_owned();
+        match self {
+            Self::SpecialVariable(at) => Inseparable::SpecialVariable(name(at)),
+            Self::VariableUse(at) => Inseparable::VariableUse(name(at)),
+            Self::FunctionPointer => Inseparable::FunctionPointer,
+            Self::FunctionVariable => Inseparable::FunctionVariable,
+            Self::ConstantAddress => Inseparable::ConstantAddress,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -42,7 +71,7 @@ pub(crate) struct Binding {
 pub(crate) enum Sharing {
     /// It declares its own, which holds the same.
     Copy,
-    /// It uses the address of the original.
+    /// It uses the global address of the original.
     Address,
     /// It cannot.
     Impossible,
@@ -58,9 +87,7 @@ pub(crate) fn sharing(module: &Module<'_>, declaration: &Declaration) -> Option<
         Space::Shared => Sharing::Copy,
         _ if storage.special || storage.external => Sharing::Impossible,
         _ if storage.private && is_constant => Sharing::Copy,
-        Space::Global => Sharing::Address,
-        // Reading it by its global address would be slower, and each module has its own bank.
-        Space::Const => Sharing::Impossible,
+        Space::Global | Space::Const => Sharing::Address,
     })
 }
 
@@ -72,10 +99,13 @@ impl Dependencies {
         let is_function = |&at: &usize| resolver.is_function(at);
         nodes.push(DeclarationNode {
             needs: (0..nodes.len()).filter(is_function).collect(),
-            tied_to_module: true,
+            tie: Some(Tie::FunctionPointer),
             ..DeclarationNode::default()
         });
-        Self { nodes }
+        Self {
+            nodes,
+            has_own_constants: resolver.has_own_constants,
+        }
     }
 
     /// The given nodes and all that they need, in the order of the text.
@@ -206,19 +236,21 @@ impl<'m> Resolver<'m> {
                 for named in names.filter_map(|name| self.find(name)) {
                     match self.sharing(named) {
                         Some(Sharing::Copy) => node.needs.push(named),
-                        _ => node.tied_to_module = true,
+                        Some(_) => node.tie = Some(Tie::VariableUse(named)),
+                        None => node.tie = Some(Tie::FunctionPointer),
                     }
                 }
             }
-            _ => node.tied_to_module = true,
+            _ => node.tie = Some(Tie::SpecialVariable(at)),
         }
     }
 
     fn add_body(&self, node: &mut DeclarationNode, body: &Body) {
         node.needs
             .extend(body.callees.iter().map(|name| self.callee(name)));
+        node.tie = body.has_statics.then_some(Tie::FunctionVariable);
         // An address in the constant space may have come through memory, with no name to show for it.
-        node.tied_to_module |= body.has_statics || body.uses_constants && self.has_own_constants;
+        node.uses_own_constants = body.uses_constants() && self.has_own_constants;
 
         let stem = |name| (self.module.text(name)).trim_end_matches(|c: char| c.is_ascii_digit());
         let numbered: HashSet<_> = body.numbered.iter().map(stem).collect();
@@ -226,17 +258,24 @@ impl<'m> Resolver<'m> {
             let Some(at) = self.find(&mention.name) else {
                 continue;
             };
-            match self.module.declarations[at].kind {
-                Kind::Variable(_) | Kind::DebugString => node.needs.push(at),
+            match &self.module.declarations[at].kind {
+                Kind::Variable(storage) => {
+                    node.uses_own_constants |=
+                        storage.space == Space::Const && self.has_own_constants;
+                    node.needs.push(at);
+                }
+                Kind::DebugString => node.needs.push(at),
                 // A function's address is valid only with the module that it came from.
-                _ => node.tied_to_module = true,
+                _ => node.tie = Some(Tie::FunctionPointer),
             }
             if self.sharing(at) != Some(Sharing::Address) {
                 continue;
             }
             // A parameter, register or label that hides the variable is declared in another role.
             let replaceable = matches!(mention.role, Role::Address | Role::Value);
-            node.tied_to_module |= !replaceable || numbered.contains(stem(&mention.name));
+            if !replaceable || numbered.contains(stem(&mention.name)) {
+                node.tie = Some(Tie::VariableUse(at));
+            }
             node.bindings.push(Binding {
                 name: mention.name.clone(),
                 role: mention.role,

@@ -12,10 +12,14 @@
 //!     @%p st.global.u32 [count+0], 1;       @%p st.global.u32 [_kg0_0+0], 1;
 //! }                                     }
 //! ```
+//!
+//! If the first module is [someone else's](Generator::for_loaded), its `.const` variables are reached
+//! in the same way, as [`constants`](crate::constants) describes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::body::{Body, Edit, Role};
+use crate::constants;
 use crate::epilogue::Epilogue;
 use crate::generator::{Generator, Request};
 use crate::module::{Kind, Module};
@@ -75,7 +79,7 @@ impl<'g> Selection<'g> {
         self
     }
 
-    /// The symbols of the `.global` variables whose addresses [`text`](Self::text) asks for.
+    /// The symbols of the variables whose addresses [`text`](Self::text) asks for.
     pub fn variables(&self) -> impl ExactSizeIterator<Item = &'g str> {
         let module = &self.generator.module;
         (self.bound.iter()).map(|&at| module.text(&module.declarations[at].name))
@@ -111,7 +115,9 @@ impl<'g> Selection<'g> {
             let text = module.text(&declaration.span);
             match &declaration.kind {
                 Kind::Variable(storage) => {
-                    out.extend([module.text(&storage.directives), " ", text, ";\n"]);
+                    let directives =
+                        constants::directives(module, storage, self.generator.moves_constants);
+                    out.extend([&directives, " ", text, ";\n"]);
                 }
                 Kind::Function(None) | Kind::Alias(_) => {
                     out.extend([text.trim_end_matches(';'), ";\n"]);
@@ -120,8 +126,9 @@ impl<'g> Selection<'g> {
                 Kind::DebugString => strings.extend([text, "\n"]),
                 Kind::Function(Some(body)) => {
                     let registers = self.registers(at, &addresses);
-                    let mut edits = self.edits(at, body, &registers, &addresses);
-                    if self.waiting.contains(&at) {
+                    let waits = self.waiting.contains(&at);
+                    let mut edits = self.edits(at, body, waits, &registers, &addresses);
+                    if waits {
                         edits.extend_from_slice(&body.coherent_loads);
                     }
                     module.splice(&mut out, declaration.span.clone(), edits);
@@ -152,7 +159,13 @@ impl<'g> Selection<'g> {
         for form in Form::ALL {
             let request = Request { entry, form };
             if self.requests.contains(&request) {
-                let edits = self.edits(kernel.declaration, &kernel.body, &registers, addresses);
+                let edits = self.edits(
+                    kernel.declaration,
+                    &kernel.body,
+                    form.waits(),
+                    &registers,
+                    addresses,
+                );
                 let name = self.generator.symbol(request);
                 let epilogue = (form == Form::WithEpilogue).then_some(epilogue);
                 module.write_variant(out, entry, (&name, form), (tag, epilogue), edits);
@@ -177,6 +190,7 @@ impl<'g> Selection<'g> {
         &self,
         at: usize,
         body: &Body,
+        waits: bool,
         registers: &'t str,
         addresses: &'t BTreeMap<usize, Address>,
     ) -> Vec<Edit<'t>> {
@@ -189,6 +203,9 @@ impl<'g> Selection<'g> {
                 _ => &address.number,
             };
             edits.push((binding.name.clone(), text));
+        }
+        if self.generator.moves_constants {
+            edits.extend(body.global_constants(!waits));
         }
         edits.extend(
             body.section_references

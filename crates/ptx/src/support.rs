@@ -1,9 +1,11 @@
 //! Decides which kernels can have a variant, whether it can wait, and which module it goes in.
 
+use crate::code::FunctionCode;
+use crate::constants::ConstantNames;
 use crate::module::{Entry, EntryParts, Kind, Module, Space};
 use crate::names::display_name;
 use crate::prologue::{Form, Prologue};
-use crate::reach::Dependencies;
+use crate::reach::{Dependencies, Tie};
 
 /// The variant that a kernel can have.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,6 +60,44 @@ pub enum Refusal {
         /// The most that a kernel of this module may take.
         limit: u64,
     },
+    /// Its variant would have to be in its own module, and that is [loaded](crate::Generator::for_loaded)
+    /// already.
+    #[error("{0}")]
+    Inseparable(Inseparable),
+}
+
+/// Why a kernel cannot be copied to another module. It prints as a clause about the kernel.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Inseparable {
+    /// The variable with this symbol is not plain memory of the module.
+    #[error("it uses `{}`, which is managed, external, or a texture, sampler or surface reference", display_name(.0))]
+    SpecialVariable(String),
+    /// The variable with this symbol is named where no address can stand, or a local name hides it.
+    #[error("it uses `{}` in a way that a copy in another module cannot", display_name(.0))]
+    VariableUse(String),
+    /// A function's address is valid only with the module that it came from.
+    #[error("it calls through a pointer, or takes a function's address")]
+    FunctionPointer,
+    /// No other module can name such a variable.
+    #[error("it uses a variable that is declared inside a function")]
+    FunctionVariable,
+    /// The address comes from memory or goes there, or has fewer than 64 bits.
+    #[error("it uses an address in constant memory that cannot be traced to a variable")]
+    ConstantAddress,
+    /// The directive's effect on the kernel is not known.
+    #[error("its module has a directive that is not known")]
+    UnknownDirective,
+}
+
+/// Which module the variants go in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Placement {
+    /// The first, if a second would change the kernel's meaning or speed.
+    Either,
+    /// Always the first.
+    First,
+    /// Always a second, since the first is loaded already.
+    Second,
 }
 
 /// Why a variant cannot wait for its producer. It prints as a clause about the kernel.
@@ -84,12 +124,12 @@ pub enum CannotWait {
 /// The first architecture on which the threads of a warp are scheduled independently.
 const INDEPENDENT_THREADS_SM: u32 = 70;
 
-/// The support of each entry, in order. `all_in_place` keeps every variant in the first module.
+/// The support of each entry, in order.
 pub(crate) fn decide(
     module: &Module<'_>,
     dependencies: &Dependencies,
     programmatic_launch: bool,
-    all_in_place: bool,
+    placement: Placement,
 ) -> Vec<Result<Support, Refusal>> {
     let users = dependencies.reversed();
     let declaration = |at: usize| module.declarations.get(at);
@@ -103,12 +143,30 @@ pub(crate) fn decide(
         )),
     });
     let unknown = users.inherit(|at| body(at)?.unknown.as_ref());
-    let tied = reaches(&|at| dependencies.nodes[at].tied_to_module);
-    let batched = reaches(&|at| body(at).is_some_and(|body| body.load_may_pass_store));
+    let moves_constants = placement == Placement::Second && dependencies.has_own_constants;
+    let constants = ConstantNames::new(module);
+    let tied = users.inherit(|at| {
+        let node = &dependencies.nodes[at];
+        // Constants are slower to read by their global addresses, so that is a last resort.
+        let can_move = || {
+            moves_constants
+                && FunctionCode::of_declaration(module, &module.declarations[at])
+                    .is_some_and(|code| constants.can_move(&code))
+        };
+        let stays = node.uses_own_constants && !can_move();
+        node.tie.or(stays.then_some(Tie::ConstantAddress))
+    });
+    let batched = reaches(&|at| {
+        body(at).is_some_and(|body| match moves_constants {
+            true => body.constant_may_pass_store,
+            false => body.load_may_pass_store,
+        })
+    });
     let own_end = reaches(&|at| body(at).is_some_and(|body| body.needs_own_end));
     let cached = reaches(&|at| match declaration(at).map(|it| &it.kind) {
-        Some(Kind::Variable(storage)) => storage.space == Space::Const,
-        _ => body(at).is_some_and(|body| body.uses_constants || body.uses_textures),
+        Some(Kind::Variable(storage)) => storage.space == Space::Const && !moves_constants,
+        _ => body(at)
+            .is_some_and(|body| body.uses_constants() && !moves_constants || body.uses_textures),
     });
     let can_raise = can_raise_target(module);
 
@@ -118,7 +176,11 @@ pub(crate) fn decide(
         if let Some(refusal) = obstacle.or_else(|| refusal(module, entry, kernel)) {
             return Err(refusal);
         }
-        let in_place = all_in_place || module.indivisible || tied[at].is_some();
+        let in_place = placement == Placement::First || module.indivisible || tied[at].is_some();
+        if in_place && placement == Placement::Second {
+            let cause = tied[at].map_or(Inseparable::UnknownDirective, |tie| tie.explain(module));
+            return Err(Refusal::Inseparable(cause));
+        }
         // Raising the first module's target would change how its original kernels are scheduled.
         let reschedules_originals = in_place && module.header.sm < INDEPENDENT_THREADS_SM;
         let wait = if !programmatic_launch {

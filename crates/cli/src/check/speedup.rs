@@ -111,6 +111,7 @@ fn refused(refusal: &Refusal) -> Obstacle {
             "opaque-parameter",
             Some("pass a texture or surface object instead of a reference"),
         ),
+        Refusal::Inseparable(_) => ("inseparable", None),
         Refusal::NoRoom { .. } => (
             "parameter-size",
             Some("pass the largest argument by pointer"),

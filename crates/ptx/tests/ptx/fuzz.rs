@@ -83,7 +83,8 @@ fn mutated_text_is_refused_or_rewritten_with_its_declarations_intact() {
         }
         assert_eq!(entries.next(), None, "{seed}");
 
-        let generator = Generator::new(&text, rng.bool()).unwrap();
+        let read = [Generator::new, Generator::for_loaded][seed as usize % 2];
+        let generator = read(&text, rng.bool()).unwrap();
         let mut requests = all_requests(&generator);
         requests.retain(|_| rng.bool());
         let second = generate(&generator, &requests);

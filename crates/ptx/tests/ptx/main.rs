@@ -6,6 +6,7 @@ mod executed;
 mod fuzz;
 mod generated;
 mod in_place;
+mod loaded;
 mod lookup;
 mod reading;
 mod refusals;
