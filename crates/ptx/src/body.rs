@@ -31,6 +31,10 @@ pub(crate) struct Body {
     pub mentions: Vec<Mention>,
     /// The stems of names that are declared by number: `r` for `.reg .u32 r<8>`.
     pub numbered: Vec<Span>,
+    /// Its line information.
+    pub locations: Vec<Span>,
+    /// A pragma that may apply to more than the next statement or loop.
+    pub other_pragma: Option<Span>,
     /// The parts of line information that need a debug section other than a labelled string.
     pub section_references: Vec<Span>,
     /// An instruction that manages the kernel's launch, as the prologue does.
@@ -117,6 +121,9 @@ impl Body {
                     } else {
                         statement
                     };
+                }
+                _ if token.text.starts_with('"') && !known::is_local_pragma(token.text) => {
+                    body.other_pragma.get_or_insert(token.span());
                 }
                 _ if !token.is_name() => {}
                 _ if first && lexer.peek().text == ":" => {
@@ -248,6 +255,7 @@ impl Body {
         }
         let span = needs_section.map(|start| start..lexer.last().end());
         self.section_references.extend(span);
+        self.locations.push(directive.start..lexer.last().end());
         Ok(())
     }
 }

@@ -19,6 +19,7 @@ pub struct Generator {
     /// The declarations that every generated module gets.
     pub(crate) common: Vec<usize>,
     pub(crate) tag: String,
+    pub(crate) programmatic_launch: bool,
     /// Whether second modules have the constant space moved to the global space.
     pub(crate) moves_constants: bool,
     support: Vec<Result<Support, Refusal>>,
@@ -85,6 +86,7 @@ impl Generator {
             support: support::decide(&module, &dependencies, programmatic_launch, placement),
             moves_constants: placement == Placement::Second && dependencies.has_own_constants,
             common: (0..module.declarations.len()).filter(is_common).collect(),
+            programmatic_launch,
             tag: module.fresh_tag(),
             dependencies,
             module,

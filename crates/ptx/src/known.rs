@@ -137,6 +137,12 @@ pub(crate) fn is_function_directive(word: &str) -> bool {
     )
 }
 
+/// Whether a pragma, given with its quotes, is a hint about the next statement or loop.
+pub(crate) fn is_local_pragma(string: &str) -> bool {
+    let word = string.trim_matches('"').split(' ').next();
+    matches!(word, Some("nounroll" | "used_bytes_mask" | "frequency"))
+}
+
 /// Whether a variable has a name that compilers give to their own constants: string literals, the
 /// tables of the maths library, and the initial values of local arrays. No program can write them.
 pub(crate) fn is_compiler_constant(name: &str, initialized: bool) -> bool {

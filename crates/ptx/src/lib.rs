@@ -58,6 +58,11 @@
 //! in place. Its variants read `.const` variables by their global addresses, and the other kernels of
 //! this list get none.
 //!
+//! # Fusing kernels
+//!
+//! The module [`fuse`] pastes the bodies of several kernels into one, with loops and branches around
+//! them. The result is an ordinary module, which can have variants of its own.
+//!
 //! # How much is read
 //!
 //! The input is other compilers' output, in versions that may be newer than this crate. So it is
@@ -74,6 +79,7 @@ mod constants;
 mod declaration;
 mod epilogue;
 mod flow;
+pub mod fuse;
 mod generator;
 mod in_place;
 mod known;

@@ -10,6 +10,10 @@ use std::collections::{HashMap, HashSet};
 
 use crate::lex::Lexeme;
 
+/// How the labels start that stand before and after each member of a fused kernel. A load gains
+/// nothing that it had before by passing another member's store.
+pub(crate) const KERNEL_BOUNDARY: &str = "$kg_boundary";
+
 /// Follows a function's statements in the order of the text.
 #[derive(Debug, Default)]
 pub(crate) struct LoadOrder<'a> {
@@ -39,6 +43,9 @@ impl<'a> LoadOrder<'a> {
     pub fn note_label(&mut self, label: Lexeme<'a>) {
         self.labels.insert(label.text, label.start);
         self.has_stored |= self.reached_after_store.contains(label.text);
+        if label.text.starts_with(KERNEL_BOUNDARY) {
+            (self.has_stored, self.last_load) = (false, None);
+        }
     }
 
     /// `operand` is the token after the qualifiers.

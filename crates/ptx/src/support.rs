@@ -122,7 +122,7 @@ pub enum CannotWait {
 }
 
 /// The first architecture on which the threads of a warp are scheduled independently.
-const INDEPENDENT_THREADS_SM: u32 = 70;
+pub(crate) const INDEPENDENT_THREADS_SM: u32 = 70;
 
 /// The support of each entry, in order.
 pub(crate) fn decide(
