@@ -63,6 +63,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod access;
 mod body;
 #[allow(dead_code)]
 mod code;

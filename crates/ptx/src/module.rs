@@ -2,7 +2,9 @@
 //! text that a rewrite needs.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
+use crate::access::SymbolIndex;
 use crate::body::Body;
 use crate::lex::Span;
 
@@ -22,6 +24,8 @@ pub struct Module<'a> {
     /// Whether it has a construct whose effect on other statements is not known, so that no part
     /// can be taken out of it.
     pub(crate) indivisible: bool,
+    /// Made when the first kernel's accesses are analysed.
+    pub(crate) symbol_index: OnceLock<SymbolIndex>,
 }
 
 impl Module<'_> {
@@ -44,6 +48,7 @@ impl Module<'_> {
             variables: self.variables,
             in_sections: self.in_sections,
             indivisible: self.indivisible,
+            symbol_index: self.symbol_index,
         }
     }
 

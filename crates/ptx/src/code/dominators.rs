@@ -28,7 +28,7 @@ impl DominatorTree {
     }
 
     /// Builds the tree. Also returns the blocks that the root reaches, in reverse post-order.
-    pub(super) fn new<'g>(
+    pub fn new<'g>(
         count: usize,
         root: usize,
         successors: impl Fn(usize) -> &'g [usize],

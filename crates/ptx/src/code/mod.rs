@@ -12,6 +12,7 @@ mod scopes;
 mod tests;
 
 pub(crate) use cfg::Cfg;
+pub(crate) use dominators::DominatorTree;
 pub(crate) use operand::{InstOperand, OperandKind};
 
 use crate::known;
