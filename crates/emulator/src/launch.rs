@@ -27,6 +27,9 @@ pub struct Launch {
     pub step_limit: u64,
     /// Whether [`ErrorKind::ReadOnlyWritten`] is reported.
     pub checks_read_only: bool,
+    /// Whether a global access outside every allocation is allowed. It is observed like any other. A
+    /// load then gives arbitrary bytes, and a store is dropped.
+    pub allows_unallocated: bool,
 }
 
 impl Launch {
@@ -40,6 +43,7 @@ impl Launch {
             seed: 0,
             step_limit: 1 << 28,
             checks_read_only: true,
+            allows_unallocated: false,
         }
     }
 
@@ -91,6 +95,8 @@ pub(crate) struct Grid<'a> {
     pub regions: Vec<Region>,
     /// The memory in which cooperative groups keep the barrier of the grid.
     pub workspace: std::cell::OnceCell<u64>,
+    /// What an access outside every allocation reads or writes.
+    pub unallocated: [u64; 8],
     pub steps: u64,
     pub random: fastrand::Rng,
 }
@@ -227,6 +233,7 @@ impl Module {
             parameters,
             regions: Vec::new(),
             workspace: Default::default(),
+            unallocated: [0; 8],
             steps: 0,
             random: fastrand::Rng::with_seed(launch.seed),
         };

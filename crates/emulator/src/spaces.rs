@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use crate::instruction::{Instruction, Modifier, Op, Space};
+use crate::launch::Grid;
 use crate::memory::Allocation;
 use crate::thread::{Running, unsupported};
 use crate::{Access, Error, ErrorKind, Result, arithmetic};
@@ -86,6 +87,23 @@ impl Place {
                 _ => at.copy_from(value.to_le_bytes().as_ptr(), bytes as usize),
             }
         }
+    }
+}
+
+impl Grid<'_> {
+    /// Arbitrary bytes for an access outside every allocation, if the launch allows one.
+    fn unallocated_place(&mut self, access: Access) -> Option<Place> {
+        let fits = access.bytes <= size_of_val(&self.unallocated) as u64;
+        (self.launch.allows_unallocated && fits).then(|| {
+            (self.observer)(access);
+            // Half of the numbers are small, so that they can serve as indices and counts.
+            let mask = [u64::MAX, 0x3f][self.random.usize(..2)];
+            self.unallocated.fill_with(|| self.random.u64(..) & mask);
+            Place {
+                start: self.unallocated.as_mut_ptr().cast(),
+                global: false,
+            }
+        })
     }
 }
 
@@ -220,11 +238,19 @@ impl Running<'_, '_> {
             region.allocation.start <= address
                 && address.saturating_add(bytes) <= region.allocation.end
         };
+        let access = Access {
+            block: self.block,
+            thread: self.thread.id,
+            address,
+            bytes,
+            write,
+            line,
+        };
         let index = match grid.regions.iter().position(holds) {
             Some(index) => index,
             None => {
                 let Some(allocation) = grid.module.memory.find(address, bytes) else {
-                    return Ok(None);
+                    return Ok(grid.unallocated_place(access));
                 };
                 let checked = grid.entry.has_read_only_loads && grid.launch.checks_read_only;
                 let marks = vec![
@@ -258,14 +284,7 @@ impl Running<'_, '_> {
                 *mark = if write { line | WRITTEN } else { line };
             }
         }
-        (grid.observer)(Access {
-            block: self.block,
-            thread: self.thread.id,
-            address,
-            bytes,
-            write,
-            line,
-        });
+        (grid.observer)(access);
         Ok(Some(Place {
             start: address as *mut u8,
             global: true,

@@ -1,6 +1,6 @@
 //! Whether two accesses can touch one byte, and from which threads.
 
-use super::footprint::{LaunchShape, PlacedAccess};
+use super::footprint::{AccessPattern, LaunchShape, PlacedAccess};
 use super::math::{Bounds, Inequalities, LinearForm, WorkBudget};
 
 /// The work that one comparison of two groups of accesses is allowed: some milliseconds.
@@ -99,50 +99,111 @@ impl OverlapSearch {
             return self.may_overlap(pair).then_some(ThreadDistance::CrossBlock);
         };
         let is_symmetric = pair[0].key() == pair[1].key();
-        let system = (!self.gave_up()).then(|| common_byte(pair));
-        self.budget.spend(32);
-        if !is_symmetric
-            && system
-                .clone()
-                .is_some_and(|it| !it.may_have_solution(&self.budget))
-        {
+        let mut system = if self.budget.spend(32) {
+            common_byte(pair)
+        } else {
+            Inequalities::new()
+        };
+        if !is_symmetric && !system.clone().may_have_solution(&self.budget) {
             return None;
         }
-        let can_differ = |axis: usize| {
-            let difference = of_second(&LinearForm::variable(axis))
-                .minus(&of_first(&LinearForm::variable(axis)));
-            let sides = [Bounds::at_least(1), Bounds::at_most(-1)];
-            sides[..if is_symmetric { 1 } else { 2 }]
-                .iter()
-                .any(|&side| {
-                    system.clone().is_none_or(|mut system| {
-                        system.require(&difference, side, &|variable| bounds_in(pair, variable));
-                        system.may_have_solution(&self.budget)
-                    })
-                })
+        let of_variable = |variable| bounds_in(pair, variable);
+        let sides = &[Bounds::at_least(1), Bounds::at_most(-1)][..if is_symmetric { 1 } else { 2 }];
+        let prove_equal = |system: &mut Inequalities, axis: usize| {
+            let terms = vec![(2 * axis, 1), (2 * axis + 1, -1)];
+            let difference = LinearForm { terms, constant: 0 };
+            let can_differ = sides.iter().any(|&side| {
+                let mut system = system.clone();
+                system.require(&difference, side, &of_variable);
+                system.may_have_solution(&self.budget)
+            });
+            if !can_differ {
+                system.require(&difference, Bounds::exactly(0), &of_variable);
+            }
+            !can_differ
         };
-        let differs_in =
-            |axes: std::ops::Range<usize>| axes.filter(|&axis| shape[axis] > 1).any(can_differ);
-        Some(if differs_in(3..6) {
-            ThreadDistance::CrossBlock
-        } else if known < Some(ThreadDistance::SameBlock) && differs_in(0..3) {
-            ThreadDistance::SameBlock
-        } else {
-            ThreadDistance::SameThread
+        // Each coordinate that is proved equal helps with the rest, so those are tried again.
+        let mut open = Vec::from_iter(
+            [5, 2, 4, 1, 3, 0]
+                .into_iter()
+                .filter(|&axis| shape[axis] > 1),
+        );
+        let is_settled = |open: &[usize]| {
+            open.iter()
+                .all(|&axis| axis < 3 && known >= Some(ThreadDistance::SameBlock))
+        };
+        let mut is_split = false;
+        while !is_settled(&open) {
+            let count = open.len();
+            open.retain(|&axis| !prove_equal(&mut system, axis));
+            if open.len() == count
+                && (std::mem::replace(&mut is_split, true)
+                    || !self.split_by_strides(pair, &mut system))
+            {
+                break;
+            }
+        }
+        Some(match open.iter().max() {
+            Some(3..) => ThreadDistance::CrossBlock,
+            Some(_) => ThreadDistance::SameBlock,
+            None => ThreadDistance::SameThread,
         })
+    }
+
+    /// Reads both offsets as `row * stride + column` for each of their strides. If the columns are
+    /// too close to make up for a row, the rows are a fixed distance apart, and that is added to the
+    /// system. Returns whether anything was added.
+    fn split_by_strides(
+        &self,
+        pair @ [a, b]: [&PlacedAccess; 2],
+        system: &mut Inequalities,
+    ) -> bool {
+        let terms = pair.iter().flat_map(|access| &access.pattern.offset.terms);
+        let mut strides = Vec::from_iter(terms.map(|term| term.1.abs()));
+        strides.sort_unstable();
+        strides.dedup();
+        let mut has_added = false;
+        let divides_all = |stride: i128| strides.iter().all(|it| it % stride == 0);
+        for &stride in strides.iter().filter(|&&it| !divides_all(it)) {
+            if !self.budget.spend(32) {
+                break;
+            }
+            let [(row_a, column_a), (row_b, column_b)] =
+                pair.map(|it| self.split(&it.pattern, stride));
+            let gap = overlapping(pair).shifted(b.base - a.base);
+            let rows = gap.plus(column_b).plus(column_a.times(-1)).preimage(stride);
+            if rows.hi <= rows.lo {
+                let difference = renumbered(&row_a, 0).minus(&renumbered(&row_b, 1));
+                system.require(&difference, rows, &|variable| bounds_in(pair, variable));
+                has_added = true;
+            }
+        }
+        has_added
+    }
+
+    /// An offset's row, and the bounds of its column.
+    fn split(&self, pattern: &AccessPattern, stride: i128) -> (LinearForm, Bounds) {
+        let large = pattern
+            .offset
+            .terms
+            .iter()
+            .filter(|term| term.1.abs() >= stride);
+        let nearest = large.map(|term| (term.0, (term.1 + stride / 2).div_euclid(stride)));
+        let row = LinearForm {
+            terms: nearest.collect(),
+            constant: 0,
+        };
+        let (mut system, of_variable) = (Inequalities::new(), |it: usize| pattern.variables[it]);
+        for constraint in &pattern.constraints {
+            system.require(&constraint.form, constraint.bounds, &of_variable);
+        }
+        let column = pattern.offset.plus_times(&row, -stride);
+        let bounds = system.bounds_of(&column, &of_variable, &self.budget);
+        (row, bounds.unwrap_or(Bounds::ALL))
     }
 }
 
-// In a system of two accesses, the first has the even variables and the second the odd ones.
-
-fn of_first(form: &LinearForm) -> LinearForm {
-    renumbered(form, 0)
-}
-
-fn of_second(form: &LinearForm) -> LinearForm {
-    renumbered(form, 1)
-}
-
+/// In a system of two accesses, the first has the even variables and the second the odd ones.
 fn renumbered(form: &LinearForm, side: usize) -> LinearForm {
     let mut form = form.clone();
     form.terms
@@ -155,12 +216,20 @@ fn bounds_in(pair: [&PlacedAccess; 2], variable: usize) -> Bounds {
     pair[variable % 2].pattern.variables[variable / 2]
 }
 
+/// How far the first access can start after the second if they have a byte in common.
+fn overlapping([a, b]: [&PlacedAccess; 2]) -> Bounds {
+    Bounds::new(1 - a.pattern.bytes, b.pattern.bytes - 1)
+}
+
 /// The system whose solutions are two threads that touch a common byte.
 fn common_byte(pair @ [a, b]: [&PlacedAccess; 2]) -> Inequalities {
     let (mut system, of_variable) = (Inequalities::new(), |variable| bounds_in(pair, variable));
-    let gap = of_first(&a.pattern.offset).minus(&of_second(&b.pattern.offset));
-    let overlapping = Bounds::new(1 - a.pattern.bytes, b.pattern.bytes - 1);
-    system.require(&gap.shifted(a.base - b.base), overlapping, &of_variable);
+    let gap = renumbered(&a.pattern.offset, 0).minus(&renumbered(&b.pattern.offset, 1));
+    system.require(
+        &gap.shifted(a.base - b.base),
+        overlapping(pair),
+        &of_variable,
+    );
     for (side, access) in pair.into_iter().enumerate() {
         for constraint in &access.pattern.constraints {
             system.require(

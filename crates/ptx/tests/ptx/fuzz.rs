@@ -14,12 +14,12 @@ const PIECES: &str = "{|}|(|)|[|]|<|>|;|,|=|:|@|%|\"|/*|*/|//|\\|é|\0|\r|\n|\t|
     .reqntid 65536, 65536, 65536| .noreturn | .loc 1 2 3\n|_kg0|.nc|{ }|READY:| ret; | exit; |\
     counter|[table+4]|+| .reg .b64 table; |, function_name $str|.source_begin|.source_end";
 
-fn rounds(quick: u64) -> std::ops::Range<u64> {
+pub fn rounds(quick: u64) -> std::ops::Range<u64> {
     0..quick * std::env::var("KERNGRAPH_FUZZ_SCALE").map_or(1, |scale| scale.parse().unwrap())
 }
 
 /// Replaces some bytes, a word or a line with nothing, a piece, or another of its kind.
-fn mutate(text: &str, rng: &mut Rng) -> String {
+pub fn mutate(text: &str, rng: &mut Rng) -> String {
     let mut bytes = text.as_bytes().to_vec();
     let ends: &[u8] = rng.choice([&b""[..], b" \t\n,;()", b"\n"]).unwrap();
     let mut unit = || {

@@ -1,5 +1,6 @@
 //! One test program, so that the corpus is compiled once.
 
+mod access;
 mod assemblers;
 mod compiled;
 mod executed;

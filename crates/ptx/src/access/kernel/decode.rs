@@ -1,6 +1,5 @@
 //! The integer and predicate instructions of a kernel, as operations with one result each.
 
-use super::PointerRoot;
 use super::effects::{StateSpace, lanes};
 use super::functions::{KernelFunctions, ModuleSymbol};
 use crate::code::{Inst, OperandKind, RegId};
@@ -123,7 +122,7 @@ impl KernelFunctions<'_> {
             OperandKind::Integer(value) => OpInput::Constant(value),
             OperandKind::Special(name) => special(name).unwrap_or(OpInput::Unknown),
             OperandKind::Symbol(name, offset) => match self.symbol(name) {
-                ModuleSymbol::Global(PointerRoot::Variable { .. }) => {
+                ModuleSymbol::Variable(root) if !root.is_in_constant_memory() => {
                     OpInput::Variable(name.into(), offset)
                 }
                 _ => OpInput::Unknown,

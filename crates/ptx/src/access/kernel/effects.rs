@@ -115,6 +115,8 @@ pub(super) fn memory_effect<'i, 'a>(inst: &'i Inst<'a>) -> Option<MemoryEffect<'
         }
         "tex" | "tld4" | "suld" => anywhere(AccessMode::CACHED_READ),
         "sust" | "sured" | "multimem" | "tensormap" => anywhere(AccessMode::ANY),
+        // It writes a register that is not its first operand.
+        "tcgen05" if inst.has(".red") => anywhere(AccessMode::ANY),
         "call" => match inst.call().map(|call| call.callee) {
             Some(OperandKind::Symbol("__assertfail", 0)) => None,
             // A `%s` reads any string.

@@ -47,9 +47,11 @@ fn file(directive: &str) -> Option<(u32, String)> {
 
 /// What a name that is declared outside functions stands for.
 pub(super) enum ModuleSymbol {
-    Global(PointerRoot),
-    Constant(PointerRoot),
-    Shared { dynamic: bool },
+    /// In global or constant memory.
+    Variable(PointerRoot),
+    Shared {
+        dynamic: bool,
+    },
     Other,
 }
 
@@ -137,11 +139,11 @@ impl<'a> KernelFunctions<'a> {
         let root = PointerRoot::Variable {
             symbol: name.to_owned(),
             bytes: variable.and_then(|&at| self.module.variables()[at].bytes),
+            in_constant_memory: storage.space == Space::Const,
             immutable: known::is_compiler_constant(name, storage.initializer.is_some()),
         };
         match storage.space {
-            Space::Global => ModuleSymbol::Global(root),
-            Space::Const => ModuleSymbol::Constant(root),
+            Space::Global | Space::Const => ModuleSymbol::Variable(root),
             Space::Shared => ModuleSymbol::Shared {
                 dynamic: storage.external,
             },

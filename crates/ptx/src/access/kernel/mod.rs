@@ -29,9 +29,22 @@ pub(super) enum PointerRoot {
     Variable {
         symbol: String,
         bytes: Option<u64>,
+        in_constant_memory: bool,
         /// Whether it is one of the compiler's own constants.
         immutable: bool,
     },
+}
+
+impl PointerRoot {
+    fn is_in_constant_memory(&self) -> bool {
+        matches!(
+            self,
+            Self::Variable {
+                in_constant_memory: true,
+                ..
+            }
+        )
+    }
 }
 
 /// An instruction that may access global or constant memory.

@@ -76,6 +76,8 @@ impl<'f, 'a> AddressTracer<'f, 'a> {
         for (access, (node, is_generic)) in self.kernel.accesses.iter_mut().zip(self.addresses) {
             let address = self.graph.sets[node];
             access.roots = address.roots();
+            let is_constant = |&root: &usize| self.kernel.roots[root].is_in_constant_memory();
+            access.mode.cached |= access.mode.reads && access.roots.iter().any(is_constant);
             let is_on_chip = address.has(Provenance::LOCAL) || address.has(Provenance::ON_CHIP);
             access.untraced = address.is_unknown_address() || is_on_chip && !is_generic;
         }
@@ -134,7 +136,7 @@ impl<'f, 'a> AddressTracer<'f, 'a> {
                 _ => UNTRACED,
             },
             Some(OperandKind::Symbol(name, _)) => match self.functions.symbol(name) {
-                ModuleSymbol::Global(root) | ModuleSymbol::Constant(root) => self.root(root),
+                ModuleSymbol::Variable(root) => self.root(root),
                 ModuleSymbol::Shared { .. } => self.graph.node(Provenance::ON_CHIP),
                 ModuleSymbol::Other => UNTRACED,
             },

@@ -269,7 +269,8 @@ impl Inequalities {
                 largest = largest.max(size);
                 has_gaps |= row.bounds.hi - row.bounds.lo + 1 < size.into();
             }
-            let cases = bounds.hi - bounds.lo + 1;
+            let ends = bounds.lower().zip(bounds.upper());
+            let cases = ends.map_or(i128::MAX, |(lo, hi)| hi - lo + 1);
             if count > 0 && cases == 1 {
                 return ColumnChoice::Enumerate(column);
             } else if count > 0 {

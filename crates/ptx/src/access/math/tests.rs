@@ -24,6 +24,7 @@ fn the_solver_keeps_every_solution_and_is_usually_exact() {
         for (form, bounds) in &rows {
             system.require(form, *bounds, &|at| ranges[at]);
         }
+        let has_solution = system.clone().may_have_solution(&WorkBudget::new(100_000));
         let found = system.bounds_of(&objective, &|at| ranges[at], &WorkBudget::new(100_000));
 
         let solutions = (0..1 << 12).filter_map(|digits: i128| {
@@ -40,6 +41,7 @@ fn the_solver_keeps_every_solution_and_is_usually_exact() {
             covers,
             "round {round}: {found:?} lacks some of {expected:?}"
         );
+        assert!(has_solution || expected.is_none(), "round {round}");
         exact += usize::from(found == expected);
         empty += usize::from(found.is_none());
     }
