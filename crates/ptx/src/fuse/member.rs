@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::agreement::Agreement;
 use super::refusal::{CannotFuse, quote};
 use super::rounding;
 use super::rules::{self, Together};
-use super::uniformity::{Agreement, Assumptions, agreements};
+use super::uniformity::{Assumptions, agreements};
 use crate::code::{FunctionCode, Inst, OperandKind};
 use crate::constants::ConstantNames;
 use crate::declaration::Type;
@@ -115,6 +116,7 @@ impl<'g> Examined<'g> {
         let reached = Vec::from_iter(generator.dependencies.reached_from([kernel]));
         if let Some(tie) = reached
             .iter()
+            .rev()
             .find_map(|&at| generator.dependencies.nodes[at].tie)
         {
             return Err(CannotFuse::Inseparable(tie.explain(module)));
@@ -233,10 +235,8 @@ impl<'g> Examined<'g> {
             if !self.knows_names(inst) {
                 return Err(rules::unsupported(source, inst));
             }
-            // Old code reads 16 bits of a special register, which an ordinary one does not allow.
-            let is_narrow = inst.qualifiers.last().is_some_and(|it| !it.ends_with("32"));
             self.fusable.needs_whole_block |= rules::together(inst).is_some()
-                || rules::reads_block_shape(inst) && (!is_kernel || is_narrow);
+                || rules::reads_block_shape(inst) && !(is_kernel && rules::reads_32_bits(inst));
             let is_polled = may_loop && inst.defs().iter().any(|&id| !flow.readers[id].is_empty());
             if self.fusable.one_block_only.is_none() && rules::may_wait_for_blocks(inst, is_polled)
             {
@@ -258,8 +258,7 @@ impl<'g> Examined<'g> {
                         .by_name
                         .get(name)
                         .map(|&at| &self.module().declarations[at].kind);
-                    known &= name == "WARP_SZ"
-                        || matches!(kind, Some(Kind::Variable(_) | Kind::Function(_)));
+                    known &= matches!(kind, Some(Kind::Variable(_) | Kind::Function(_)));
                 }
             });
         }

@@ -42,7 +42,8 @@
 //! | static shared memory, the kernel's local memory | a part of one array, which all members share |
 //! | dynamic shared memory | one array, so a launch needs the most that any member takes |
 //! | `ret`, `exit` | a branch to the next member |
-//! | `%tid`, `%ntid` | computed, if the member has a block of its own |
+//! | a first test such as `if (i >= n) return;` | a branch past all neighbours that start with the same test |
+//! | `%tid`, `%ntid`, `%ctaid`, `%nctaid` | registers that are set once, for the member's own block |
 //! | a product that it stores | kept from being contracted with another member's addition |
 //! | line information, register limits | dropped |
 //!
@@ -50,7 +51,9 @@
 //! a member is refused unless all threads of a block reach each barrier, and all threads of a warp
 //! each collective. The proof assumes that a member has no data race within a block.
 
+mod agreement;
 mod barriers;
+mod early_return;
 mod header;
 mod member;
 mod paste;

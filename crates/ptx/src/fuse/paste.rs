@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::member::{ASSERT, Examined, Placed};
-use super::rules::is_block_shape;
+use super::rules::{is_launch_index, reads_32_bits};
 use super::{Call, CannotFuse, rounding};
 use crate::code::{InstOperand, OperandKind};
 use crate::constants;
@@ -27,9 +27,12 @@ impl Names {
         self.of(format_args!("param{at}"))
     }
 
-    /// The register that stands for `%tid.x` or the like.
-    pub fn block_shape(&self, special: &str) -> String {
-        self.of(special[1..].replace('.', "_"))
+    /// The register that stands for `%tid.x` or the like in the members that have this block.
+    pub fn launch_index(&self, special: &str, [x, y, z]: [u32; 3]) -> String {
+        self.of(format_args!(
+            "{}_of_{x}_{y}_{z}",
+            special[1..].replace('.', "_")
+        ))
     }
 }
 
@@ -51,7 +54,8 @@ struct Site<'s> {
     keeps_read_only_loads: bool,
     /// The fused parameters, if it is the kernel.
     args: &'s [usize],
-    has_own_block: bool,
+    /// The block, if special registers are replaced.
+    block: Option<[u32; 3]>,
 }
 
 /// The edits of a function, and the variables whose addresses it needs in registers.
@@ -144,12 +148,15 @@ impl<'g, 'n> Pasted<'g, 'n> {
             };
             let mut edits = vec![(declaration.name.clone(), name)];
             if body.is_some() {
-                edits.extend(self.edits(Site {
-                    at,
-                    keeps_read_only_loads,
-                    args: &[],
-                    has_own_block: false,
-                })?);
+                edits.extend(self.edits(
+                    Site {
+                        at,
+                        keeps_read_only_loads,
+                        args: &[],
+                        block: None,
+                    },
+                    Vec::new(),
+                )?);
             }
             self.splice(out, declaration.span.clone(), &edits);
             out.push_str(if body.is_some() || out.ends_with(';') {
@@ -161,26 +168,35 @@ impl<'g, 'n> Pasted<'g, 'n> {
         Ok(())
     }
 
-    /// Appends the kernel's body, which goes to the label `end` where it would have returned.
+    /// Appends the kernel's body, which goes to the label `end` where it would have returned. `skip`
+    /// is the index of an instruction that goes to another label, with that label.
     pub fn write_body(
         &self,
         out: &mut String,
         call: &Call,
-        has_own_block: bool,
         end: &str,
+        skip: Option<(usize, &str)>,
     ) -> Result<(), CannotFuse> {
         let (module, at) = (self.member.module(), self.member.kernel);
-        let mut edits = self.edits(Site {
+        let site = Site {
             at,
             keeps_read_only_loads: call.keeps_read_only_loads,
             args: &call.args,
-            has_own_block,
-        })?;
-        let returns = self.member.code[&at]
+            block: Some(call.block),
+        };
+        let jumps = self.member.code[&at]
             .insts
             .iter()
-            .filter(|inst| matches!(inst.opcode, "ret" | "exit"));
-        edits.extend(returns.map(|inst| (inst.mnemonic.clone(), format!("bra {end}"))));
+            .enumerate()
+            .filter_map(|(index, inst)| {
+                let label = match skip {
+                    Some((skipping, label)) if skipping == index => label,
+                    _ if matches!(inst.opcode, "ret" | "exit") => end,
+                    _ => return None,
+                };
+                Some((inst.mnemonic.start..inst.span.end, format!("bra {label};")))
+            });
+        let edits = self.edits(site, jumps.collect())?;
         if let Some(body) = module.body(&module.declarations[at]) {
             self.splice(out, body.span.clone(), &edits);
         }
@@ -224,7 +240,12 @@ impl<'g, 'n> Pasted<'g, 'n> {
             .then(|| self.names.of(name))
     }
 
-    fn edits(&self, site: Site<'_>) -> Result<Vec<(Span, String)>, CannotFuse> {
+    /// All the edits of a function, with `jumps` among them.
+    fn edits(
+        &self,
+        site: Site<'_>,
+        jumps: Vec<(Span, String)>,
+    ) -> Result<Vec<(Span, String)>, CannotFuse> {
         let (module, code) = (self.member.module(), &self.member.code[&site.at]);
         let Some(body) = module.body(&module.declarations[site.at]) else {
             return Ok(Vec::new());
@@ -238,8 +259,12 @@ impl<'g, 'n> Pasted<'g, 'n> {
         if site.at != self.member.kernel && !rewrite.edits.is_empty() {
             preamble += &rounding::hidden_zero(&zero);
         }
-        for operand in code.insts.iter().flat_map(|inst| &inst.operands) {
-            self.rewrite_operand(site, operand, &mut rewrite);
+        rewrite.edits.extend(jumps);
+        for inst in &code.insts {
+            let block = site.block.filter(|_| reads_32_bits(inst));
+            for operand in &inst.operands {
+                self.rewrite_operand(Site { block, ..site }, operand, &mut rewrite);
+            }
         }
         let Rewrite {
             mut edits,
@@ -329,8 +354,8 @@ impl<'g, 'n> Pasted<'g, 'n> {
                         .map(|(name, start)| sum(name, start.wrapping_add(offset))),
                 }
             }
-            OperandKind::Special(name) => {
-                (site.has_own_block && is_block_shape(name)).then(|| self.names.block_shape(name))
+            OperandKind::Special(name) if is_launch_index(name) => {
+                site.block.map(|block| self.names.launch_index(name, block))
             }
             _ => {
                 (operand.kind.elements().iter())

@@ -84,7 +84,7 @@ fn is_copy(inst: &Inst<'_>) -> bool {
 }
 
 /// Whether it is one of these floating-point operations, with no rounding mode.
-fn is_unrounded(inst: &Inst<'_>, opcodes: &[&str]) -> bool {
+pub(super) fn is_unrounded(inst: &Inst<'_>, opcodes: &[&str]) -> bool {
     let is_float = |word: &&str| ["f16", "f32", "f64"].iter().any(|it| word.contains(it));
     opcodes.contains(&inst.opcode)
         && inst.qualifiers.iter().any(is_float)

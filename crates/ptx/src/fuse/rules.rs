@@ -76,7 +76,7 @@ fn check_operand(
 fn check_special(name: &str) -> Result<(), CannotFuse> {
     match name.split_once('.').unwrap_or((name, "")) {
         ("%tid" | "%ntid" | "%ctaid" | "%nctaid", "x" | "y" | "z") => Ok(()),
-        ("%laneid" | "%warpid" | "%nwarpid" | "%smid" | "%nsmid", "") => Ok(()),
+        ("%laneid" | "%warpid" | "%nwarpid" | "%smid" | "%nsmid" | "WARP_SZ", "") => Ok(()),
         (
             "%lanemask_eq" | "%lanemask_le" | "%lanemask_lt" | "%lanemask_ge" | "%lanemask_gt",
             "",
@@ -103,7 +103,18 @@ pub(super) fn reads_block_shape(inst: &Inst<'_>) -> bool {
     found
 }
 
-pub(super) fn is_block_shape(special: &str) -> bool {
+/// Whether a special register is a thread's or a block's index, or the number of those.
+pub(super) fn is_launch_index(special: &str) -> bool {
+    is_block_shape(special) || special.starts_with("%ctaid.") || special.starts_with("%nctaid.")
+}
+
+/// Whether an ordinary register can stand for a special one in the instruction. Old code reads only
+/// 16 bits of those.
+pub(super) fn reads_32_bits(inst: &Inst<'_>) -> bool {
+    inst.qualifiers.last().is_some_and(|it| it.ends_with("32"))
+}
+
+fn is_block_shape(special: &str) -> bool {
     special.starts_with("%tid.") || special.starts_with("%ntid.")
 }
 

@@ -4,19 +4,12 @@
 //! it. A block of code is as divergent as the branches that it depends on, and so is every value that
 //! is computed in it. Both only grow, so the work list ends.
 
+use super::agreement::{Agreement, LowBits, Uniformity};
 use super::rules::{is_strong, may_be_global, together};
 use crate::code::{FunctionCode, Inst, OperandKind, RegId};
 use crate::flow::RegisterFlow;
 
 const WARP: i64 = 32;
-
-/// The threads that agree on a value, or that take a path together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Agreement {
-    Block,
-    Warp,
-    None,
-}
 
 /// What the proof may rely on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,90 +18,6 @@ pub(super) struct Assumptions {
     pub whole_warps: bool,
     /// No other block writes global memory, so threads that load one address get one value.
     pub one_block: bool,
-}
-
-/// The remainder of an integer by 32.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum LowBits {
-    Zero,
-    /// The thread's lane. `small` says that the integer is not negative.
-    Lane {
-        small: bool,
-    },
-    Unknown,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Uniformity {
-    /// Who agrees on the value, apart from a lane in its low bits.
-    rest: Agreement,
-    low: LowBits,
-}
-
-impl Uniformity {
-    const VARYING: Self = Self::plain(Agreement::None);
-
-    const fn plain(rest: Agreement) -> Self {
-        Self {
-            rest,
-            low: LowBits::Unknown,
-        }
-    }
-
-    fn has_lane(self) -> bool {
-        matches!(self.low, LowBits::Lane { .. })
-    }
-
-    fn agreement(self) -> Agreement {
-        if self.has_lane() {
-            Agreement::None
-        } else {
-            self.rest
-        }
-    }
-
-    /// Who agrees on the value divided by 32.
-    fn high_agreement(self) -> Agreement {
-        self.rest.max(Agreement::Warp)
-    }
-
-    fn join(self, other: Self) -> Self {
-        let rest = self.rest.max(other.rest);
-        match (self.low, other.low) {
-            (a, b) if a == b => Self { rest, low: a },
-            (LowBits::Lane { .. }, LowBits::Lane { .. }) => Self {
-                rest,
-                low: LowBits::Lane { small: false },
-            },
-            _ => Self::plain(self.agreement().max(other.agreement())),
-        }
-    }
-
-    fn add(self, other: Self) -> Self {
-        let low = match (self.low, other.low) {
-            (LowBits::Zero, LowBits::Zero) => LowBits::Zero,
-            (LowBits::Zero, LowBits::Lane { .. }) | (LowBits::Lane { .. }, LowBits::Zero) => {
-                LowBits::Lane { small: false }
-            }
-            _ => return Self::plain(self.agreement().max(other.agreement())),
-        };
-        Self {
-            rest: self.rest.max(other.rest),
-            low,
-        }
-    }
-
-    fn multiply(self, other: Self) -> Self {
-        let is_zero = self.low == LowBits::Zero || other.low == LowBits::Zero;
-        Self {
-            rest: self.agreement().max(other.agreement()),
-            low: if is_zero {
-                LowBits::Zero
-            } else {
-                LowBits::Unknown
-            },
-        }
-    }
 }
 
 /// For each instruction, the threads that all execute it or all skip it, if all of them entered the
@@ -173,11 +82,17 @@ struct Analysis<'c, 'a> {
 impl Analysis<'_, '_> {
     /// Gives up on a graph that would take more than linear time.
     fn solve(&mut self) -> Option<()> {
-        let mut steps_left = 256 * (self.code.insts.len() + 16);
+        let mut steps_left = 256
+            * self
+                .code
+                .insts
+                .iter()
+                .map(|it| 1 + it.span.len() / 32)
+                .sum::<usize>();
         loop {
             while let Some(at) = self.work.pop() {
                 let inst = &self.code.insts[at];
-                steps_left = steps_left.checked_sub(1 + inst.operands.len())?;
+                steps_left = steps_left.checked_sub(1 + inst.span.len() / 32)?;
                 let Some(reach) = self.reach(at) else {
                     continue;
                 };
@@ -263,7 +178,7 @@ impl Analysis<'_, '_> {
     fn constant(&self, operand: Option<&OperandKind<'_>>) -> Option<i64> {
         let literal = |operand: &OperandKind<'_>| match *operand {
             OperandKind::Integer(number) => Some(number),
-            OperandKind::Symbol("WARP_SZ", 0) => Some(WARP),
+            OperandKind::Special("WARP_SZ") => Some(WARP),
             _ => None,
         };
         match operand? {
@@ -299,7 +214,7 @@ impl Analysis<'_, '_> {
                 Uniformity::plain(self.values[id]?.agreement())
             }
             OperandKind::Integer(number) if number % WARP == 0 => multiple,
-            OperandKind::Symbol("WARP_SZ", 0) => multiple,
+            OperandKind::Special("WARP_SZ") => multiple,
             OperandKind::Special("%ntid.x") if whole_warps => multiple,
             OperandKind::Special("%tid.x") if whole_warps => index,
             OperandKind::Special("%tid.y" | "%tid.z") if whole_warps => {

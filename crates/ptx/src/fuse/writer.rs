@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::barriers::{Threads, Unordered, Work};
+use super::early_return::{EarlyReturn, Values};
 use super::header::header;
 use super::member::Examined;
 use super::paste::{Names, Pasted};
@@ -55,10 +56,12 @@ impl FusedKernel {
             names: &names,
             unordered: Unordered::default(),
             part: None,
+            skip: None,
+            values: Values::default(),
             labels: 0,
         };
         writer.declarations(&calls)?;
-        writer.entry()?;
+        writer.entry(&calls)?;
         Ok(writer.out)
     }
 }
@@ -72,6 +75,10 @@ pub(super) struct Writer<'w> {
     /// If only the first threads run the present code: their number, and the label at which the others
     /// wait. Neighbours share it, so that ptxas can forward values between them.
     part: Option<(u64, String)>,
+    /// If the calls just before returned early by one test: that, their block, and the label to which
+    /// the threads went.
+    skip: Option<(EarlyReturn, [u32; 3], String)>,
+    values: Values,
     labels: usize,
 }
 
@@ -128,7 +135,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn entry(&mut self) -> Result<(), CannotFuse> {
+    fn entry(&mut self, calls: &[&Call]) -> Result<(), CannotFuse> {
         let params = self.kernel.params.iter().enumerate().map(|(at, param)| {
             format!(
                 "\n\t.param .align {} .b8 {}[{}]",
@@ -148,7 +155,7 @@ impl Writer<'_> {
         self.out += &rounding::hidden_zero(&self.names.of("zero"));
         self.emit(
             ".reg .pred #test, #go;
-            .reg .b32 #thread, #word, #tid_x, #tid_y, #tid_z, #ntid_x, #ntid_y, #ntid_z;
+            .reg .b32 #thread, #word;
             .reg .b64 #at, #key, #operand;
             mov.u32 #thread, %tid.x;",
         );
@@ -158,6 +165,9 @@ impl Writer<'_> {
                     "mov.u32 #word, %tid.{side};\nmad.lo.u32 #thread, #word, {stride}, #thread;"
                 ));
             }
+        }
+        for block in BTreeSet::from_iter(calls.iter().map(|call| call.block)) {
+            self.launch_indices(block);
         }
         self.body(&self.kernel.body)?;
         self.all_threads();
@@ -178,39 +188,68 @@ impl Writer<'_> {
     }
 
     fn call(&mut self, call: &Call) -> Result<(), CannotFuse> {
+        let pasted = &self.members[&call.member];
+        let early =
+            (self.values).early_return(&pasted.member.code[&pasted.member.kernel], &call.args);
         self.begin(self.work_of_call(call));
-        self.first_threads(volume(call.block));
-        let has_own_block = call.block != self.kernel.block;
-        if has_own_block {
-            self.own_block(call.block);
-        }
+        let is_same = |(last, block, _): &mut (EarlyReturn, _, _)| {
+            early.is_some_and(|it| it.test == last.test) && *block == call.block
+        };
+        let label = match self.skip.take_if(is_same) {
+            Some((.., label)) => label,
+            None => {
+                self.first_threads(volume(call.block));
+                self.fresh("skipped")
+            }
+        };
         let [start, end] =
             ["start", "end"].map(|it| format!("{KERNEL_BOUNDARY}{}", self.fresh(it)));
         self.label(&start);
-        self.members[&call.member].write_body(&mut self.out, call, has_own_block, &end)?;
+        pasted.write_body(&mut self.out, call, &end, early.map(|it| (it.at, &*label)))?;
         self.label(&end);
+        self.skip = early.map(|early| (early, call.block, label));
         Ok(())
     }
 
-    /// Sets the registers that stand for `%tid` and `%ntid`. Each includes the hidden zero, since the
-    /// member was not compiled with them as constants.
-    fn own_block(&mut self, block: [u32; 3]) {
+    fn end_skip(&mut self) {
+        if let Some((.., label)) = self.skip.take() {
+            self.label(&label);
+        }
+    }
+
+    /// Sets the registers that stand for `%tid` and the like in the members that have this block. With
+    /// one read of each, ptxas sees that two members compute the same address.
+    fn launch_indices(&mut self, block: [u32; 3]) {
         let (mut stride, threads) = (1, volume(block));
         for (side, size) in ["x", "y", "z"].into_iter().zip(block) {
-            self.emit(&format!("add.u32 #ntid_{side}, #zero, {size};"));
-            self.emit(&match size {
-                1 => format!("mov.u32 #tid_{side}, #zero;"),
-                _ if u64::from(size) == threads => format!("mov.u32 #tid_{side}, #thread;"),
-                _ => format!(
-                    "div.u32 #word, #thread, {stride};\nrem.u32 #tid_{side}, #word, {size};"
-                ),
-            });
+            let specials = ["tid", "ntid", "ctaid", "nctaid"].map(|it| format!("%{it}.{side}"));
+            let registers = specials
+                .each_ref()
+                .map(|it| self.names.launch_index(it, block));
+            for (register, special) in registers.iter().zip(&specials) {
+                self.emit(&format!(
+                    ".reg .b32 {register};\nmov.u32 {register}, {special};"
+                ));
+            }
+            if block != self.kernel.block {
+                // The member was not compiled with these as constants, so they include the hidden zero.
+                let [tid, ntid, ..] = &registers;
+                self.emit(&format!("add.u32 {ntid}, #zero, {size};"));
+                self.emit(&match size {
+                    1 => format!("mov.u32 {tid}, #zero;"),
+                    _ if u64::from(size) == threads => format!("mov.u32 {tid}, #thread;"),
+                    _ => {
+                        format!("div.u32 #word, #thread, {stride};\nrem.u32 {tid}, #word, {size};")
+                    }
+                });
+            }
             stride *= size;
         }
     }
 
-    /// Lets only the first `count` threads run what follows.
+    /// Lets the first `count` threads, and no others, run what follows.
     pub fn first_threads(&mut self, count: u64) {
+        self.end_skip();
         if self.part.as_ref().is_some_and(|part| part.0 == count) {
             return;
         }
@@ -225,6 +264,7 @@ impl Writer<'_> {
     }
 
     pub fn all_threads(&mut self) {
+        self.end_skip();
         if let Some((_, label)) = self.part.take() {
             self.label(&label);
         }

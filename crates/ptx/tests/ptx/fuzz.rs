@@ -3,6 +3,8 @@
 use fastrand::Rng;
 use kerngraph_ptx::{Generator, Module};
 
+use crate::fused_programs::MEMBERS;
+use crate::fused_refusals::{fusable_members, fuse_twice};
 use crate::generated::{all_requests, generate};
 use crate::in_place::Rewrite;
 use crate::toolkit::{HOPPER, LEGACY, PLAIN, SEPARATE, TRITON, VARIABLES, accept};
@@ -14,7 +16,7 @@ const PIECES: &str = "{|}|(|)|[|]|<|>|;|,|=|:|@|%|\"|/*|*/|//|\\|é|\0|\r|\n|\t|
     .reqntid 65536, 65536, 65536| .noreturn | .loc 1 2 3\n|_kg0|.nc|{ }|READY:| ret; | exit; |\
     counter|[table+4]|+| .reg .b64 table; |, function_name $str|.source_begin|.source_end";
 
-fn rounds(quick: u64) -> std::ops::Range<u64> {
+pub fn rounds(quick: u64) -> std::ops::Range<u64> {
     0..quick * std::env::var("KERNGRAPH_FUZZ_SCALE").map_or(1, |scale| scale.parse().unwrap())
 }
 
@@ -122,4 +124,23 @@ fn what_the_assembler_takes_is_read_and_rewritten_to_what_it_takes() {
     }
     println!("{valid} of {} mutants were valid", rounds(60).end);
     assert!(valid >= 10);
+}
+
+#[test]
+fn mutated_kernels_are_refused_or_fused_to_a_module_of_one_kernel() {
+    let (corpus, mut fused) = ([TRITON, VARIABLES, &PLAIN, &MEMBERS[0]], 0);
+    for seed in rounds(800) {
+        let mut rng = Rng::with_seed(seed);
+        let original = String::from(rng.choice(corpus).unwrap());
+        let text = (0..rng.u8(1..4)).fold(original, |text, _| mutate(&text, &mut rng));
+        let Ok(generator) = Generator::new(&text, true) else {
+            continue;
+        };
+        if let Ok(result) = fuse_twice(&fusable_members(&generator), [32, 1, 1]) {
+            let module = Module::parse(&result).unwrap_or_else(|e| panic!("{seed}: {e}\n{result}"));
+            assert_eq!(module.entries().len(), 1, "{seed}");
+            fused += 1;
+        }
+    }
+    assert!(fused > rounds(800).end / 4, "{fused}");
 }

@@ -3,6 +3,10 @@
 mod assemblers;
 mod compiled;
 mod executed;
+mod fused_code;
+mod fused_programs;
+mod fused_random;
+mod fused_refusals;
 mod fuzz;
 mod generated;
 mod in_place;
