@@ -20,7 +20,7 @@ fn machine_code(text: &str) -> Vec<String> {
     assemble(text, "sm_90").remove(FUSED_SYMBOL).unwrap()
 }
 
-fn count(code: &[String], opcode: &str) -> usize {
+pub fn count(code: &[String], opcode: &str) -> usize {
     let has = |line: &&String| line.split([' ', '.']).any(|word| word == opcode);
     code.iter().filter(has).count()
 }

@@ -7,6 +7,7 @@ mod fused_code;
 mod fused_programs;
 mod fused_random;
 mod fused_refusals;
+mod fused_rounding;
 mod fuzz;
 mod generated;
 mod in_place;

@@ -44,6 +44,13 @@ pub fn compile(file: &str, option: &str) -> String {
     std::fs::read_to_string(dir.path().join("out")).unwrap()
 }
 
+pub fn compile_source(source: &str) -> String {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("in.cu"), source).unwrap();
+    run("nvcc", dir.path(), &["-ptx", "in.cu", "-o", "out"]);
+    std::fs::read_to_string(dir.path().join("out")).unwrap()
+}
+
 /// Assembles PTX, and gives the machine instructions and labels of each function.
 pub fn assemble(ptx: &str, arch: &str) -> BTreeMap<String, Vec<String>> {
     let dir = tempfile::tempdir().unwrap();
