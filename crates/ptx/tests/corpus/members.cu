@@ -107,7 +107,7 @@ extern "C" __global__ void halve(float *y) { *y = *y / 2; }
 
 extern "C" __global__ void fill(float *y) { y[element()] = 0.3f; }
 
-extern "C" __global__ void power(float *y) { y[element()] = __sinf(y[element()]); }
+extern "C" __global__ void power(float *y) { y[element()] = __expf(y[element()]); }
 
 extern "C" __global__ void used_twice(float *y, const float *__restrict__ x, float *z) {
     float product = y[element()] * x[element()];

@@ -11,13 +11,22 @@ use crate::generated::{all_requests, generate};
 use crate::in_place::Rewrite;
 use crate::toolkit::{LEGACY, PLAIN, TRITON, VARIABLES};
 
-const OLDEST: &str = "KERNGRAPH_OLDEST_PTXAS";
-const NEWEST: &str = "KERNGRAPH_NEWEST_PTXAS";
+pub const OLDEST: &str = "KERNGRAPH_OLDEST_PTXAS";
+pub const NEWEST: &str = "KERNGRAPH_NEWEST_PTXAS";
 const NEWEST_FORMS: &str = include_str!("../corpus/newest.ptx");
 
-fn assemble(variable: &str, arch: &str, ptx: &str) {
-    let ptxas = std::env::var_os(variable)
-        .unwrap_or_else(|| panic!("set {variable}, or run `cargo xtask test`, which fetches it"));
+pub fn path_in(variable: &str) -> String {
+    std::env::var(variable)
+        .unwrap_or_else(|_| panic!("set {variable}, or run `cargo xtask test`, which fetches it"))
+}
+
+/// Compiled PTX under the last version that the oldest assembler reads.
+pub fn for_oldest(ptx: &str) -> String {
+    ptx.replace(".version 9.0", ".version 7.7")
+}
+
+pub fn assemble(variable: &str, arch: &str, ptx: &str) {
+    let ptxas = path_in(variable);
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("in.ptx"), ptx).unwrap();
     let mut command = Command::new(ptxas);

@@ -4,6 +4,7 @@ use fastrand::Rng;
 use kerngraph_ptx::fuse::*;
 use kerngraph_ptx::{Form, Generator, Prologue, Request};
 
+use crate::assemblers::{OLDEST, assemble, for_oldest};
 use crate::fused_programs::{MEMBERS, Program, counted};
 use crate::fuzz::rounds;
 use crate::generated::{all_requests, generate};
@@ -203,7 +204,7 @@ fn a_fused_kernel_gives_the_bits_of_separate_launches() {
             0
         );
         if seed % 40 == 0 {
-            accept(&text).unwrap();
+            assemble(OLDEST, "sm_80", &for_oldest(&text));
             let request = Request {
                 entry: 0,
                 form: Form::Waiting,

@@ -3,12 +3,13 @@
 use fastrand::Rng;
 use kerngraph_ptx::fuse::{FUSED_SYMBOL, Instruction};
 
+use crate::assemblers::{NEWEST, OLDEST, for_oldest, path_in};
 use crate::fused_code::count;
 use crate::fused_programs::{Program, counted};
 use crate::fuzz::rounds;
-use crate::toolkit::{assemble, compile_source};
+use crate::toolkit::{assemble_with, compile_source};
 
-const KERNELS: usize = 24;
+const KERNELS: usize = 18;
 const CHAIN: usize = 6;
 
 /// Each sum depends on the element, so members share none.
@@ -55,11 +56,17 @@ fn kernel(random: &mut Rng, number: usize) -> String {
 fn a_chain_has_the_arithmetic_of_its_members() {
     // Members may share a multiplication. A contraction that came or went shows in the others.
     const OPCODES: [&str; 5] = ["FADD", "FFMA", "DADD", "DFMA", "MUFU"];
-    for seed in rounds(1) {
+    let assemblers = [
+        (path_in(OLDEST), "sm_86"),
+        ("ptxas".into(), "sm_90"),
+        (path_in(NEWEST), "sm_120"),
+    ];
+    for (seed, (ptxas, arch)) in rounds(3).zip(assemblers.iter().cycle()) {
+        let assemble = |ptx: &str| assemble_with(ptxas, &for_oldest(ptx), arch);
         let mut random = Rng::with_seed(seed);
         let source: String = (0..KERNELS).map(|it| kernel(&mut random, it)).collect();
         let ptx = compile_source(&source);
-        let (members, mut program) = (assemble(&ptx, "sm_90"), Program::new(&[&ptx]));
+        let (members, mut program) = (assemble(&ptx), Program::new(&[&ptx]));
         let args = [
             program.word(0),
             program.param([1; 4]),
@@ -76,7 +83,7 @@ fn a_chain_has_the_arithmetic_of_its_members() {
                 body = vec![Instruction::Loop(counted(program.word(3), body))];
             }
             let text = program.text(&program.kernel([64, 1, 1], body)).unwrap();
-            let fused = &assemble(&text, "sm_90")[FUSED_SYMBOL];
+            let fused = &assemble(&text)[FUSED_SYMBOL];
             let separate = |opcode| {
                 names
                     .iter()

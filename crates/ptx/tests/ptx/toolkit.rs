@@ -53,9 +53,14 @@ pub fn compile_source(source: &str) -> String {
 
 /// Assembles PTX, and gives the machine instructions and labels of each function.
 pub fn assemble(ptx: &str, arch: &str) -> BTreeMap<String, Vec<String>> {
+    assemble_with("ptxas", ptx, arch)
+}
+
+/// The same with one of the toolkit's programs, or with that at an absolute path.
+pub fn assemble_with(ptxas: &str, ptx: &str, arch: &str) -> BTreeMap<String, Vec<String>> {
     let dir = tempfile::tempdir().unwrap();
     std::fs::write(dir.path().join("in.ptx"), ptx).unwrap();
-    run("ptxas", dir.path(), &["-arch", arch, "in.ptx", "-o", "out"]);
+    run(ptxas, dir.path(), &["-arch", arch, "in.ptx", "-o", "out"]);
     let listing = run("nvdisasm", dir.path(), &["-c", "out"]);
     let function = |text: &str| {
         let (name, code) = text.split_once(':').unwrap();
