@@ -66,6 +66,8 @@ fn optimization(name: &str) -> PyResult<kg::Optimization> {
         "early_start" => EarlyStart,
         "hoist_allocations" => HoistAllocations,
         "build_in_parts" => BuildInParts,
+        "recover_ptx" => RecoverPtx,
+        "fuse" => Fuse,
         other => return Err(unfit(other)),
     })
 }

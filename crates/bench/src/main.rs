@@ -30,6 +30,8 @@ const OPTIMIZATIONS: &[(&str, Optimization)] = &[
     ("early-start", Optimization::EarlyStart),
     ("hoist-allocations", Optimization::HoistAllocations),
     ("build-in-parts", Optimization::BuildInParts),
+    ("recover-ptx", Optimization::RecoverPtx),
+    ("fuse", Optimization::Fuse),
 ];
 
 /// Times kerngraph against the same work written in plain CUDA C++.

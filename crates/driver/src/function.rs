@@ -4,7 +4,12 @@ use std::{ptr, sync::PoisonError};
 
 use kerngraph_plan::features::Feature;
 
-use crate::{Context, Error, KernelLaunch, Module, Result, context::call_in, driver::status, sys};
+use crate::{
+    Context, Error, KernelLaunch, Module, Result,
+    context::call_in,
+    driver::{owned_text, status},
+    sys,
+};
 
 /// A kernel. It keeps its module loaded.
 #[derive(Clone, Debug)]
@@ -96,6 +101,36 @@ impl Function {
             required_cluster: (cluster != [0; 3]).then_some(cluster),
             cluster_size_must_be_set,
         })
+    }
+
+    /// Its `CUfunction`.
+    pub fn handle(&self) -> usize {
+        self.raw.expose_provenance()
+    }
+
+    /// Its mangled name, or `None` if the driver does not tell (before 12.3).
+    pub fn symbol(&self) -> Option<String> {
+        let mut name = ptr::null();
+        // SAFETY: the function is live, and its module owns the C string.
+        unsafe {
+            call_in!(self.context(), cuFuncGetName(&mut name, self.raw)).ok()?;
+            owned_text(name)
+        }
+    }
+
+    /// The architecture of the PTX that it was made from: 90 for `compute_90`.
+    pub fn ptx_architecture(&self) -> Result<u32> {
+        self.get(sys::CU_FUNC_ATTRIBUTE_PTX_VERSION)
+    }
+
+    /// Gives it the preference for shared memory over L1 cache that was set for `original`, if any.
+    pub fn copy_carveout(&self, original: &Self) -> Result<()> {
+        const CARVEOUT: sys::CUfunction_attribute =
+            sys::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
+        match original.get(CARVEOUT)? as i32 {
+            ..0 => Ok(()),
+            percent => self.set(CARVEOUT, percent),
+        }
     }
 
     /// Its parameters, or `None` if the driver cannot tell (before 12.4).

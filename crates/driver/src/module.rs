@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     Context, Error, Function, Result,
-    context::{insist_in, report},
+    context::{call_in, insist_in, report},
     driver::{call, owned_text, status},
     error::{c_string, text_before_nul},
     image,
@@ -119,6 +119,20 @@ impl Module {
         }
     }
 
+    fn borrow(context: &Context, raw: sys::CUmodule) -> Self {
+        Self(Arc::new(LoadedModule {
+            context: context.clone(),
+            raw,
+            raising: Mutex::new(()),
+            image: None,
+        }))
+    }
+
+    /// Its `CUmodule`.
+    pub fn handle(&self) -> usize {
+        self.0.raw.addr()
+    }
+
     /// The context that it is loaded in.
     pub fn context(&self) -> &Context {
         &self.0.context
@@ -198,14 +212,19 @@ impl Function {
     /// # Safety
     /// It is a function of `context`, and stays loaded for as long as the result is used.
     pub unsafe fn borrow(context: &Context, raw: *mut c_void) -> Self {
-        let module = Module(Arc::new(LoadedModule {
-            context: context.clone(),
-            raw: ptr::null_mut(),
-            raising: Mutex::new(()),
-            image: None,
-        }));
-        let raw = raw.cast();
+        let (module, raw) = (Module::borrow(context, ptr::null_mut()), raw.cast());
         Self { module, raw }
+    }
+
+    /// The module that it is in. That of a borrowed function is borrowed for as long as the function is.
+    pub fn owner(&self) -> Result<Module> {
+        if !self.module.0.raw.is_null() {
+            return Ok(self.module.clone());
+        }
+        let mut raw = ptr::null_mut();
+        // SAFETY: the function is live, and one handle is written.
+        unsafe { call_in!(self.context(), cuFuncGetModule(&mut raw, self.raw)) }?;
+        Ok(Module::borrow(self.context(), raw))
     }
 }
 

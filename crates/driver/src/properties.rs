@@ -31,6 +31,8 @@ pub struct Properties {
     pub cooperative: bool,
     /// Whether kernels can be launched in clusters, by this GPU and this driver version.
     pub clusters: bool,
+    /// Whether the driver ends a kernel that runs for some seconds, as it does on a GPU with a display.
+    pub has_watchdog: bool,
     /// The size of the L2 cache.
     pub l2_bytes: u32,
     /// The size of device memory.
@@ -75,6 +77,7 @@ impl Properties {
             cooperative: get(sys::CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)? != 0,
             clusters: driver.has(Feature::Clusters)
                 && get(sys::CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH)? != 0,
+            has_watchdog: get(sys::CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)? != 0,
             l2_bytes: get(sys::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
             total_memory,
         })

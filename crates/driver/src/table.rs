@@ -125,6 +125,7 @@ table! {
     cuModuleEnumerateFunctions: PFN_cuModuleEnumerateFunctions_v12040,
     cuFuncGetAttribute: PFN_cuFuncGetAttribute_v2020,
     cuFuncSetAttribute: PFN_cuFuncSetAttribute_v9000,
+    cuFuncGetModule: PFN_cuFuncGetModule_v11000,
     cuFuncGetName: PFN_cuFuncGetName_v12030,
     cuFuncGetParamInfo: PFN_cuFuncGetParamInfo_v12040,
     cuOccupancyMaxActiveBlocksPerMultiprocessor: PFN_cuOccupancyMaxActiveBlocksPerMultiprocessor_v6050,

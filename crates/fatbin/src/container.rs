@@ -49,7 +49,7 @@ pub struct FatBinary<'a> {
 impl<'a> FatBinary<'a> {
     /// Reads fat binaries that follow each other, as they do in a section, up to the first thing that
     /// is none.
-    pub(crate) fn read_all(mut bytes: &'a [u8]) -> impl Iterator<Item = Self> {
+    pub fn read_all(mut bytes: &'a [u8]) -> impl Iterator<Item = Self> {
         std::iter::from_fn(move || {
             // The linker pads between them with zeros.
             bytes = &bytes[bytes.iter().position(|&byte| byte != 0)?..];
@@ -95,7 +95,7 @@ fn split_entry(bytes: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
     Some((header, payload, rest))
 }
 
-fn image<'a>(header: &[u8], payload: &'a [u8]) -> Option<Image<'a>> {
+fn image<'a>(header: &'a [u8], payload: &'a [u8]) -> Option<Image<'a>> {
     let kind = match number(header, 0, 2)? {
         1 => Kind::Ptx,
         2 => Kind::Cubin,
@@ -127,6 +127,7 @@ fn image<'a>(header: &[u8], payload: &'a [u8]) -> Option<Image<'a>> {
         size,
         compression,
         stored,
+        options: &header[ENTRY_HEADER_BYTES..],
     })
 }
 

@@ -1,7 +1,12 @@
 //! The files that hold fat binaries: ELF files for the host, and archives of them.
 
+use std::io::{Read, Seek};
+use std::ops::Range;
+
+use object::elf::{FileHeader64, PF_R, PT_LOAD, SHF_ALLOC, SHF_WRITE};
+use object::read::ReadCache;
 use object::read::archive::ArchiveFile;
-use object::read::elf::{ElfFile64, Sym};
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use crate::container::{FatBinary, MAGIC};
@@ -81,4 +86,45 @@ pub fn cubin_kernels(cubin: &[u8]) -> Vec<&str> {
         is_entry && symbol.kind() == SymbolKind::Text && !symbol.is_undefined()
     });
     kernels.filter_map(|symbol| symbol.name().ok()).collect()
+}
+
+/// Where a program or a shared library has its device code once it is loaded. The addresses are those
+/// of its file, to which the loader adds a base.
+#[derive(Clone, Debug)]
+pub struct Sections {
+    /// The fat binaries that the program loads.
+    pub fat_binaries: Range<u64>,
+    /// The read-only data of its host code, which has the symbols of its kernels and variables.
+    pub constants: Range<u64>,
+    /// Whether some of it was built with `-rdc=true`.
+    pub has_relocatable: bool,
+    /// Its readable segments. If the loaded ones differ, the file has been replaced.
+    pub segments: Vec<Range<u64>>,
+}
+
+impl Sections {
+    /// Reads only the file's headers. `None` if it has no device code.
+    pub fn read(file: impl Read + Seek) -> Option<Self> {
+        let (file, endian) = (&ReadCache::new(file), LittleEndian);
+        let header = FileHeader64::<LittleEndian>::parse(file).ok()?;
+        let sections = header.sections(endian, file).ok()?;
+        let range = |start: u64, len| start..start.saturating_add(len);
+        let named = |name: &str| Some(sections.section_by_name(endian, name.as_bytes())?.1);
+        let read_only = |name| {
+            let section = named(name)?;
+            (section.sh_flags(endian) & (SHF_ALLOC | SHF_WRITE) == SHF_ALLOC)
+                .then(|| range(section.sh_addr(endian), section.sh_size(endian)))
+        };
+        let (fat_binaries, constants) = (read_only(".nv_fatbin")?, read_only(".rodata")?);
+        let segments = header.program_headers(endian, file).ok()?.iter();
+        let readable = segments
+            .filter(|it| it.p_type(endian) == PT_LOAD && it.p_flags(endian) & PF_R == PF_R)
+            .map(|it| range(it.p_vaddr(endian), it.p_filesz(endian)));
+        Some(Self {
+            fat_binaries,
+            constants,
+            has_relocatable: named("__nv_relfatbin").is_some(),
+            segments: readable.collect(),
+        })
+    }
 }

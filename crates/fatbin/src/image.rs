@@ -21,6 +21,8 @@ pub struct Image<'a> {
     pub size: usize,
     pub(crate) compression: Compression,
     pub(crate) stored: &'a [u8],
+    /// The rest of its header, which has the assembler's options.
+    pub(crate) options: &'a [u8],
 }
 
 /// What an image holds.

@@ -7,6 +7,8 @@
 //! Listing reads only headers, and borrows from the file's bytes. An image is decompressed when it
 //! is asked for, so a library with hundreds of MiB of PTX is cheap to list.
 //!
+//! An [`Index`] finds the fat binary that a loaded module was made from, and gives its PTX.
+//!
 //! NVIDIA does not document the format. What is assumed of it is in `container.rs`, and is tested on
 //! nvcc's output. Whatever is not recognised is left out, and is never an error.
 
@@ -15,7 +17,9 @@
 mod container;
 mod file;
 mod image;
+mod search;
 
 pub use container::FatBinary;
-pub use file::{cubin_kernels, find, is_container};
+pub use file::{Sections, cubin_kernels, find, is_container};
 pub use image::{Architecture, Image, Kind, LARGEST_IMAGE, Scope};
+pub use search::{Index, Running, Unusable, one_of};

@@ -61,7 +61,7 @@ struct Details {
 
 /// Something wrong with one step, and where that step was written.
 #[derive(Clone, Debug)]
-pub struct Mistake(StepDiagnostic);
+pub struct Mistake(pub(crate) StepDiagnostic);
 
 impl Error {
     /// What kind of thing went wrong.

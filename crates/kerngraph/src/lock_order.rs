@@ -16,7 +16,7 @@
 //! | 9 | `PENDING` | `exec/deadline.rs` | a deadline is added, removed or acted on |
 //! | 10 | `RunRegistry::runs` | `exec/run.rs` | a run is registered or cancelled |
 //! | 11 | `Emitter::state` | `exec/emit.rs` | records are moved from the ring or taken from the queue |
-//! | 12 | the driver crate's locks | | one of them guards one short operation, and none calls back into this crate while it is held |
+//! | 12 | the driver crate's locks, the tables of `device/recover`, and a kernel's footprints | | one of them guards one short operation, and none calls back into this crate while it is held |
 //!
 //! There are two exceptions.
 //!

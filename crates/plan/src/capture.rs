@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use crate::features::Feature;
+use crate::lift::RecordedLaunches;
 use crate::native::{NativeGraph, NativeNode, NativeWork};
 use crate::placement::{NodeKind, Place};
 use crate::reason::{KeptAllocations, NotInConditional, Standalone};
@@ -88,6 +89,8 @@ pub struct CaptureInfo {
     /// The nodes that a plan clones one by one. With `None`, the whole graph is one child graph
     /// node, or is launched by itself.
     pub nodes: Option<Arc<NativeGraph>>,
+    /// `None` until the runtime has looked for the PTX of those nodes.
+    pub launches: Option<RecordedLaunches>,
 }
 
 impl CaptureInfo {
@@ -101,6 +104,7 @@ impl CaptureInfo {
             return Self {
                 placement: Placement::Standalone(why),
                 nodes: None,
+                launches: None,
             };
         }
         let uses_array =
@@ -117,7 +121,11 @@ impl CaptureInfo {
         let nodes = graph
             .is_expandable()
             .then(|| Arc::new(graph.device_work(|_| true)));
-        Self { placement, nodes }
+        Self {
+            placement,
+            nodes,
+            launches: None,
+        }
     }
 
     /// Whether a plan that was made for `other` is also right for this one.

@@ -4,6 +4,7 @@
 //! a library step may go anywhere. A plan lists what it needs, the runtime provides that and records
 //! the outcome here, and [`Plan::refresh`] tells whether the plan still stands.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use kerngraph_ptx::Form;
@@ -11,12 +12,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::capture::{CaptureInfo, Placement};
 use crate::cost::LaunchCosts;
+use crate::fusion::FusionFacts;
 use crate::ids::OriginId;
 use crate::ir::{CaptureKey, Op, Plan, PlannedCapture};
+use crate::lift::{self, RecordedLaunches, Unwritten};
 use crate::occupancy::{BlockShape, Occupancy};
 use crate::pass::Context;
 use crate::program::{Layout, Span};
-use crate::reason::NoVariant;
+use crate::reason::{NoVariant, NotFused, NotLifted};
 use crate::step::Launch;
 use crate::target::{Kernel, KernelId, Variant};
 use crate::tuning::{Measurement, Strategy, TripCounts, TripPrior};
@@ -30,25 +33,43 @@ pub struct Facts {
     pub avoids_conditional_nodes: bool,
     /// `None` unless they have been measured on this device.
     pub costs: Option<LaunchCosts>,
-    /// These are only printed.
+    /// These two are only printed.
     pub measurements: Vec<Measurement>,
+    pub fusion_obstacles: Vec<([OriginId; 2], NotFused)>,
+    /// `None` until the inputs are known and a fused plan is wanted.
+    pub fusion: Option<FusionFacts>,
     pub occupancy: Occupancy,
     /// The driver's words, once it has refused a plan that has conditional nodes.
     pub conditional_refusal: Option<Arc<str>>,
     /// For each kernel, the most threads that a block can have in all variants that have been compiled.
     variants: FxHashMap<KernelId, Result<u32, NoVariant>>,
     libraries: FxHashMap<OriginId, LibraryFacts>,
-    captures: FxHashMap<CaptureKey, CaptureInfo>,
+    captures: FxHashMap<CaptureKey, CaptureFacts>,
 }
 
 /// What holds for all captures of one library step.
 ///
-/// The placement only ever gets stricter, and the first size stands. So captures that differ cannot
-/// make the planner change its decisions back and forth.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The placement only ever gets stricter, the first capture stands for all, and a step that cannot be
+/// lifted stays so. Captures that differ then cannot make the planner change its decisions back and forth.
+#[derive(Clone, Debug)]
 pub struct LibraryFacts {
     pub placement: Placement,
-    pub nodes: u64,
+    pub first: CaptureInfo,
+    pub launches: Result<RecordedLaunches, NotLifted>,
+}
+
+impl LibraryFacts {
+    pub fn nodes(&self) -> u64 {
+        (self.first.nodes.as_ref()).map_or(1, |graph| graph.nodes.len().max(1)) as u64
+    }
+}
+
+/// What is known of one capture.
+#[derive(Clone, Debug)]
+pub(crate) struct CaptureFacts {
+    pub info: CaptureInfo,
+    /// Empty unless its step is lifted.
+    pub unwritten: Arc<Unwritten>,
 }
 
 /// A launch that a plan makes with the prologue, so that the kernel's variant must be compiled.
@@ -103,19 +124,44 @@ impl Facts {
         *known = known.clone().and_then(|most| Ok(most.min(max_threads?)));
     }
 
-    /// Records what a library step was captured as.
-    pub fn record_capture(&mut self, capture: &PlannedCapture, info: &CaptureInfo) {
-        self.libraries
+    /// Records what a library step was captured as. `addresses` gives those of a span.
+    pub fn record_capture(
+        &mut self,
+        layout: &Layout,
+        capture: &PlannedCapture,
+        info: &CaptureInfo,
+        addresses: impl Fn(&Span) -> Range<u64>,
+    ) {
+        let own = lift::liftable(info);
+        let library = self
+            .libraries
             .entry(capture.origin)
-            .or_insert(LibraryFacts {
+            .or_insert_with(|| LibraryFacts {
                 placement: Placement::Anywhere,
-                nodes: info
-                    .nodes
-                    .as_ref()
-                    .map_or(1, |graph| graph.nodes.len().max(1)) as u64,
+                first: info.clone(),
+                launches: own.clone(),
             });
+        let mut unwritten = Arc::default();
+        match (&library.launches, &own) {
+            (Ok(first), Ok(own)) if lift::are_alike(first, own) => {
+                let accesses = capture.step.operands().accesses();
+                let is_tested = |span: &Span| layout.root(span.root).tested;
+                let of_access = |span| {
+                    if is_tested(span) {
+                        addresses(span)
+                    } else {
+                        0..0
+                    }
+                };
+                let addresses = Vec::from_iter(accesses.map(|it| of_access(&it.at)));
+                unwritten = Arc::new(lift::unwritten(layout, &capture.step, &addresses, own));
+            }
+            (Ok(_), _) => library.launches = Err(NotLifted::Varies),
+            (Err(_), _) => {}
+        }
         self.restrict(capture.origin, &info.placement);
-        self.captures.insert(capture.key.clone(), info.clone());
+        let info = info.clone();
+        (self.captures).insert(capture.key.clone(), CaptureFacts { info, unwritten });
     }
 
     /// Limits where a captured step may go, and returns whether that is stricter than before.
@@ -132,7 +178,7 @@ impl Facts {
         self.libraries.get(&origin)
     }
 
-    pub(crate) fn capture(&self, key: &CaptureKey) -> Option<&CaptureInfo> {
+    pub(crate) fn capture(&self, key: &CaptureKey) -> Option<&CaptureFacts> {
         self.captures.get(key)
     }
 
@@ -154,7 +200,17 @@ impl Facts {
     }
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// The launches of a library step, if it is lifted.
+    pub(crate) fn lifted(&self, step: OriginId) -> Option<&'a RecordedLaunches> {
+        let library = self
+            .facts
+            .library(step)
+            .filter(|_| self.layout.may_lift())?;
+        let may_go_anywhere = library.placement == Placement::Anywhere;
+        library.launches.as_ref().ok().filter(|_| may_go_anywhere)
+    }
+
     pub fn costs(&self) -> LaunchCosts {
         (self.facts.costs).unwrap_or_else(|| LaunchCosts::estimate(&self.layout.target))
     }
@@ -163,6 +219,9 @@ impl Context<'_> {
     pub fn variant(&self, launch: &Launch<Span>) -> Result<Variant, NoVariant> {
         let kernel = launch.kernel.facts();
         kernel.variant.clone()?;
+        if kernel.is_recovered && !self.layout.options.recover_ptx {
+            return Err(NoVariant::RecoverySwitchedOff);
+        }
         self.facts
             .check_variant(&launch.kernel, LaunchNeeds::of(self.layout, launch))?;
         Ok(Variant {
@@ -189,6 +248,10 @@ impl Plan {
     /// The launches that the plan makes with the prologue, each different one once.
     pub fn kernel_requests(&self, layout: &Layout) -> Vec<KernelRequest> {
         let (mut requests, mut seen) = (Vec::new(), FxHashSet::default());
+        // Such a plan is made again, and may then not need these.
+        if !self.fusion.wanted.is_empty() || !self.fusion.refused_regions.is_empty() {
+            return requests;
+        }
         self.each_node(&mut |node| {
             if let (Op::Launch(launch), Some(form)) = (&node.op, node.form) {
                 let (kernel, needs) = (&launch.kernel, LaunchNeeds::of(layout, launch));
@@ -212,18 +275,22 @@ impl Plan {
         let fits =
             |request: &KernelRequest| facts.check_variant(&request.kernel, request.needs).is_ok();
         let is_unchanged = |capture: &PlannedCapture| {
-            let structures = (capture.info.as_ref(), facts.capture(&capture.key));
-            capture.library.as_ref() == facts.library(capture.origin)
-                && match structures {
-                    (Some(old), Some(new)) => new.has_structure_of(old),
+            let key = |it: &LibraryFacts| (it.placement.clone(), it.launches.is_ok());
+            capture.library.as_ref().map(key) == facts.library(capture.origin).map(key)
+                && match (&capture.known, facts.capture(&capture.key)) {
+                    (Some(old), Some(new)) => {
+                        new.info.has_structure_of(&old.info) && new.unwritten == old.unwritten
+                    }
                     (old, new) => old.is_none() && new.is_none(),
                 }
         };
-        let stands = requests.iter().all(fits)
+        let stands = self.fusion.wanted.is_empty()
+            && self.fusion.refused_regions.is_empty()
+            && requests.iter().all(fits)
             && self.captures.iter().all(is_unchanged)
             && !(facts.conditional_refusal.is_some() && self.has_conditional_nodes());
         for capture in self.captures.iter_mut().filter(|_| stands) {
-            capture.info = facts.capture(&capture.key).cloned();
+            capture.known = facts.capture(&capture.key).cloned();
         }
         stands
     }

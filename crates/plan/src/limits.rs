@@ -18,3 +18,5 @@ pub const ARGUMENT: usize = 32_764;
 pub const EMIT: u64 = 1 << 20;
 /// The strictest alignment that an element type may have: every buffer starts at a multiple of it.
 pub const ALIGN: u64 = 256;
+/// The most warnings that are kept for one graph.
+pub const WARNINGS: usize = 100;

@@ -56,6 +56,8 @@ pub enum NativeWork {
     Fill {
         address: u64,
         bytes: u64,
+        /// If it fills one row: its element, repeated to four bytes.
+        pattern: Option<u32>,
     },
     Allocation(Range<u64>),
     Free(u64),
@@ -81,6 +83,8 @@ pub struct NativeKernel {
 pub struct KernelAttributes {
     pub preferred_cluster: [u32; 3],
     pub priority: i32,
+    /// It asks for some memory to persist in the L2 cache.
+    pub has_access_policy: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -91,6 +95,8 @@ pub struct NativeCopy {
     pub to_pageable: bool,
     /// One end is a CUDA array.
     pub array: bool,
+    /// Its destination and its source, if it copies one row within the device's memory.
+    pub on_device: Option<[u64; 2]>,
 }
 
 impl NativeWork {
@@ -246,6 +252,15 @@ impl NativeGraph {
             .filter(move |node| is_sink[node.index()])
     }
 
+    /// Whether each node starts only after the one before it has finished.
+    pub fn is_chain(&self) -> bool {
+        let follows = |(at, node): (NativeId, &NativeNode)| {
+            node.after.iter().all(|(_, edge)| edge.is_ordinary())
+                && (at == 0 || node.after.iter().any(|&(from, _)| from + 1 == at))
+        };
+        self.nodes.iter_enumerated().all(follows)
+    }
+
     /// Whether the two differ only in what an update of each node's parameters can change.
     pub fn has_structure_of(&self, other: &Self) -> bool {
         let same =
@@ -267,7 +282,7 @@ impl fmt::Display for NativeGraph {
                     write!(f, "{}", if pageable { " pageable" } else { "" })?;
                     write!(f, "{}", if copy.array { " array" } else { "" })?;
                 }
-                NativeWork::Fill { address, bytes } => write!(f, "fill {address:#x} {bytes}")?,
+                NativeWork::Fill { address, bytes, .. } => write!(f, "fill {address:#x} {bytes}")?,
                 NativeWork::Allocation(at) => {
                     write!(f, "allocate {:#x} {}", at.start, at.end - at.start)?
                 }

@@ -14,6 +14,7 @@ pub enum Pass {
     Place,
     Choose,
     Unroll,
+    Fuse,
     Guard,
     Time,
     Split,
@@ -29,12 +30,13 @@ pub enum Pass {
 
 impl Pass {
     /// Each pass, with the name of its source file and of its folder of file tests.
-    pub const ALL: [(Self, &str); 16] = [
+    pub const ALL: [(Self, &str); 17] = [
         (Self::Inline, "inline"),
         (Self::Instrument, "instrument"),
         (Self::Place, "place"),
         (Self::Choose, "choose"),
         (Self::Unroll, "unroll"),
+        (Self::Fuse, "fuse"),
         (Self::Guard, "guard"),
         (Self::Time, "time"),
         (Self::Split, "split"),

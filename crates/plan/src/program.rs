@@ -73,6 +73,8 @@ pub struct Root {
     pub bytes: u64,
     pub used: bool,
     pub written: bool,
+    /// The condition of some loop or branch is in it.
+    pub tested: bool,
     /// The strictest alignment that a step needs of its address.
     pub align: u64,
 }
@@ -92,7 +94,7 @@ pub enum RootKind {
     },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Span {
     pub root: RootId,
     pub offset: Size,
@@ -317,6 +319,8 @@ pub struct Layout {
     pub params: Vec<(Param, OriginId)>,
     /// The rules that depend on parameters, to be checked whenever those change.
     pub checks: Vec<(OriginId, Check)>,
+    /// What may be wrong with the graph, and does not stop it from running.
+    pub warnings: Vec<StepDiagnostic>,
     pub branches: usize,
     pub loops: IndexVec<LoopId, LoopMemory>,
     /// Where the emit ring lies in the mailbox. Its length is a power of two.
@@ -342,6 +346,16 @@ impl Layout {
     /// Whether plans may have programmatic edges.
     pub fn uses_dependent_launch(&self) -> bool {
         self.options.dependent_launch && self.target.has(Feature::ProgrammaticEdges)
+    }
+
+    /// Whether plans may have fused kernels. A profile times each step, and a stepwise run waits for each.
+    pub fn may_fuse(&self) -> bool {
+        self.options.fuse && !self.options.profile && !self.options.stepwise
+    }
+
+    /// Whether the kernels of captures may become ordinary launches.
+    pub fn may_lift(&self) -> bool {
+        self.options.recover_ptx && !self.options.profile && !self.options.stepwise
     }
 
     pub fn space(&self, root: RootId) -> Space {

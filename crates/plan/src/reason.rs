@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use index_vec::IndexVec;
+use kerngraph_ptx::access::Site;
 
 use crate::capture::Placement;
 use crate::ids::{BranchId, LoopId, OriginId};
@@ -18,6 +19,8 @@ pub struct Decisions {
     pub loops: IndexVec<LoopId, LoopDecision>,
     /// The library steps that may not go everywhere.
     pub libraries: Vec<(OriginId, Placement)>,
+    /// The regions of one block that do not go inside a kernel.
+    pub outside_kernels: Vec<(OriginId, NotFused)>,
     /// About how many nodes the plan will have.
     pub nodes: u64,
 }
@@ -34,6 +37,8 @@ pub struct BranchDecision {
 pub enum BranchForm {
     /// No arm does anything.
     Empty,
+    /// One block tests the condition and runs the arm.
+    InKernel,
     /// The arms follow each other as guarded kernels. Skipping all takes about this many microseconds.
     Guarded {
         skip: f64,
@@ -82,6 +87,8 @@ pub struct Unrolling {
 pub enum UnrollReason {
     /// The number of trips is a constant.
     Counted(u64),
+    /// One block runs all trips.
+    InKernel,
     NotUnrolled(NotGuarded),
     /// The cost model has chosen, for the counts of earlier runs or else for those that the user expects.
     Tuned {
@@ -95,7 +102,7 @@ pub enum NotGuarded {
     NoVariant(OriginId, NoVariant),
     /// A copy or fill that is no kernel.
     TransferNode(OriginId),
-    LibraryStep(OriginId),
+    LibraryStep(OriginId, NotLifted),
     ConditionalNode(OriginId),
     Loop(OriginId),
     /// A host step, or a region that the host drives.
@@ -136,6 +143,15 @@ pub enum NeedsHost {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NoVariant {
     NoPtx,
+    /// nvcc has built it, and its PTX cannot be used.
+    NotRecovered(kerngraph_fatbin::Unusable),
+    /// The driver is too old to tell which of the program's kernels it is.
+    CannotIdentify,
+    RecoverySwitchedOff,
+    /// It was captured with clusters, a priority or another attribute that a launch of ours lacks.
+    LaunchAttributes,
+    /// It is a captured copy or fill that no kernel of ours does.
+    NotAKernel,
     /// The user has asked for that.
     Unmodified,
     /// Its PTX does something that a variant would change.
@@ -176,4 +192,39 @@ pub enum KeptAllocations {
     OldDriver,
     /// Hoisting was tried, and failed with these words.
     Failed(Arc<str>),
+}
+
+/// Why the nodes of a capture are clones, and not launches of ours.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NotLifted {
+    /// Its nodes are not known, or lifting is off.
+    Opaque,
+    /// The node of this name has no variant.
+    Node(Arc<str>, NoVariant),
+    /// Some of its nodes run side by side.
+    NotAChain,
+    /// Two of its captures differ in their kernels or shapes.
+    Varies,
+}
+
+/// Why steps are not one kernel. An origin is the step that is the cause.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NotFused {
+    NoVariant(OriginId, NoVariant),
+    Kernel(OriginId, kerngraph_ptx::fuse::CannotFuse),
+    CooperativeOrCluster(OriginId),
+    VariableBlock(OriginId),
+    EmptyOrUnknown(OriginId),
+    OtherShape,
+    /// One block may touch bytes that another writes. Unless `understood`, that is only not ruled out.
+    SharedAcrossBlocks {
+        accesses: Arc<[(OriginId, Site); 2]>,
+        understood: bool,
+    },
+    LosesReadOnlyLoads(OriginId, Arc<Site>),
+    Watchdog,
+    TooLarge,
+    TooManyKernels,
+    /// Generating or compiling it has failed with these words.
+    NotCompiled(Arc<str>),
 }

@@ -16,7 +16,7 @@ impl ParamId {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Size {
     Const(i64),
     Param(ParamId),
@@ -25,7 +25,7 @@ pub enum Size {
     Invalid,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Application {
     pub operator: Operator,
     pub left: Size,
@@ -33,7 +33,7 @@ pub struct Application {
     weight: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operator {
     Add,
     Sub,

@@ -4,6 +4,9 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use crate::fusion::FusedGroup;
+use crate::ids::{CaptureId, NativeId, RootId};
+use crate::program::Span;
 use crate::size::{ParamId, Size};
 use crate::target::Kernel;
 use crate::value::{Comparison, Type, Value, Window};
@@ -38,7 +41,7 @@ impl<V> Access<V> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Operand {
     Value(Value),
     Param(ParamId, Type),
@@ -80,6 +83,38 @@ pub enum Arg<V> {
         uses: Vec<Access<V>>,
         build: Callback,
     },
+    Derived(Derived),
+}
+
+/// An argument that the planner has made, and whose bytes are found when its node is encoded.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Derived {
+    /// The argument that a node of a capture was recorded with.
+    Recorded {
+        capture: CaptureId,
+        node: NativeId,
+        position: u32,
+        bytes: u32,
+    },
+    /// A word of a test that a fused kernel makes.
+    Test(Arc<Test<Span>>, TestField),
+}
+
+/// The element's address, and the two numbers of a [`Window`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TestField {
+    Address,
+    Low,
+    Span,
+}
+
+/// Something that can change between the runs of a plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Input {
+    Param(ParamId),
+    Slot(RootId),
+    /// The arguments in a capture, which is recorded again when one of the others changes.
+    Capture(CaptureId),
 }
 
 impl<V> Arg<V> {
@@ -89,6 +124,8 @@ impl<V> Arg<V> {
             Self::Bytes(bytes) => bytes.len(),
             Self::Pointer(_) => 8,
             Self::Built { bytes, .. } => *bytes,
+            Self::Derived(Derived::Recorded { bytes, .. }) => *bytes as usize,
+            Self::Derived(Derived::Test(..)) => 8,
         }
     }
 
@@ -96,7 +133,7 @@ impl<V> Arg<V> {
         match self {
             Self::Pointer(access) => std::slice::from_ref(access),
             Self::Built { uses, .. } => uses,
-            Self::Scalar(_) | Self::Bytes(_) => &[],
+            Self::Scalar(_) | Self::Bytes(_) | Self::Derived(_) => &[],
         }
     }
 
@@ -104,13 +141,13 @@ impl<V> Arg<V> {
         match self {
             Self::Pointer(access) => std::slice::from_mut(access),
             Self::Built { uses, .. } => uses,
-            Self::Scalar(_) | Self::Bytes(_) => &mut [],
+            Self::Scalar(_) | Self::Bytes(_) | Self::Derived(_) => &mut [],
         }
     }
 }
 
 /// The size of a launch. `grid` counts blocks.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shape<S = Size> {
     pub grid: [S; 3],
     pub block: [S; 3],
@@ -173,6 +210,21 @@ pub struct Launch<V> {
     /// Tokens, and memory that the step reaches in other ways than through its arguments. Every
     /// kind of step has this field.
     pub indirect: Vec<Access<V>>,
+    pub source: LaunchSource,
+}
+
+/// What a launch stands for.
+#[derive(Clone, Debug)]
+pub enum LaunchSource {
+    /// A launch of the user's.
+    Written,
+    /// A node of a capture, which has been [lifted](crate::lift).
+    Captured(CaptureId, NativeId),
+    Fused(Arc<FusedGroup>),
+    /// Inside a fused kernel: a copy or a fill.
+    Transfer(Arc<Transfer<Span>>),
+    /// Inside a fused kernel: counting a loop's work for the tuner.
+    Bookkeeping,
 }
 
 /// A copy or a fill.
@@ -243,6 +295,22 @@ impl<V> Launch<V> {
             args: &self.args,
             fields: [None, None],
             indirect: &self.indirect,
+        }
+    }
+}
+
+impl Launch<Span> {
+    /// Calls `visit` for each capture that it does a node of.
+    pub fn each_capture(&self, visit: &mut impl FnMut(CaptureId)) {
+        let mut of_source = |source: &LaunchSource| {
+            if let LaunchSource::Captured(capture, _) = source {
+                visit(*capture);
+            }
+        };
+        match &self.source {
+            LaunchSource::Fused(group) => (group.steps.iter())
+                .for_each(|step| step.each_launch(&mut |_, launch, _| of_source(&launch.source))),
+            source => of_source(source),
         }
     }
 }
@@ -371,7 +439,7 @@ type OperandsMut<'a, V> = (
 );
 
 /// Compares one element of memory with an operand of the element's type.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Test<V> {
     pub at: V,
     pub comparison: Comparison,

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use kerngraph_ptx::CannotWait;
 
 use crate::features::Feature;
+use crate::kernel_ptx::KernelPtx;
 use crate::reason::NoVariant;
 
 /// A driver and a device.
@@ -26,6 +27,8 @@ pub struct Target {
     /// Shared memory of one block, once opted in.
     pub shared_bytes: u32,
     pub cooperative: bool,
+    /// The driver ends a kernel that runs for some seconds.
+    pub has_watchdog: bool,
 }
 
 impl Target {
@@ -43,6 +46,7 @@ impl Target {
             grid: [i32::MAX as u32, 65_535, 65_535],
             shared_bytes: 227 << 10,
             cooperative: true,
+            has_watchdog: false,
         }
     }
 
@@ -79,6 +83,8 @@ pub struct PassOptions {
     pub early_start: bool,
     pub hoist_allocations: bool,
     pub build_in_parts: bool,
+    pub recover_ptx: bool,
+    pub fuse: bool,
     /// No optimisation: every step and region is timed.
     pub profile: bool,
     /// No optimisation: each node is a segment that is waited for, and the host drives every region.
@@ -97,6 +103,8 @@ impl PassOptions {
             early_start: on,
             hoist_allocations: on,
             build_in_parts: on,
+            recover_ptx: on,
+            fuse: on,
             profile: false,
             stepwise: false,
         }
@@ -160,6 +168,13 @@ pub struct KernelFacts {
     pub wait: Result<(), CannotWait>,
     /// Whether a variant could go on to do a helper's work when the kernel's own is done.
     pub takes_epilogue: bool,
+    pub ptx: Option<Arc<KernelPtx>>,
+    /// Someone else has compiled it, and we have found its PTX.
+    pub is_recovered: bool,
+    /// If it is one of [our own](crate::fusion::OwnKernels) copies or fills: the size of its elements.
+    pub element_bytes: Option<u8>,
+    /// Variables of its module that the running program has too, each with its own contents.
+    pub duplicate_variables: Arc<[String]>,
 }
 
 impl KernelFacts {
@@ -181,6 +196,10 @@ impl KernelFacts {
             variant: Err(NoVariant::NoPtx),
             wait: Ok(()),
             takes_epilogue: true,
+            ptx: None,
+            is_recovered: false,
+            element_bytes: None,
+            duplicate_variables: Arc::default(),
         }
     }
 }

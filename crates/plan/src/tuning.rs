@@ -28,17 +28,19 @@ pub enum TripPrior {
     Few,
 }
 
-/// The two optimisations that change the user's kernels, and so can make them slower.
+/// The optimisations that change the user's kernels, and so can make them slower.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Strategy {
     pub guards: bool,
     pub dependent_launch: bool,
+    pub fusion: bool,
 }
 
 impl Strategy {
     pub const PLAIN: Self = Self {
         guards: false,
         dependent_launch: false,
+        fusion: false,
     };
 
     /// What either of the two does.
@@ -47,26 +49,34 @@ impl Strategy {
         Self {
             guards: self.guards || other.guards,
             dependent_launch: self.dependent_launch || other.dependent_launch,
+            fusion: self.fusion || other.fusion,
         }
     }
 
-    /// The strategies that do without some of this one, the plain one first.
+    /// The strategies that do without some of this one: first without fusion alone, then the plain one.
     pub fn simpler(self) -> impl Iterator<Item = Self> {
-        let all = [(false, false), (false, true), (true, false)];
-        all.into_iter()
-            .map(|(guards, dependent_launch)| Self {
-                guards,
-                dependent_launch,
-            })
+        let unfused = Self {
+            fusion: false,
+            ..self
+        };
+        let others = [(false, true), (true, false)].map(|(guards, dependent_launch)| Self {
+            guards,
+            dependent_launch,
+            fusion: self.fusion,
+        });
+        let unfused = Some(unfused).filter(|&it| it != Self::PLAIN);
+        (unfused.into_iter().chain([Self::PLAIN]).chain(others))
             .filter(move |&other| other != self && self.or(other) == self)
     }
 }
 
+/// That of a first plan, which cannot wait for fused kernels to be compiled.
 impl Default for Strategy {
     fn default() -> Self {
         Self {
             guards: true,
             dependent_launch: true,
+            fusion: false,
         }
     }
 }
@@ -177,7 +187,10 @@ impl Decisions {
 impl Plan {
     /// The optimisations that it applies to some kernel of the user's.
     pub fn strategy_in_use(&self) -> Strategy {
-        let mut used = Strategy::PLAIN;
+        let mut used = Strategy {
+            fusion: !self.fusion.groups.is_empty(),
+            ..Strategy::PLAIN
+        };
         self.each_node(&mut |node| {
             if let Op::Launch(_) = node.op {
                 used.guards |= node.guard.is_some();

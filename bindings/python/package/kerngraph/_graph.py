@@ -37,6 +37,8 @@ OPTIMIZATIONS = (
     "early_start",
     "hoist_allocations",
     "build_in_parts",
+    "recover_ptx",
+    "fuse",
 )
 
 

@@ -16,7 +16,7 @@ use super::Graph;
 use crate::{
     CallErrorKind, Error, Function, MemoryKind, Parameter, Result,
     context::call_in,
-    driver::{call, owned_text, status},
+    driver::{call, status},
     sys,
 };
 
@@ -44,10 +44,12 @@ impl Graph {
         let mut graph = reading.graph;
         // The driver knows nothing of a graph's own allocations until it has run.
         let own: Vec<_> = graph.allocations().collect();
-        let is_pageable = |address| -> Result<bool> {
-            Ok(!own.iter().any(|range| range.contains(&address))
-                && self.context.memory_kind(address)? == MemoryKind::Pageable)
+        let kind = |address| match own.iter().any(|range| range.contains(&address)) {
+            true => Ok(MemoryKind::Device),
+            false => self.context.memory_kind(address),
         };
+        let is_pageable = |address| kind(address).map(|kind| kind == MemoryKind::Pageable);
+        let is_on_device = |address| kind(address).map(|kind| kind == MemoryKind::Device);
         for node in &mut graph.nodes {
             if let NativeWork::Copy(copy) = &mut node.work {
                 let params = self.copy_params(raw(node.handle))?;
@@ -60,6 +62,12 @@ impl Graph {
                         .map_or(Ok(false), |to| is_pageable(to.start))?,
                     from_pageable: match source(&params) {
                         Some(from) if is_pageable(from.start)? => Some(from),
+                        _ => None,
+                    },
+                    on_device: match linear_ends(&params) {
+                        Some(ends) if is_on_device(ends[0])? && is_on_device(ends[1])? => {
+                            Some(ends)
+                        }
                         _ => None,
                     },
                 };
@@ -261,6 +269,11 @@ impl Graph {
                 NativeWork::Fill {
                     address: params.dst,
                     bytes: elements * u64::from(params.elementSize),
+                    pattern: (params.height <= 1).then(|| match params.elementSize {
+                        1 => (params.value & 0xff) * 0x0101_0101,
+                        2 => (params.value & 0xffff) * 0x0001_0001,
+                        _ => params.value,
+                    }),
                 }
             }
             sys::CU_GRAPH_NODE_TYPE_MEM_ALLOC => {
@@ -316,12 +329,15 @@ impl Graph {
             sys::CU_LAUNCH_ATTRIBUTE_PRIORITY,
             driver.has(Feature::NodePriority),
         )?;
+        // A window begins with its address, which is null if there is none.
+        let window = optional(sys::CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW, true)?;
         let attributes =
             cluster
                 .and(preferred.zip(priority))
                 .map(|(preferred_cluster, [priority, ..])| KernelAttributes {
                     preferred_cluster,
                     priority: priority as i32,
+                    has_access_policy: window.is_some_and(|words| words[..2] != [0; 2]),
                 });
 
         let signature = reading
@@ -350,22 +366,14 @@ impl Graph {
 
     /// A node can be cloned without either part, so what the driver does not tell is left out.
     fn signature(&self, params: &sys::CUDA_KERNEL_NODE_PARAMS_v1) -> Signature {
-        let mut name = ptr::null();
-        // SAFETY: the node's function is live, and its module owns the C string.
-        let symbol = unsafe {
-            let named = call!(self.context.driver(), cuFuncGetName(&mut name, params.func));
-            named.ok().and_then(|()| owned_text(name))
-        };
+        // SAFETY: the function is live for as long as the node is, and is used only here.
+        let function = unsafe { Function::borrow(&self.context, params.func.cast()) };
         let parameters = match params.kernelParams.is_null() && params.extra.is_null() {
             true => Some(Vec::new()),
-            // SAFETY: the function is live for as long as the node is, and is used only here.
-            false => unsafe { Function::borrow(&self.context, params.func.cast()) }
-                .parameters()
-                .ok()
-                .flatten(),
+            false => function.parameters().ok().flatten(),
         };
         Signature {
-            symbol: symbol.map(Arc::from),
+            symbol: function.symbol().map(Arc::from),
             parameters,
         }
     }
@@ -521,6 +529,21 @@ fn destination(copy: &sys::CUDA_MEMCPY3D_v2) -> Option<Range<u64>> {
         [copy.dstXInBytes, copy.dstY, copy.dstZ],
         [copy.dstPitch, copy.dstHeight],
     ))
+}
+
+/// The destination and the source of a copy of one row between two addresses.
+fn linear_ends(copy: &sys::CUDA_MEMCPY3D_v2) -> Option<[u64; 2]> {
+    let has_address = |kind| matches!(kind, sys::CU_MEMORYTYPE_DEVICE | sys::CU_MEMORYTYPE_UNIFIED);
+    (has_address(copy.dstMemoryType)
+        && has_address(copy.srcMemoryType)
+        && copy.Height.max(copy.Depth) <= 1
+        && [copy.srcY, copy.srcZ, copy.dstY, copy.dstZ] == [0; 4])
+        .then(|| {
+            [
+                copy.dstDevice + copy.dstXInBytes as u64,
+                copy.srcDevice + copy.srcXInBytes as u64,
+            ]
+        })
 }
 
 fn host_side(kind: sys::CUmemorytype, host: usize, unified: u64) -> Option<u64> {

@@ -1790,6 +1790,8 @@ pub type PFN_cuOccupancyMaxActiveClusters_v11070 = ::std::option::Option<
         config: *const CUlaunchConfig,
     ) -> CUresult,
 >;
+pub type PFN_cuFuncGetModule_v11000 =
+    ::std::option::Option<unsafe extern "C" fn(hmod: *mut CUmodule, hfunc: CUfunction) -> CUresult>;
 pub type PFN_cuGetProcAddress_v11030 = ::std::option::Option<
     unsafe extern "C" fn(
         symbol: *const ::std::os::raw::c_char,

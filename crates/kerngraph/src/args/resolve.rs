@@ -1,31 +1,26 @@
 //! Turns a plan's spans, sizes and arguments into addresses, numbers and bytes.
 
 use std::cell::RefCell;
-use std::collections::hash_map::{Entry, HashMap};
+use std::collections::hash_map::Entry;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use kerngraph_plan::Layout;
+use kerngraph_plan::fusion::{BuiltArguments, InputValues};
 use kerngraph_plan::ids::{OriginId, RootId};
-use kerngraph_plan::program::{RootKind, Span};
-use kerngraph_plan::size::{ParamId, Size};
-use kerngraph_plan::step::{Arg, Operand, Test};
+use kerngraph_plan::program::{CONTROL, RootKind, Span, control};
+use kerngraph_plan::size::Size;
+pub(crate) use kerngraph_plan::step::Input;
+use kerngraph_plan::step::{Arg, Callback, Derived, Launch, Operand, Test, TestField};
 use kerngraph_plan::value::{Value, Window};
 use smallvec::SmallVec;
 
 use super::kernel::{ArgBuilder, Placed};
 use crate::error::{Error, Result, call_user};
 
-/// Something that the owner of an executable can change between runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Input {
-    Param(ParamId),
-    Slot(RootId),
-}
-
 /// The inputs that have changed since some plan was brought up to date. One may be listed twice.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Changes(Vec<Input>);
 
 impl Changes {
@@ -51,35 +46,6 @@ impl Deref for Changes {
     }
 }
 
-/// The bytes that the user's builders have made, by the builder's address and what it was given. They
-/// let another thread encode a launch without calling the builder.
-#[derive(Debug, Default)]
-pub(crate) struct BuiltArguments(HashMap<(usize, Vec<Placed>), Vec<u8>>);
-
-impl BuiltArguments {
-    /// Adds the built ones among the arguments of the launch at `origin`.
-    pub fn add(
-        &mut self,
-        resolver: &Resolver<'_>,
-        origin: OriginId,
-        args: &[Arg<Span>],
-    ) -> Result<()> {
-        for arg in args {
-            if let Arg::Built { uses, build, .. } = arg {
-                let places = uses.iter().map(|access| resolver.place(&access.at));
-                if let Entry::Vacant(entry) =
-                    self.0.entry((Arc::as_ptr(build).addr(), places.collect()))
-                {
-                    let mut arguments = Arguments::default();
-                    arguments.extend(resolver, origin, std::slice::from_ref(arg))?;
-                    entry.insert(arguments.iter().flatten().copied().collect());
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
 /// The values of the parameters and the addresses of the roots. It notes which inputs are asked
 /// for, so that a backend learns what to update when one changes.
 pub(crate) struct Resolver<'a> {
@@ -102,14 +68,37 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    pub fn with_built_arguments(mut self, built: &'a BuiltArguments) -> Self {
-        self.built = Some(built);
-        self
+    /// One that calls no builder, and so can be used on any thread.
+    pub fn of_snapshot(layout: &'a Layout, inputs: &'a InputValues) -> Self {
+        Self {
+            built: Some(&inputs.built),
+            ..Self::new(layout, &inputs.values, &inputs.addresses)
+        }
     }
 
-    /// The values and the addresses that it was made with.
-    pub fn inputs(&self) -> (&'a [Value], &'a [u64]) {
-        (self.values, self.addresses)
+    /// The inputs as they are, with what the builders of these launches' arguments make of them.
+    pub fn snapshot<'l>(
+        &self,
+        launches: impl IntoIterator<Item = (OriginId, &'l Launch<Span>)>,
+    ) -> Result<InputValues> {
+        let mut built = BuiltArguments::default();
+        for (origin, launch) in launches {
+            for arg in &launch.args {
+                if let Arg::Built { uses, build, .. } = arg {
+                    let places = uses.iter().map(|access| self.place(&access.at));
+                    if let Entry::Vacant(entry) = built.entry(built_key(build, places)) {
+                        let mut arguments = Arguments::default();
+                        arguments.extend(self, origin, std::slice::from_ref(arg))?;
+                        entry.insert(arguments.iter().flatten().copied().collect());
+                    }
+                }
+            }
+        }
+        Ok(InputValues {
+            values: self.values.to_vec(),
+            addresses: self.addresses.to_vec(),
+            built,
+        })
     }
 
     /// The inputs that were asked for since the last call.
@@ -117,7 +106,7 @@ impl<'a> Resolver<'a> {
         self.seen.take()
     }
 
-    fn note(&self, input: Input) {
+    pub fn note(&self, input: Input) {
         let mut seen = self.seen.borrow_mut();
         if !seen.contains(&input) {
             seen.push(input);
@@ -137,6 +126,20 @@ impl<'a> Resolver<'a> {
     pub fn window(&self, test: &Test<Span>) -> Window {
         self.value(&test.operand);
         test.window(self.values)
+    }
+
+    /// A word of a test that a fused kernel makes: whether an element's key, less `Low`, is at most `Span`.
+    fn test_field(&self, test: &Test<Span>, field: TestField) -> u64 {
+        let address = self.address(&test.at);
+        let words = match self.window(test) {
+            Window::Keys { low, span } => [address, low, span],
+            Window::All => [address, 0, u64::MAX],
+            // A narrower element lies at the top of its key, which is then never 1.
+            Window::Nothing if test.operand.ty().bytes < 8 => [address, 1, 0],
+            // Every key of eight bytes can occur, so the test is of a counter that never gets so far.
+            Window::Nothing => [self.fixed(CONTROL, control::WORK), u64::MAX, 0],
+        };
+        words[field as usize]
     }
 
     /// The address of a byte of a root.
@@ -171,6 +174,11 @@ impl<'a> Resolver<'a> {
         }
         resolved
     }
+}
+
+fn built_key(build: &Callback, places: impl Iterator<Item = Placed>) -> (usize, Vec<(u64, usize)>) {
+    let places = places.map(|place| (place.address, place.bytes));
+    (Arc::as_ptr(build).addr(), places.collect())
 }
 
 /// The ranges and the scalars that a closure is given, each in the order declared.
@@ -214,7 +222,7 @@ impl Arguments {
         &mut bytemuck::cast_slice_mut(&mut self.chunks)[start..start + bytes]
     }
 
-    fn push_bytes(&mut self, bytes: &[u8]) {
+    pub fn push_bytes(&mut self, bytes: &[u8]) {
         self.add(bytes.len(), 16).copy_from_slice(bytes);
     }
 
@@ -239,15 +247,21 @@ impl Arguments {
                 Arg::Pointer(access) => {
                     self.push_bytes(&resolver.address(&access.at).to_le_bytes())
                 }
+                Arg::Derived(Derived::Test(test, field)) => {
+                    self.push(resolver.test_field(test, *field));
+                }
+                Arg::Derived(Derived::Recorded { .. }) => {
+                    return Err(Error::invalid("it has not been captured"));
+                }
                 Arg::Built { bytes, uses, build } => {
                     let places: Vec<_> = uses
                         .iter()
                         .map(|access| resolver.place(&access.at))
                         .collect();
                     let bytes = self.add(*bytes, align_of::<AlignedChunk>());
-                    if let Some(BuiltArguments(built)) = resolver.built {
+                    if let Some(built) = resolver.built {
                         let missing = || Error::invalid("it needs an argument to be built again");
-                        let key = (Arc::as_ptr(build).addr(), places);
+                        let key = built_key(build, places.into_iter());
                         bytes.copy_from_slice(built.get(&key).ok_or_else(missing)?);
                         continue;
                     }

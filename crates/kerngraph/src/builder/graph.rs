@@ -186,6 +186,7 @@ impl Graph {
     pub unsafe fn launch(&mut self, kernel: &Kernel, shape: Shape, args: impl Args) -> Step<'_> {
         let args = args.into_args().into_iter().map(|arg| arg.0).collect();
         self.step(step::Step::Launch(Arc::new(Launch {
+            source: step::LaunchSource::Written,
             kernel: kernel.0.clone(),
             shape: shape.0,
             args,

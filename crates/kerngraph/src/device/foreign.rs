@@ -5,13 +5,13 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use kerngraph_driver::{Foreign, Function, MemoryKind};
-use kerngraph_plan::reason::NoVariant;
-use kerngraph_plan::target::{KernelFacts, KernelParam, Space};
+use kerngraph_plan::target::Space;
 
 use super::Device;
 use super::buffer::Buffer;
 use super::kernel::{Code, Kernel};
 use super::memory::Allocation;
+use super::recover::Recovery;
 use crate::element::Element;
 use crate::error::{Error, MapDriverError, Result};
 
@@ -101,8 +101,10 @@ impl Device {
         )
     }
 
-    /// Uses a `CUfunction` as a kernel. It has no PTX, so it is launched unmodified. A mangled
-    /// name is demangled.
+    /// Uses a `CUfunction` as a kernel. A mangled name is demangled.
+    ///
+    /// If nvcc has built it into the running program or one of its libraries, its PTX is found there,
+    /// and it gets all that a kernel from source gets. Otherwise it is launched as it is.
     ///
     /// # Errors
     /// The handle is null, or this is the reference device.
@@ -111,6 +113,33 @@ impl Device {
     /// `function` is null, or a function of this GPU's primary context that stays loaded for as long
     /// as any graph or executable has the kernel, or a direct launch of it runs.
     pub unsafe fn borrow_kernel(&self, name: &str, function: *mut c_void) -> Result<Kernel> {
+        // SAFETY: the caller vouches for the same.
+        unsafe { self.borrow(name, function, None) }
+    }
+
+    /// [`borrow_kernel`](Self::borrow_kernel), for a function that another compiler has made from this PTX.
+    ///
+    /// # Safety
+    /// As for `borrow_kernel`. The function's module was made from `ptx`, with no option that changes
+    /// what it computes.
+    pub unsafe fn borrow_kernel_with_ptx(
+        &self,
+        name: &str,
+        function: *mut c_void,
+        ptx: &str,
+    ) -> Result<Kernel> {
+        // SAFETY: the caller vouches for the same.
+        unsafe { self.borrow(name, function, Some(ptx)) }
+    }
+
+    /// # Safety
+    /// As for the two above.
+    unsafe fn borrow(
+        &self,
+        name: &str,
+        function: *mut c_void,
+        ptx: Option<&str>,
+    ) -> Result<Kernel> {
         if function.is_null() {
             return Err(Error::invalid(format!(
                 "the function for `{name}` is null: pass a `CUfunction`"
@@ -119,37 +148,16 @@ impl Device {
         // SAFETY: the caller vouches for the handle.
         let function =
             unsafe { Function::borrow(self.context("run a native function")?, function) };
-        let own = function.attributes().driver_err()?;
-        let sized = |param: kerngraph_driver::Parameter| KernelParam {
-            bytes: param.size as u32,
-            float: None,
+        let symbol = function.symbol().or(ptx.map(|_| name.into()));
+        let mut code = match Recovery::new(self).kernel(&function, symbol.as_deref(), ptx)? {
+            Ok(recovered) => Code::clone(&recovered),
+            Err(why) => {
+                let mut code = Code::of_function(self, name, function)?;
+                code.facts.variant = Err(why);
+                code
+            }
         };
-        let facts = KernelFacts {
-            takes_epilogue: false,
-            name: kerngraph_ptx::display_name(name),
-            device: self.id(),
-            params: function
-                .parameters()
-                .driver_err()?
-                .map(|params| params.into_iter().map(sized).collect()),
-            max_threads: own.max_threads_per_block,
-            required_block: None,
-            required_cluster: own.required_cluster,
-            registers: Some(own.registers),
-            launch_bound: None,
-            needs_cluster: own.cluster_size_must_be_set,
-            max_cluster: None,
-            grid_counts_clusters: super::residency::grid_counts_clusters((&function, &own)),
-            static_shared_bytes: own.static_shared,
-            variant: Err(NoVariant::NoPtx),
-            wait: Ok(()),
-        };
-        Ok(Kernel(Arc::new(Code {
-            facts,
-            plain: Some(function),
-            ptx: None,
-            twin: None,
-            module: None,
-        })))
+        code.facts.name = kerngraph_ptx::display_name(name);
+        Ok(Kernel(Arc::new(code)))
     }
 }

@@ -3,17 +3,18 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use kerngraph_driver::Function;
+use kerngraph_driver::{Function, Parameter};
+use kerngraph_fatbin::Unusable;
 use kerngraph_plan::occupancy::KernelForm;
 use kerngraph_plan::reason::NoVariant;
-use kerngraph_plan::target::{self, KernelFacts};
+use kerngraph_plan::target::{self, KernelFacts, KernelParam};
 use kerngraph_ptx::Request;
 
 use super::Device;
 use super::memory::Allocation;
 use super::twin::{Twin, TwinCall};
 use super::variants::PtxModule;
-use crate::error::{Error, Result};
+use crate::error::{Error, MapDriverError, Result};
 
 /// A kernel, from [`Module::kernel`](crate::Module::kernel). It keeps its module loaded.
 #[derive(Clone, Debug)]
@@ -78,24 +79,75 @@ impl Device {
                 "`{name}` has no device code, so a GPU cannot run it: load a module, and use `with_twin`"
             )));
         }
-        let max_threads = self.0.target.threads_per_block;
-        let facts = KernelFacts {
-            max_threads,
-            variant: Ok(()),
-            ..KernelFacts::new(name, self.id())
-        };
-        Ok(Kernel(Arc::new(Code {
-            facts,
-            plain: None,
-            ptx: None,
-            module: None,
-            twin: None,
-        }))
-        .with_twin(twin))
+        let mut code = Code::without_code(self, "");
+        (code.facts.name, code.facts.variant) = (name.into(), Ok(()));
+        Ok(Kernel(Arc::new(code)).with_twin(twin))
     }
 }
 
 impl Code {
+    /// A kernel of which only the driver tells.
+    pub fn of_function(device: &Device, name: &str, function: Function) -> Result<Self> {
+        let own = function.attributes().driver_err()?;
+        let sized = |param: Parameter| KernelParam {
+            bytes: param.size as u32,
+            float: None,
+        };
+        let params = function.parameters().driver_err()?;
+        let facts = KernelFacts {
+            takes_epilogue: false,
+            params: params.map(|params| params.into_iter().map(sized).collect()),
+            max_threads: own.max_threads_per_block,
+            required_cluster: own.required_cluster,
+            registers: Some(own.registers),
+            needs_cluster: own.cluster_size_must_be_set,
+            grid_counts_clusters: super::residency::grid_counts_clusters((&function, &own)),
+            static_shared_bytes: own.static_shared,
+            ..KernelFacts::new(kerngraph_ptx::display_name(name), device.id())
+        };
+        Ok(Self {
+            facts,
+            plain: Some(function),
+            ptx: None,
+            twin: None,
+            module: None,
+        })
+    }
+
+    /// A kernel of the reference device.
+    pub fn without_code(device: &Device, name: &str) -> Self {
+        Self {
+            facts: KernelFacts {
+                max_threads: device.0.target.threads_per_block,
+                ..KernelFacts::new(kerngraph_ptx::display_name(name), device.id())
+            },
+            plain: None,
+            ptx: None,
+            module: None,
+            twin: None,
+        }
+    }
+
+    /// Gives a loaded kernel the PTX of its module, if that has a kernel of this symbol and its parameters.
+    pub fn attach(&mut self, ptx: &Arc<PtxModule>, symbol: &str) -> Result<Result<(), NoVariant>> {
+        let entries = ptx.generator.module().entries();
+        let found = entries.iter().position(|entry| entry.name == symbol);
+        let sizes = |at: usize| entries[at].params.iter().map(|param| param.bytes);
+        let agrees = |&at: &usize| {
+            (self.facts.params.as_ref())
+                .is_none_or(|own| own.iter().map(|it| it.bytes).eq(sizes(at)))
+        };
+        let Some(entry) = found.filter(agrees) else {
+            return Ok(Err(NoVariant::NotRecovered(Unusable::Unreadable)));
+        };
+        let sized = |bytes| KernelParam { bytes, float: None };
+        self.facts.params = Some(sizes(entry).map(sized).collect());
+        self.facts.is_recovered = true;
+        ptx.describe(entry, &mut self.facts)?;
+        self.ptx = Some((ptx.clone(), entry));
+        Ok(Ok(()))
+    }
+
     /// The code behind a kernel that the planner holds.
     pub fn of(kernel: &dyn target::Kernel) -> &Self {
         (kernel as &dyn Any)

@@ -3,10 +3,12 @@
 pub mod buffer;
 pub mod builtins;
 mod foreign;
+mod fused;
 pub mod kernel;
 pub mod memory;
 pub mod module;
 mod overlap;
+pub mod recover;
 pub mod residency;
 pub mod source;
 mod staging;
@@ -15,11 +17,12 @@ pub mod twin;
 pub mod usage;
 pub mod variants;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use kerngraph_driver::{self as driver, Context, Driver, Version};
 use kerngraph_plan::Target;
 use kerngraph_plan::describe::fresh_id;
+use kerngraph_plan::fusion::OwnKernels;
 
 use self::builtins::Builtins;
 use crate::error::{Error, MapDriverError, Result};
@@ -46,6 +49,7 @@ pub(crate) struct DeviceInner {
     pub seed: u64,
     pub calibration: Calibration,
     staging: staging::StagingPool,
+    own_kernels: OnceLock<Arc<OwnKernels>>,
 }
 
 #[derive(Debug)]
@@ -54,6 +58,7 @@ pub(crate) struct Gpu {
     /// For blocking transfers. Nothing on it ever waits for other work.
     pub transfers: driver::Stream,
     pub builtins: Builtins,
+    recovered: recover::Recovered,
 }
 
 /// Which device to open, and how.
@@ -137,6 +142,7 @@ impl DeviceOptions {
             grid: limits.max_grid,
             shared_bytes: limits.shared_per_block_opt_in,
             cooperative: limits.cooperative,
+            has_watchdog: limits.has_watchdog,
         };
         let transfers = driver::Stream::new(&context).driver_err()?;
         Ok(self.device(
@@ -145,6 +151,7 @@ impl DeviceOptions {
                 context,
                 transfers,
                 builtins: Builtins::default(),
+                recovered: recover::Recovered::default(),
             }),
         ))
     }
@@ -169,6 +176,7 @@ impl DeviceOptions {
             seed: self.seed,
             calibration: Calibration::default(),
             staging: staging::StagingPool::default(),
+            own_kernels: OnceLock::new(),
         }))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use kerngraph_driver as driver;
 use kerngraph_plan::features::Feature;
 use kerngraph_plan::reason::NoVariant;
-use kerngraph_plan::target::{KernelFacts, KernelParam, Space};
+use kerngraph_plan::target::{KernelParam, Space};
 use kerngraph_ptx::{self as ptx, Generator, NameIndex, ParamKind};
 use parking_lot::Mutex;
 
@@ -14,6 +14,7 @@ use super::Device;
 use super::buffer::Buffer;
 use super::kernel::{Code, Kernel};
 use super::memory::Allocation;
+use super::recover::Recovery;
 use super::variants::PtxModule;
 use crate::element::Element;
 use crate::error::{Error, MapDriverError, Result};
@@ -32,6 +33,10 @@ struct ModuleInner {
     native: Option<driver::Module>,
     /// `None` if there is no PTX to read.
     ptx: Option<Arc<PtxModule>>,
+    /// The fat binary that it was loaded from, and the PTX in that once a kernel has been asked for.
+    fat_binary: Option<(Vec<u8>, OnceLock<RecoveredPtx>)>,
+    /// Its variables that the running program has too.
+    duplicates: Arc<[String]>,
     /// The templates that were instantiated, with their symbols.
     instances: HashMap<String, String>,
     /// The symbols of its kernels, once one has been asked for. It holds `None` if they are not known.
@@ -42,11 +47,17 @@ struct ModuleInner {
     variables: Mutex<HashMap<String, Arc<Allocation>>>,
 }
 
+type RecoveredPtx = Result<Arc<PtxModule>, NoVariant>;
+
 impl Device {
     /// Loads PTX, a cubin or a fatbin. On a GPU this needs only the driver.
     ///
-    /// Prefer PTX: only those kernels can be guarded and overlapped, which is what makes loops,
-    /// branches and chains fast. The others are put in the driver's conditional nodes.
+    /// Prefer PTX, or a fatbin that has PTX for this GPU. Only those kernels can be guarded, overlapped
+    /// and fused, which is what makes loops, branches and chains fast. The others are put in the
+    /// driver's conditional nodes.
+    ///
+    /// A module has its own `__device__` and `__constant__` variables. For a kernel that shares the
+    /// program's, use [`borrow_kernel`](Self::borrow_kernel).
     ///
     /// # Errors
     /// The bytes are none of those, or hold no code that this GPU and driver can run.
@@ -58,23 +69,36 @@ impl Device {
                 .map(|gpu| driver::Module::from_binary(&gpu.context, image))
                 .transpose()
                 .driver_err()?;
-            return Ok(Module::new(self, native, None, Vec::new()));
+            let is_fat = native.is_some() && image.starts_with(BINARY_MAGIC[1]);
+            return Ok(Module(Arc::new(ModuleInner {
+                fat_binary: is_fat.then(|| (image.into(), OnceLock::new())),
+                ..ModuleInner::new(self, native, None, Vec::new())
+            })));
         }
         let text = std::str::from_utf8(image).map_err(|error| {
             Error::invalid(format!("the code is not a cubin, a fatbin or PTX in UTF-8 ({error}): make one with `nvcc -ptx`"))
         })?;
-        Module::from_ptx(self, &ptx::plain_text(text), Vec::new()).driver_err()
+        let mut module =
+            ModuleInner::from_ptx(self, &ptx::plain_text(text), Vec::new()).driver_err()?;
+        if let Some(ptx) = &module.ptx {
+            module.duplicates = Recovery::new(self)
+                .duplicates(ptx.generator.module())
+                .into();
+        }
+        Ok(Module(Arc::new(module)))
     }
 }
 
-impl Module {
+impl ModuleInner {
     fn new(
         device: &Device,
         native: Option<driver::Module>,
         ptx: Option<PtxModule>,
         instances: Vec<(String, String)>,
     ) -> Self {
-        Self(Arc::new(ModuleInner {
+        Self {
+            fat_binary: None,
+            duplicates: Arc::default(),
             device: device.clone(),
             native,
             ptx: ptx.map(Arc::new),
@@ -82,10 +106,10 @@ impl Module {
             kernels: OnceLock::new(),
             variable_names: OnceLock::new(),
             variables: Mutex::default(),
-        }))
+        }
     }
 
-    pub(crate) fn from_ptx(
+    fn from_ptx(
         device: &Device,
         text: &str,
         instances: Vec<(String, String)>,
@@ -117,6 +141,16 @@ impl Module {
         };
         Ok(Self::new(device, ptx.native.clone(), Some(ptx), instances))
     }
+}
+
+impl Module {
+    pub(crate) fn from_ptx(
+        device: &Device,
+        text: &str,
+        instances: Vec<(String, String)>,
+    ) -> driver::Result<Self> {
+        ModuleInner::from_ptx(device, text, instances).map(|it| Self(Arc::new(it)))
+    }
 
     /// Loads machine code, with names and signatures from the PTX that it was made of.
     pub(crate) fn from_cubin_of(
@@ -132,7 +166,9 @@ impl Module {
         let generator = Generator::new(text, false).ok();
         let ptx =
             generator.map(|it| PtxModule::new(it, native.clone(), Some(NoVariant::PtxTooNew)));
-        Ok(Self::new(device, native, ptx, instances))
+        Ok(Self(Arc::new(ModuleInner::new(
+            device, native, ptx, instances,
+        ))))
     }
 
     fn kernel_names(&self) -> Result<Option<&NameIndex>> {
@@ -171,76 +207,54 @@ impl Module {
         } = &*self.0;
         let wanted = instances.get(name).map_or(name, String::as_str);
         let (symbol, position) = find("kernel", wanted, self.kernel_names()?)?;
-        let ptx = ptx.as_ref().zip(position);
-        let entry = ptx.map(|(ptx, at)| &ptx.generator.module().entries()[at]);
-        let support = ptx.map_or(Err(NoVariant::NoPtx), |(ptx, at)| ptx.support(at));
-
-        let function = |native: &driver::Module| {
-            native
-                .function(symbol)
-                .driver_err()?
-                .ok_or_else(|| missing("kernel", name))
-        };
-        let plain = native.as_ref().map(function).transpose()?;
-        let own = plain
-            .as_ref()
-            .map(driver::Function::attributes)
-            .transpose()
-            .driver_err()?;
-        let declared_threads = entry
-            .and_then(|entry| entry.max_threads)
-            .unwrap_or(device.0.target.threads_per_block);
-
-        let params = match (entry, &plain) {
-            (Some(entry), _) => Some(entry.params.iter().map(param_of).collect()),
-            (None, Some(function)) => {
-                let sized = |param: driver::Parameter| KernelParam {
-                    bytes: param.size as u32,
-                    float: None,
-                };
-                function
-                    .parameters()
-                    .driver_err()?
-                    .map(|params| params.into_iter().map(sized).collect())
+        let mut code = match native {
+            Some(native) => {
+                let function = native.function(symbol).driver_err()?;
+                let function = function.ok_or_else(|| missing("kernel", name))?;
+                let mut code = Code::of_function(device, symbol, function.clone())?;
+                code.module = Some(Allocation::variable(device, native, 0, 0));
+                match self.ptx_of_fat_binary(native, &function)? {
+                    Ok(ptx) => drop(code.attach(&ptx, symbol)?),
+                    Err(why) => code.facts.variant = Err(why),
+                }
+                code
             }
-            (None, None) => None,
+            None => Code::without_code(device, symbol),
         };
-        let facts = KernelFacts {
-            name: ptx::display_name(symbol),
-            device: device.id(),
-            params,
-            max_threads: own
-                .as_ref()
-                .map_or(declared_threads, |own| own.max_threads_per_block),
-            required_block: entry.and_then(|entry| entry.required_block),
-            required_cluster: entry
-                .and_then(|entry| entry.required_cluster)
-                .or(own.as_ref().and_then(|own| own.required_cluster)),
-            registers: own.as_ref().map(|own| own.registers),
-            launch_bound: entry.and_then(|entry| entry.max_threads),
-            needs_cluster: entry.is_some_and(|entry| entry.needs_cluster)
-                || own.as_ref().is_some_and(|own| own.cluster_size_must_be_set),
-            max_cluster: entry.and_then(|entry| entry.max_cluster),
-            grid_counts_clusters: match (entry, plain.as_ref().zip(own.as_ref())) {
-                (Some(entry), _) => entry.grid_counts_clusters,
-                (None, loaded) => loaded.is_some_and(super::residency::grid_counts_clusters),
-            },
-            static_shared_bytes: own.as_ref().map_or(0, |own| own.static_shared),
-            takes_epilogue: support.as_ref().is_ok_and(|it| it.takes_epilogue),
-            wait: support
-                .as_ref()
-                .map_or(Ok(()), |support| support.wait.clone()),
-            variant: support.map(drop),
+        if let Some((ptx, at)) = ptx.as_ref().zip(position) {
+            let (entry, facts) = (&ptx.generator.module().entries()[at], &mut code.facts);
+            facts.params = Some(entry.params.iter().map(param_of).collect());
+            facts.max_threads = match native {
+                Some(_) => facts.max_threads,
+                None => entry.max_threads.unwrap_or(facts.max_threads),
+            };
+            facts.required_block = entry.required_block;
+            facts.required_cluster = entry.required_cluster.or(facts.required_cluster);
+            facts.launch_bound = entry.max_threads;
+            facts.needs_cluster |= entry.needs_cluster;
+            facts.max_cluster = entry.max_cluster;
+            facts.grid_counts_clusters = entry.grid_counts_clusters;
+            facts.duplicate_variables = self.0.duplicates.clone();
+            ptx.describe(at, facts)?;
+            code.ptx = Some((ptx.clone(), at));
+        }
+        Ok(Kernel(Arc::new(code)))
+    }
+
+    /// `function` is one of its kernels.
+    fn ptx_of_fat_binary(
+        &self,
+        native: &driver::Module,
+        function: &driver::Function,
+    ) -> Result<RecoveredPtx> {
+        let Some((bytes, ptx)) = &self.0.fat_binary else {
+            return Ok(Err(NoVariant::NoPtx));
         };
-        Ok(Kernel(Arc::new(Code {
-            facts,
-            plain,
-            ptx: ptx.map(|(ptx, at)| (ptx.clone(), at)),
-            module: native
-                .as_ref()
-                .map(|native| Allocation::variable(device, native, 0, 0)),
-            twin: None,
-        })))
+        if let Some(known) = ptx.get() {
+            return Ok(known.clone());
+        }
+        let found = Recovery::new(&self.0.device).of_fat_binary(bytes, native, function)?;
+        Ok(ptx.get_or_init(|| found).clone())
     }
 
     /// A `__device__` or `__constant__` variable, as a buffer. A cubin or fatbin needs its symbol.

@@ -9,7 +9,9 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use kerngraph_driver::{self as driver, Context, Function};
 use kerngraph_plan::Facts;
 use kerngraph_plan::facts::KernelRequest;
+use kerngraph_plan::kernel_ptx::{KernelPtx, VariableAddresses};
 use kerngraph_plan::reason::NoVariant;
+use kerngraph_plan::target::KernelFacts;
 use kerngraph_ptx::{self as ptx, Form, Generator, Request};
 
 use super::kernel::Code;
@@ -20,16 +22,18 @@ static EPILOGUE: LazyLock<ptx::Module<'static>> = LazyLock::new(|| {
     ptx::Module::parse(include_str!("builtins/epilogue.ptx")).expect("a test reads this text too")
 });
 
-/// A module that was loaded from PTX, and the variants that have been compiled for it.
+/// A module whose PTX we hold, and the variants that have been compiled for it.
 #[derive(Debug)]
 pub(crate) struct PtxModule {
-    pub generator: Generator,
+    pub generator: Arc<Generator>,
     /// The module with the original kernels and the variables. The reference device has none.
     pub native: Option<driver::Module>,
     /// Why none of its kernels can have a variant.
     disabled: Option<NoVariant>,
     /// By kernel and form: the variant if a plan has asked for it, or `None` if the driver refused it.
     variants: Vec<[OnceLock<Option<CompiledVariant>>; Form::ALL.len()]>,
+    analysed: Vec<OnceLock<Arc<KernelPtx>>>,
+    addresses: OnceLock<Arc<VariableAddresses>>,
 }
 
 #[derive(Debug)]
@@ -60,18 +64,42 @@ impl PtxModule {
         native: Option<driver::Module>,
         disabled: Option<NoVariant>,
     ) -> Self {
-        let variants = generator
-            .module()
-            .entries()
-            .iter()
-            .map(|_| Default::default())
-            .collect();
+        let entries = || generator.module().entries().iter();
         Self {
-            generator,
+            variants: entries().map(|_| Default::default()).collect(),
+            analysed: entries().map(|_| OnceLock::new()).collect(),
+            addresses: OnceLock::new(),
+            generator: Arc::new(generator),
             native,
             disabled,
-            variants,
         }
+    }
+
+    /// Tells the planner what a kernel's PTX allows.
+    pub fn describe(&self, entry: usize, facts: &mut KernelFacts) -> Result<()> {
+        let support = self.support(entry);
+        facts.takes_epilogue = support.as_ref().is_ok_and(|it| it.takes_epilogue);
+        facts.wait = support.as_ref().map_or(Ok(()), |it| it.wait.clone());
+        facts.variant = support.map(drop);
+        let addresses = self.variable_addresses().driver_err()?;
+        let analyse = || Arc::new(KernelPtx::new(self.generator.clone(), entry, addresses));
+        facts.ptx = Some(self.analysed[entry].get_or_init(analyse).clone());
+        Ok(())
+    }
+
+    fn variable_addresses(&self) -> driver::Result<Arc<VariableAddresses>> {
+        if let Some(known) = self.addresses.get() {
+            return Ok(known.clone());
+        }
+        let mut addresses = VariableAddresses::new();
+        // The others are string literals, of which a module can have thousands.
+        let named =
+            (self.generator.module().variables().iter()).filter(|it| !it.name.starts_with('$'));
+        for (variable, native) in named.zip(self.native.iter().cycle()) {
+            let address = native.global(&variable.name)?;
+            addresses.extend(address.map(|(address, _)| (variable.name.clone(), address)));
+        }
+        Ok(self.addresses.get_or_init(|| addresses.into()).clone())
     }
 
     /// Has the driver compile the original kernels.
@@ -210,7 +238,12 @@ pub(crate) fn provide(requests: &[KernelRequest], facts: &mut Facts) -> Result<(
     for request in requests {
         let code = Code::of(&*request.kernel);
         let max_threads = match variant_of(request).and_then(|(module, it)| module.slot(it).get()) {
-            Some(Some(compiled)) => Ok(compiled.max_threads),
+            Some(Some(compiled)) => {
+                if let (true, Some(original)) = (code.facts.is_recovered, &code.plain) {
+                    compiled.function.copy_carveout(original).driver_err()?;
+                }
+                Ok(compiled.max_threads)
+            }
             Some(None) => Err(NoVariant::DriverRefused),
             // The reference device compiles nothing, and a prologue costs it no registers.
             None => Ok(code.facts.max_threads),

@@ -11,7 +11,7 @@ use super::options::Options;
 use super::run::{Canceller, Run};
 use super::runner::Runner;
 use crate::element::{Element, Scalar, value_of};
-use crate::error::Result;
+use crate::error::{Mistake, Result};
 use crate::{AsView, Device, Graph, Param, Slot, Stream};
 
 /// A graph that is ready to run on one device.
@@ -116,6 +116,13 @@ impl Executable {
     pub fn launch(&mut self, stream: &Stream) -> Result<Run> {
         stream.accept(&self.compiler.device)?;
         self.runner.start(&mut self.compiler, stream, false, None)
+    }
+
+    /// What may be wrong with the graph and does not stop it from running, such as an argument that is
+    /// declared as read and that its kernel writes. The plan prints these too.
+    pub fn warnings(&self) -> Vec<Mistake> {
+        let warnings = self.compiler.layout.warnings.iter();
+        warnings.cloned().map(Mistake).collect()
     }
 
     /// A handle with which any thread can stop its runs.

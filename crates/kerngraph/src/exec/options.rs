@@ -53,6 +53,14 @@ pub enum Optimization {
     HoistAllocations,
     /// Thousands of steps become several CUDA graphs, which the driver builds quicker than one.
     BuildInParts,
+    /// Kernels that nvcc, Triton, CuPy or numba has compiled are compiled again from their PTX, so that
+    /// they can be guarded, overlapped and fused. A driver whose assembler differs from the one that
+    /// built them may contract other products into fused multiply-adds, and so round differently.
+    RecoverPtx,
+    /// Neighbouring kernels in which no block waits for another become one, and loops and branches of
+    /// one block move inside a kernel. That is done on another thread from the second run on, and
+    /// dropped if it measures slower. Without [`Retune`](Self::Retune) it is done before the first run.
+    Fuse,
 }
 
 impl Options {
@@ -135,6 +143,8 @@ impl Options {
             Optimization::EarlyStart => &mut self.passes.early_start,
             Optimization::HoistAllocations => &mut self.passes.hoist_allocations,
             Optimization::BuildInParts => &mut self.passes.build_in_parts,
+            Optimization::RecoverPtx => &mut self.passes.recover_ptx,
+            Optimization::Fuse => &mut self.passes.fuse,
         } = on;
         self
     }

@@ -16,6 +16,7 @@ use super::record::Recorder;
 use super::{LibraryWork, ResolvedCall};
 use crate::args::resolve::{Input, Resolved, Resolver};
 use crate::device::memory::Allocation;
+use crate::device::recover::Recovery;
 use crate::device::usage::Claim;
 use crate::error::{Error, Result};
 use crate::{Device, Stream};
@@ -47,6 +48,12 @@ pub(crate) struct StepCapture {
     /// `None` for an eager step.
     pub captured: Option<Arc<CapturedGraph>>,
     pub lane: Arc<Lane>,
+}
+
+impl StepCapture {
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.captured.as_ref().map(Arc::as_ptr) == other.captured.as_ref().map(Arc::as_ptr)
+    }
 }
 
 impl CaptureCache {
@@ -93,7 +100,7 @@ impl CaptureCache {
         self.generation += 1;
         self.capture(device, context, uses, &missing, behind)?;
 
-        let mut captures = StepCaptures::new();
+        let (mut captures, mut recovery) = (StepCaptures::new(), Recovery::new(device));
         for (planned, request) in plan.captures.iter().zip(&requests) {
             let captured = match &request.call.work {
                 LibraryWork::Imported(captured) => Some(captured.clone()),
@@ -107,7 +114,15 @@ impl CaptureCache {
                 }
             };
             if let Some(captured) = &captured {
-                facts.record_capture(planned, &captured.info);
+                let finder = request.call.options.ptx_finder.as_deref();
+                let info = match resolver.layout.options.recover_ptx {
+                    true => captured.info_with_launches(device, &mut recovery, finder)?,
+                    false => captured.info.clone(),
+                };
+                facts.record_capture(resolver.layout, planned, &info, |span| {
+                    let place = resolver.place(span);
+                    place.address..place.address + place.bytes as u64
+                });
             }
             let lane = self.lanes[&request.call.options.lane_id()].clone();
             captures.push(StepCapture {
@@ -116,6 +131,7 @@ impl CaptureCache {
                 lane,
             });
         }
+        self.inputs.extend(resolver.take_seen());
         Ok(captures)
     }
 

@@ -9,8 +9,13 @@ use kerngraph_driver::{
 };
 use kerngraph_plan::capture::CaptureInfo;
 use kerngraph_plan::ids::NativeId;
+use kerngraph_plan::lift::RecordedLaunches;
 use kerngraph_plan::native::{NativeGraph, NativeNode, NativeWork};
 use parking_lot::Mutex;
+
+use super::launches::recorded_launches;
+use crate::device::recover::{PtxFinder, Recovery};
+use crate::{Device, Result};
 
 /// What the driver holds for each graph whose allocations are live, at least.
 const GRAPH_MEMORY: u64 = 32 << 20;
@@ -21,6 +26,8 @@ pub(crate) struct CapturedGraph {
     pub info: CaptureInfo,
     /// It has left allocations unfreed, to which its library may hold pointers.
     pub leaks: bool,
+    /// Its nodes as launches of ours, once a plan has asked for those.
+    launches: OnceLock<RecordedLaunches>,
     /// An executable with only its nodes, made when it is first launched by itself.
     alone: Mutex<Option<driver::GraphExec>>,
     /// Steps that were captured together share this.
@@ -69,6 +76,7 @@ impl CapturedGraph {
         Self {
             info,
             leaks,
+            launches: OnceLock::new(),
             alone: Mutex::default(),
             storage,
         }
@@ -81,6 +89,22 @@ impl CapturedGraph {
             ..self.info.clone()
         };
         Self::new(info, self.leaks, self.storage.clone())
+    }
+
+    /// [`info`](Self::info), with a launch for each node whose PTX can be found.
+    pub(super) fn info_with_launches(
+        &self,
+        device: &Device,
+        recovery: &mut Recovery<'_>,
+        finder: Option<&PtxFinder>,
+    ) -> Result<CaptureInfo> {
+        if let (None, Some(nodes)) = (self.launches.get(), &self.info.nodes) {
+            drop((self.launches).set(recorded_launches(device, recovery, nodes, finder)?));
+        }
+        Ok(CaptureInfo {
+            launches: self.launches.get().cloned(),
+            ..self.info.clone()
+        })
     }
 
     fn with_graph<T>(

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use kerngraph_driver::Foreign;
 
 use crate::args::view::Token;
+use crate::device::recover::PtxFinder;
 use crate::device::stream::Stream;
 
 /// How a library's work becomes a step: for [`Graph::capture_with`](crate::Graph::capture_with) and
@@ -22,6 +23,7 @@ pub struct CaptureOptions {
     pub(crate) allow_empty: bool,
     pub(crate) allow_default_stream: bool,
     pub(crate) pageable: Pageable,
+    pub(crate) ptx_finder: Option<Arc<PtxFinder>>,
     kept: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -72,6 +74,17 @@ impl CaptureOptions {
     #[doc(hidden)]
     pub fn undoes_itself(mut self) -> Self {
         self.undoes_itself = true;
+        self
+    }
+
+    /// Asks `find` for the PTX of each captured kernel, by its `CUfunction` and its symbol. This is not
+    /// part of the API: the Python package knows what Triton, CuPy and numba have compiled.
+    #[doc(hidden)]
+    pub fn find_ptx(
+        mut self,
+        find: impl Fn(usize, &str) -> Option<Arc<str>> + Send + Sync + 'static,
+    ) -> Self {
+        self.ptx_finder = Some(Arc::new(find));
         self
     }
 

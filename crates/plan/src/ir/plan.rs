@@ -10,9 +10,9 @@ use std::sync::Arc;
 use index_vec::IndexVec;
 
 use super::{CaptureUse, Node, NodeList, Op};
-use crate::capture::CaptureInfo;
-use crate::facts::LibraryFacts;
-use crate::ids::{CaptureId, OriginId, RootId, SegmentId, TimestampId};
+use crate::facts::{CaptureFacts, LibraryFacts};
+use crate::fusion::Fusion;
+use crate::ids::{CaptureId, NativeId, OriginId, RootId, SegmentId, TimestampId};
 use crate::native::NativeGraph;
 use crate::program::Span;
 use crate::reason::Decisions;
@@ -26,6 +26,7 @@ pub struct Plan {
     /// The library steps that it runs. The runtime captures those that are not eager.
     pub captures: IndexVec<CaptureId, PlannedCapture>,
     pub decisions: Decisions,
+    pub fusion: Fusion,
     pub timers: Timers,
 }
 
@@ -77,7 +78,9 @@ pub struct PlannedCapture {
     pub key: CaptureKey,
     /// What was known of the step, and of this capture of it, when the plan was made.
     pub(crate) library: Option<LibraryFacts>,
-    pub(crate) info: Option<CaptureInfo>,
+    pub(crate) known: Option<CaptureFacts>,
+    /// Its nodes are [launches of ours](crate::lift), as far as they can be.
+    pub is_lifted: bool,
 }
 
 /// Identifies a [`PlannedCapture`] across the plans of one layout: its step, and where each of its
@@ -88,7 +91,13 @@ pub struct CaptureKey(pub(crate) OriginId, pub(crate) Vec<(RootId, u64)>);
 impl PlannedCapture {
     /// The graph that the plan's [`Op::Captured`] nodes are clones of.
     pub fn nodes(&self) -> Option<&NativeGraph> {
-        self.info.as_ref()?.nodes.as_deref()
+        self.known.as_ref()?.info.nodes.as_deref()
+    }
+
+    /// The bytes of an argument of a lifted node.
+    pub fn argument(&self, node: NativeId, position: u32) -> Option<&[u8]> {
+        let launch = self.known.as_ref()?.info.launches.as_ref()?.get(node)?;
+        Some(launch.as_ref().ok()?.arguments.get(position as usize)?)
     }
 }
 

@@ -43,7 +43,7 @@ pub fn argument_diagnostics<V>(kernel: &KernelFacts, args: &[Arg<V>]) -> Vec<Dia
         let float = match arg {
             Arg::Scalar(operand) => Some(operand.ty().class == Class::Float),
             Arg::Pointer(_) => Some(false),
-            Arg::Bytes(_) | Arg::Built { .. } => None,
+            Arg::Bytes(_) | Arg::Built { .. } | Arg::Derived(_) => None,
         };
         if arg.bytes() == param.bytes as usize && float.zip(param.float).is_none_or(|(a, b)| a == b)
         {

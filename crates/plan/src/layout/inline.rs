@@ -15,6 +15,7 @@ use crate::check::Check;
 use crate::describe::{Description, Entry, Item, Param};
 use crate::diagnostic::{Diagnostic, Location, StepDiagnostic};
 use crate::ids::{LoopId, OriginId, RootId};
+use crate::limits;
 use crate::occupancy::Occupancy;
 use crate::program::{
     ARENA, CONTROL, EMITTED, EVERYTHING, Layout, MAILBOX, Origin, Root, RootKind, Span, Statement,
@@ -86,6 +87,7 @@ pub(super) fn inline(
         origins: IndexVec::new(),
         params: Vec::new(),
         checks: Vec::new(),
+        warnings: Vec::new(),
         branches: 0,
         loops: IndexVec::new(),
         emit_ring: None,
@@ -161,6 +163,16 @@ impl Inliner<'_> {
         }
     }
 
+    pub fn warn(&mut self, diagnostic: Diagnostic) {
+        let location = self.layout.origins[self.at].location.to_string();
+        if self.layout.warnings.len() < limits::WARNINGS
+            && self.reported.insert((location, diagnostic.message.clone()))
+        {
+            let warning = self.layout.diagnostic_at(self.at, diagnostic);
+            self.layout.warnings.push(warning);
+        }
+    }
+
     /// Checks a rule now if it can, or else keeps it. Returns false if it is broken.
     pub fn check(&mut self, check: Check) -> bool {
         if !check.is_constant() {
@@ -213,6 +225,7 @@ impl Inliner<'_> {
             bytes,
             used: false,
             written: false,
+            tested: false,
             align: 1,
         })
     }

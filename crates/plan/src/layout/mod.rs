@@ -1,6 +1,7 @@
 //! The first phase: all that must be known before memory can be allocated.
 
 mod call;
+mod declarations;
 mod defined;
 mod host;
 mod inline;

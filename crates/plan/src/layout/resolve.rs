@@ -294,6 +294,7 @@ impl Inliner<'_> {
             ..view.clone()
         };
         let span = self.touch(&view, mode)?;
+        self.layout.roots[span.root].tested |= mode == Mode::Read;
         self.check(Check::OneElement {
             span: span.clone(),
             ty,
@@ -307,6 +308,7 @@ impl Inliner<'_> {
         resolved.extend(args.iter().filter_map(|arg| match arg {
             Arg::Scalar(operand) => self.operand(operand).map(Arg::Scalar),
             Arg::Bytes(bytes) => Some(Arg::Bytes(bytes.clone())),
+            Arg::Derived(derived) => Some(Arg::Derived(derived.clone())),
             Arg::Pointer(access) => self.access(access).map(Arg::Pointer),
             Arg::Built { bytes, uses, build } => {
                 let uses = uses

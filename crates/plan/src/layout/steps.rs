@@ -7,7 +7,7 @@ use crate::describe::{Base, View};
 use crate::launch;
 use crate::program::{EVERYTHING, Span, Statement};
 use crate::size::Size;
-use crate::step::{Access, Launch, LibraryStep, Mode, Step, Transfer, TransferInput};
+use crate::step::{Access, Launch, LaunchSource, LibraryStep, Mode, Step, Transfer, TransferInput};
 
 impl Inliner<'_> {
     /// `decision` is where a host step that decides a region puts its result.
@@ -35,7 +35,8 @@ impl Inliner<'_> {
         for diagnostic in launch::argument_diagnostics(facts, &step.args) {
             self.report(diagnostic);
         }
-        let args = self.args(&step.args);
+        let corrected = self.corrected_arguments(step);
+        let args = self.args(corrected.as_ref().unwrap_or(&step.args));
         let mut sized = true;
         let shape = step.shape.map(|size| {
             self.size(size).unwrap_or_else(|| {
@@ -53,6 +54,7 @@ impl Inliner<'_> {
             shape,
             args,
             indirect,
+            source: LaunchSource::Written,
         }))
     }
 

@@ -6,6 +6,7 @@ mod dependent_launch;
 mod epilogue;
 mod expand;
 mod fold;
+mod fuse;
 mod guard;
 mod order;
 mod pad;
@@ -47,8 +48,10 @@ pub fn lower_observed(cx: Context<'_>, observer: Observer<'_>) -> Plan {
 
     let decisions = choose(cx);
     done(Pass::Choose, Ir::Decisions(&decisions));
-    let (tree, captures) = unroll::unroll(cx, &decisions);
+    let (mut tree, captures) = unroll::unroll(cx, &decisions);
     done(Pass::Unroll, Ir::Tree(&tree));
+    let fusion = fuse::fuse(cx, &decisions, &captures, &mut tree);
+    done(Pass::Fuse, Ir::Tree(&tree));
     let mut tasks = guard::guard(cx, tree);
     done(Pass::Guard, Ir::Tasks(&tasks));
     let timers = time::time(cx, &captures, &mut tasks);
@@ -59,6 +62,7 @@ pub fn lower_observed(cx: Context<'_>, observer: Observer<'_>) -> Plan {
         segments,
         captures,
         decisions,
+        fusion,
         timers,
     };
     done(Pass::Split, Ir::Plan(&plan));

@@ -1,6 +1,7 @@
 //! A plan as text for a person to read.
 
 mod dot;
+mod fusion;
 mod nodes;
 mod operands;
 mod reasons;
@@ -12,10 +13,10 @@ use std::fmt::{self, Display, Formatter};
 use crate::diagnostic::{Plain, counted};
 use crate::features::Feature;
 use crate::ids::OriginId;
-use crate::ir::{Action, NodeList, Op, Plan};
+use crate::ir::{Action, NodeList, Op, Plan, PlannedCapture};
 use crate::pass::Context;
 use crate::program::{ARENA, RootKind, Span};
-use crate::reason::Decisions;
+use crate::reason::{Decisions, NoVariant, NotLifted};
 use crate::step::Launch;
 
 /// A longer list shows only this many nodes at its start and at its end, unless printed with `{:#}`.
@@ -58,6 +59,10 @@ impl Display for PlanText<'_> {
             Plain(&heading),
             counted(plan.segments.len(), "segment")
         )?;
+        for warning in &layout.warnings {
+            let message = format!("{} ({})", warning.diagnostic.message, warning.location);
+            writeln!(f, "warning: {}", Plain(&message))?;
+        }
         printer.temporaries(f)?;
         if let Some(costs) = cx.facts.costs {
             writeln!(
@@ -78,8 +83,19 @@ impl Display for PlanText<'_> {
                 reasons.extend(printer.why_not_overlapped(launch));
             }
         });
+        for capture in plan
+            .captures
+            .iter()
+            .filter(|_| layout.uses_dependent_launch())
+        {
+            reasons.extend(printer.why_cloned(capture));
+        }
         for reason in reasons {
             writeln!(f, "not overlapped: {}", Plain(&reason))?;
+        }
+        match cx.facts.strategy.fusion {
+            true => printer.obstacles(f, &plan.fusion.obstacles)?,
+            false => printer.obstacles(f, &cx.facts.fusion_obstacles)?,
         }
         printer.actions(f, plan, &plan.actions, 0)
     }
@@ -153,6 +169,26 @@ impl Printer<'_> {
             (Ok(_), Ok(())) => return None,
         };
         Some(format!("`{}` {reason}", kernel.name))
+    }
+
+    /// Why a capture's kernels run as they are, if something can be done about it.
+    fn why_cloned(&self, capture: &PlannedCapture) -> Option<String> {
+        let library = self.cx.facts.library(capture.origin)?;
+        let is_telling =
+            |why: &&NoVariant| !matches!(why, NoVariant::NoPtx | NoVariant::NotAKernel);
+        let mut nodes =
+            (library.first.launches.as_ref()?.iter()).zip(&library.first.nodes.as_ref()?.nodes);
+        let of_node = nodes.find_map(|(launch, node)| {
+            let why = launch.as_ref().err().filter(is_telling)?;
+            Some(NotLifted::Node(node.work.name().into(), why.clone()))
+        });
+        let of_step = library.launches.clone().err();
+        let why = of_node
+            .or(of_step.filter(|it| matches!(it, NotLifted::NotAChain | NotLifted::Varies)))?;
+        Some(format!(
+            "`{}` is a library's work{why}",
+            self.label(capture.origin)
+        ))
     }
 
     /// What an action does, without what it holds.

@@ -14,6 +14,13 @@ use crate::step::HostStep;
 /// The names of C++ templates can run to pages, so a captured kernel's is cut to this many characters.
 const NAME_LENGTH: usize = 100;
 
+pub(super) fn shortened(name: &str) -> String {
+    match name.char_indices().nth(NAME_LENGTH) {
+        Some((end, _)) => format!("{}…", &name[..end]),
+        None => name.into(),
+    }
+}
+
 impl Printer<'_> {
     pub(super) fn op(&self, origin: OriginId, op: &Op) -> String {
         let label = self.label(origin);
@@ -78,10 +85,7 @@ impl Printer<'_> {
         let Some(work) = graph.map(|graph| &graph.nodes[*node].work) else {
             return format!("{step} / node {node}");
         };
-        let mut name = work.name();
-        if let Some((end, _)) = name.char_indices().nth(NAME_LENGTH) {
-            name.replace_range(end.., "…");
-        }
+        let name = shortened(&work.name());
         match work {
             NativeWork::Kernel(kernel) => {
                 let [grid, block] = [kernel.shape.grid, kernel.shape.block]

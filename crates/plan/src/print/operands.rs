@@ -5,7 +5,9 @@ use crate::ids::OriginId;
 use crate::ir::Guard;
 use crate::program::{CONTROL, EMITTED, EVERYTHING, MAILBOX, Span};
 use crate::size::{Operator, Size};
-use crate::step::{Access, Arg, Launch, Mode, Operand, Operands, Test, Transfer, TransferInput};
+use crate::step::{
+    Access, Arg, Launch, LaunchSource, Mode, Operand, Operands, Test, Transfer, TransferInput,
+};
 
 impl Printer<'_> {
     pub(super) fn launch(&self, origin: OriginId, launch: &Launch<Span>) -> String {
@@ -13,11 +15,31 @@ impl Printer<'_> {
             self.sides(&launch.shape.grid),
             self.sides(&launch.shape.block),
         );
-        format!(
-            "{}<<<{grid}, {block}>>>{}",
-            self.label(origin),
-            self.operands(&launch.operands(), None)
-        )
+        let operands = || self.operands(&launch.operands(), None);
+        match &launch.source {
+            LaunchSource::Fused(group) => {
+                format!("fused<<<{grid}, {block}>>>: {}", self.fused_group(group))
+            }
+            // The step's operands are shown with its first node only.
+            LaunchSource::Captured(_, node) if node.index() > 0 => {
+                format!("{}<<<{grid}, {block}>>>", self.lifted_name(origin, launch))
+            }
+            LaunchSource::Captured(..) => {
+                let name = super::nodes::shortened(&launch.kernel.facts().name);
+                format!(
+                    "{}{} / {name}<<<{grid}, {block}>>>",
+                    self.label(origin),
+                    operands()
+                )
+            }
+            _ => format!("{}<<<{grid}, {block}>>>{}", self.label(origin), operands()),
+        }
+    }
+
+    /// The label of a library step, and the name of this kernel in it.
+    pub(super) fn lifted_name(&self, origin: OriginId, launch: &Launch<Span>) -> String {
+        let name = super::nodes::shortened(&launch.kernel.facts().name);
+        format!("{} / {name}", self.label(origin))
     }
 
     pub(super) fn transfer(&self, origin: OriginId, transfer: &Transfer<Span>) -> String {

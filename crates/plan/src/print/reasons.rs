@@ -9,7 +9,7 @@ use crate::features::Feature;
 use crate::ids::LoopId;
 use crate::reason::{
     BranchForm, KeptAllocations, LoopDecision, NeedsHost, NoVariant, NotGuarded, NotInConditional,
-    Standalone, UnrollReason, Unrolling,
+    NotLifted, Standalone, UnrollReason, Unrolling,
 };
 use crate::tuning::{Measurement, Strategy};
 
@@ -27,6 +27,7 @@ impl Printer<'_> {
     pub(super) fn branch_form(&self, form: &BranchForm) -> String {
         let (form, not_guarded) = match form {
             BranchForm::Empty => ("left out: it holds no step".into(), None),
+            BranchForm::InKernel => ("inside a kernel of one block".into(), None),
             BranchForm::Guarded { skip } => (
                 format!("guarded kernels: skipping them takes about {skip:.1} µs"),
                 None,
@@ -79,6 +80,7 @@ impl Printer<'_> {
                 )
             }
             UnrollReason::NotUnrolled(why) => format!("not unrolled: {}", self.not_guarded(why)),
+            UnrollReason::InKernel => "inside a kernel of one block".into(),
             UnrollReason::Counted(_) if copies == 0 => format!("written out: it has {peeled}"),
             UnrollReason::Counted(trips) => {
                 format!("{peeled} first, then {copies} a round, with no guards: it has {trips}")
@@ -114,7 +116,9 @@ impl Printer<'_> {
             NotGuarded::TransferNode(step) => {
                 format!("`{}` is done by a node of the driver's", self.label(step))
             }
-            NotGuarded::LibraryStep(step) => format!("`{}` is a library's work", self.label(step)),
+            NotGuarded::LibraryStep(step, ref why) => {
+                format!("`{}` is a library's work{why}", self.label(step))
+            }
             NotGuarded::ConditionalNode(region) => {
                 format!("`{}` is a conditional node", self.label(region))
             }
@@ -198,7 +202,8 @@ impl Display for Strategy {
             (true, false) => "with guards alone",
             (false, true) => "with overlap alone",
             (false, false) => "with plain kernels",
-        })
+        })?;
+        f.write_str(if self.fusion { ", fused" } else { "" })
     }
 }
 
@@ -208,11 +213,40 @@ impl Display for NoVariant {
         const CANNOT: &str = "cannot be given a prologue";
         match self {
             Self::NoPtx => write!(f, "has no PTX"),
+            Self::NotRecovered(why) => write!(f, "has no PTX that can be used: {why}"),
+            Self::CannotIdentify => write!(
+                f,
+                "has no PTX, since finding that needs {}",
+                Cuda(Feature::ModuleContents)
+            ),
+            Self::RecoverySwitchedOff => {
+                write!(f, "has no PTX, since finding that is switched off")
+            }
+            Self::LaunchAttributes => write!(
+                f,
+                "was launched with attributes, such as clusters or a priority"
+            ),
+            Self::NotAKernel => write!(f, "is done by a node of the driver's"),
             Self::Unmodified => write!(f, "is to be launched unmodified"),
             Self::Unsuitable(refusal) => write!(f, "{CANNOT}: {refusal}"),
             Self::PtxTooNew => write!(f, "{CANNOT}: its PTX is too new for this driver"),
             Self::DriverRefused => write!(f, "{CANNOT}: the driver refuses the rewritten PTX"),
             Self::DoesNotFit => write!(f, "would not fit this launch with a prologue"),
+        }
+    }
+}
+
+/// What follows the words "a library's work".
+impl Display for NotLifted {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Opaque => Ok(()),
+            Self::Node(name, why) => write!(f, ", whose `{}` {why}", super::nodes::shortened(name)),
+            Self::NotAChain => write!(f, ", whose nodes run side by side"),
+            Self::Varies => write!(
+                f,
+                ", whose kernels or shapes differ from capture to capture"
+            ),
         }
     }
 }

@@ -65,8 +65,9 @@ impl Verifier<'_> {
     ) -> Option<&'p NativeGraph> {
         let id = nodes[first].op.capture()?.id;
         let graph = plan.captures[id].nodes()?;
-        // A profile runs the nodes one after another, each between two marks.
-        if self.pass < Pass::Expand || self.cx.layout.options.profile {
+        // A profile runs the nodes one after another, and so does a lifted capture.
+        if self.pass < Pass::Expand || self.cx.layout.options.profile || plan.captures[id].is_lifted
+        {
             return None;
         }
         let is_clone = |node: &Node, native: NativeId| {

@@ -228,6 +228,7 @@ impl GraphReader {
             shape,
             args: self.args(words),
             indirect: Vec::new(),
+            source: LaunchSource::Written,
         }))
     }
 

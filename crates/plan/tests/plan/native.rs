@@ -16,10 +16,12 @@ pub fn node(mut words: Words<'_>) -> NativeNode {
             from_pageable: None,
             to_pageable: words.has("pageable"),
             array: words.has("array"),
+            on_device: None,
         }),
         "fill" => NativeWork::Fill {
             address: words.address(),
             bytes: words.number(),
+            pattern: Some(0),
         },
         "allocate" => {
             let start = words.address();

@@ -184,6 +184,13 @@ impl Footprint {
         Self { shape, groups }
     }
 
+    /// Whether any thread may write to some of these addresses.
+    pub fn may_write(&self, addresses: &std::ops::Range<u64>) -> bool {
+        let (start, end) = (i128::from(addresses.start), i128::from(addresses.end));
+        let mut accesses = self.groups.iter().flat_map(|group| &group.accesses);
+        accesses.any(|it| it.write.is_some() && it.range.lo < end && start <= it.range.hi)
+    }
+
     /// The pairs of groups whose ranges overlap and of which one is written.
     fn meeting<'f>(&'f self, other: &'f Self) -> impl Iterator<Item = [&'f AccessGroup; 2]> {
         let (mut own, mut others) = (

@@ -3,6 +3,7 @@
 //! of date.
 
 mod prepare;
+mod proofs;
 
 use std::sync::Arc;
 
@@ -45,6 +46,19 @@ pub(super) struct Compiler {
     pub host_times: HostTimes,
     pub inputs: Inputs,
     retunes: bool,
+    /// With no tuner to do it, the plan is still to be fused.
+    fuses_at_once: bool,
+    proofs: proofs::Proofs,
+    /// A fused plan has been given up since the tuner last looked.
+    pub lost_fusion: Option<LostFusion>,
+}
+
+/// Why a fused plan has been given up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum LostFusion {
+    /// It does not hold for the inputs or the captures as they are now.
+    Outdated,
+    ProofsTooCostly,
 }
 
 /// A plan, with its backend.
@@ -67,6 +81,9 @@ impl Compiler {
         let layout = Arc::new(
             layout.map_err(|diagnostics| Error::of_diagnostics(ErrorKind::Graph, diagnostics))?,
         );
+        for warning in &layout.warnings {
+            tracing::warn!("{warning}");
+        }
         let mut timer_storage = TimerStorage::default();
         if layout.has_timers() && !options.raw_timers {
             // Measuring the clock waits for the whole device, which reading the timers should not.
@@ -110,6 +127,9 @@ impl Compiler {
             host_times,
             inputs,
             retunes,
+            fuses_at_once: !retunes,
+            proofs: proofs::Proofs::default(),
+            lost_fusion: None,
         })
     }
 

@@ -7,15 +7,17 @@ use std::time::Instant;
 
 use kerngraph_plan::capture::Placement;
 use kerngraph_plan::reason::NotInConditional;
+use kerngraph_plan::step::Input;
+use kerngraph_plan::tuning::Strategy;
 use kerngraph_plan::{Context, Plan};
 
-use super::{BuiltPlan, Compiler};
+use super::{BuiltPlan, Compiler, LostFusion};
 use crate::device::stream::Stream;
 use crate::device::variants;
 use crate::error::{Error, ErrorKind, Result};
 use crate::exec::backend::LoadedPlan;
 use crate::exec::run::RunRegistry;
-use crate::exec::tune::Tuner;
+use crate::exec::tune::{self, Tuner};
 use crate::library::cache::StepCaptures;
 use crate::timing::host_times::add_time;
 
@@ -25,8 +27,11 @@ impl Compiler {
     /// A library's warm-up follows the work on `behind`, the stream of the coming run.
     pub fn prepare(&mut self, runs: &RunRegistry, behind: Option<&Stream>) -> Result<()> {
         self.inputs.check()?;
-        let changed = &self.inputs.changed;
-        if !self.active.backend.is_built() || self.cache.depends_on(changed) {
+        let (changed, plan) = (&self.inputs.changed, &self.active.loaded.plan);
+        if !self.active.backend.is_built()
+            || self.cache.depends_on(changed)
+            || plan.groups_to_prove(changed).next().is_some()
+        {
             self.settle(None, runs, behind)?;
             self.cache.evict()?;
         } else if !changed.is_empty() {
@@ -38,12 +43,25 @@ impl Compiler {
             )?;
         }
         self.inputs.changed.clear();
+        if std::mem::take(&mut self.fuses_at_once) {
+            self.fuse_now(runs);
+        }
         if self.retunes && self.tuner.is_none() {
             let started = Instant::now();
             self.tuner = Some(Box::new(Tuner::new(self)));
             self.host_times.instantiate += started.elapsed();
         }
         Ok(())
+    }
+
+    /// Puts a fused plan in place of the one in use, which is up to date, if anything can be fused.
+    fn fuse_now(&mut self, runs: &RunRegistry) {
+        let started = Instant::now();
+        if let Some(fused) = tune::fused_plan(self) {
+            let old = std::mem::replace(&mut self.active, fused).loaded.timers;
+            self.retired.extend(runs.latest().map(|last| (old, last)));
+        }
+        self.host_times.instantiate += started.elapsed();
     }
 
     /// Does as much at `compile` as the inputs allow. If a parameter or a slot has nothing yet, that
@@ -84,12 +102,15 @@ impl Compiler {
         (self.tuner, self.retunes) = (None, false);
         self.prepare(runs, None)?;
         let BuiltPlan { loaded, facts, .. } = &mut self.active;
-        if !loaded.plan.has_conditional_nodes() && !loaded.plan.needs_the_host() {
-            return Ok(());
+        if loaded.plan.has_conditional_nodes() || loaded.plan.needs_the_host() {
+            (facts.avoids_conditional_nodes, facts.strategy.guards) = (true, true);
+            let plan = self.lower();
+            self.settle(Some(plan), runs, None)?;
         }
-        (facts.avoids_conditional_nodes, facts.strategy.guards) = (true, true);
-        let plan = self.lower();
-        self.settle(Some(plan), runs, None)
+        if !self.active.facts.strategy.fusion {
+            self.fuse_now(runs);
+        }
+        Ok(())
     }
 
     /// Finds a plan that agrees with all that the driver says about it, and has the backend build
@@ -125,9 +146,18 @@ impl Compiler {
                 };
                 self.inputs.are_complete().then(capture).transpose()
             })?;
-            if plan.refresh(&self.active.facts, &requests) {
+            let old = self.active.backend.captures();
+            let recaptured = (captures.iter().flat_map(|it| it.iter_enumerated()))
+                .filter(|(id, new)| old.get(id.index()).is_none_or(|old| !old.is_same_as(new)))
+                .map(|(id, _)| Input::Capture(id));
+            let changed = Vec::from_iter(self.inputs.changed.iter().copied().chain(recaptured));
+            let is_too_costly = self.retunes && self.proofs.are_too_costly();
+            if plan.refresh(&self.active.facts, &requests)
+                && (plan.fusion.groups.is_empty() || !is_too_costly)
+                && self.proofs.hold(plan, &self.inputs.resolver(), &changed)?
+            {
                 let has_conditional_nodes = plan.has_conditional_nodes();
-                match self.load(candidate.take(), captures.clone(), runs) {
+                match self.load(candidate.take(), captures.clone(), &changed, runs) {
                     Ok(()) => return Ok(()),
                     Err(error) => self.learn_from_refusal(
                         error,
@@ -140,7 +170,15 @@ impl Compiler {
         }
     }
 
+    /// A plan that is needed at once, and so is not fused.
     fn lower(&mut self) -> Plan {
+        if std::mem::take(&mut self.active.facts.strategy.fusion) {
+            self.active.facts.strategy = Strategy::default();
+            self.lost_fusion = Some(match self.proofs.are_too_costly() {
+                true => LostFusion::ProofsTooCostly,
+                false => LostFusion::Outdated,
+            });
+        }
         let (layout, facts) = (&*self.layout, &self.active.facts);
         add_time(&mut self.host_times.lower, || {
             kerngraph_plan::lower(Context { layout, facts })
@@ -153,6 +191,7 @@ impl Compiler {
         &mut self,
         plan: Option<Plan>,
         captures: Option<StepCaptures>,
+        changed: &[Input],
         runs: &RunRegistry,
     ) -> Result<()> {
         let allocate = |plan| {
@@ -163,12 +202,9 @@ impl Compiler {
         match captures {
             None => {}
             Some(_) if new.is_none() && self.active.backend.is_built() => {
-                self.active.backend.update(
-                    &self.active.loaded,
-                    resolver,
-                    &self.inputs.changed,
-                    captures,
-                )?;
+                self.active
+                    .backend
+                    .update(&self.active.loaded, resolver, changed, captures)?;
             }
             Some(captures) => add_time(&mut self.host_times.instantiate, || {
                 self.active.backend.build(

@@ -3,14 +3,19 @@
 use std::ffi::c_void;
 
 use bytemuck::{Pod, Zeroable};
+use index_vec::IndexSlice;
 use kerngraph_driver::{Function, KernelLaunch};
 use kerngraph_plan::features::Feature;
 use kerngraph_plan::ids::{CaptureId, NativeId, NodeId, TimestampId};
-use kerngraph_plan::ir::{self, Guard, Helper, LoopEnd, Node, NodeList, Op, Sink, Trips};
+use kerngraph_plan::ir::{
+    self, Guard, Helper, LoopEnd, Node, NodeList, Op, PlannedCapture, Sink, Trips,
+};
 use kerngraph_plan::launch;
 use kerngraph_plan::limits::ROTATION;
 use kerngraph_plan::program::{CONTROL, MAILBOX, Span, control, mailbox};
-use kerngraph_plan::step::{Emit, Launch, Shape, Test, Transfer, TransferInput};
+use kerngraph_plan::step::{
+    Arg, Derived, Emit, Input, Launch, Shape, Test, Transfer, TransferInput,
+};
 use kerngraph_plan::value::{Class, Window};
 use kerngraph_ptx::Prologue;
 use smallvec::SmallVec;
@@ -21,6 +26,7 @@ use crate::device::Gpu;
 use crate::device::builtins::Builtin;
 use crate::device::kernel::Code;
 use crate::error::{Error, MapDriverError, Result};
+use crate::exec::backend::LoadedPlan;
 use crate::exec::timer_storage::TimerBuffers;
 
 /// `Latch` in `device/builtins/steering.cuh`.
@@ -65,16 +71,18 @@ pub(super) enum Encoded<'a> {
 pub(super) struct Encoder<'a> {
     gpu: &'a Gpu,
     timers: &'a TimerBuffers,
+    captures: &'a IndexSlice<CaptureId, [PlannedCapture]>,
     pub resolver: &'a Resolver<'a>,
     arguments: Arguments,
     pointers: SmallVec<[*mut c_void; 16]>,
 }
 
 impl<'a> Encoder<'a> {
-    pub fn new(gpu: &'a Gpu, timers: &'a TimerBuffers, resolver: &'a Resolver<'a>) -> Self {
+    pub fn new(gpu: &'a Gpu, loaded: &'a LoadedPlan, resolver: &'a Resolver<'a>) -> Self {
         Self {
             gpu,
-            timers,
+            timers: &loaded.timers,
+            captures: &loaded.plan.captures,
             resolver,
             arguments: Arguments::default(),
             pointers: SmallVec::new(),
@@ -201,7 +209,15 @@ impl<'a> Encoder<'a> {
         );
         // The arguments are resolved even for an empty grid, so that the node is known to depend on
         // them when the grid grows.
-        self.arguments.extend(resolver, node.origin, &launch.args)?;
+        for arg in &launch.args {
+            match self.recorded(arg) {
+                Some(bytes) => self.arguments.push_bytes(bytes),
+                None => {
+                    (self.arguments).extend(resolver, node.origin, std::slice::from_ref(arg))?
+                }
+            }
+        }
+        launch.each_capture(&mut |capture| resolver.note(Input::Capture(capture)));
         let (function, shape) = if shape.grid.contains(&0) {
             // The driver takes no empty grid, and the node's guard may have a flag to store.
             self.arguments.clear();
@@ -225,6 +241,19 @@ impl<'a> Encoder<'a> {
             (code.function(node.form).ok_or_else(missing)?, shape)
         };
         Ok((function, code.opt_in(function, shape).driver_err()?))
+    }
+
+    /// The bytes of an argument of a lifted node.
+    fn recorded(&self, arg: &Arg<Span>) -> Option<&'a [u8]> {
+        match *arg {
+            Arg::Derived(Derived::Recorded {
+                capture,
+                node,
+                position,
+                ..
+            }) => self.captures[capture].argument(node, position),
+            _ => None,
+        }
     }
 
     fn transfer_kernel(

@@ -119,10 +119,7 @@ impl Graphs {
             let Some(new) = &captures[clone.capture].captured else {
                 continue;
             };
-            if old
-                .get(clone.capture)
-                .and_then(|old| old.captured.as_ref())
-                .is_some_and(|old| Arc::ptr_eq(old, new))
+            if (old.get(clone.capture)).is_some_and(|old| old.is_same_as(&captures[clone.capture]))
             {
                 continue;
             }
@@ -156,7 +153,7 @@ impl Graphs {
         let mut stale: SmallVec<[usize; 8]> = dependents.flatten().copied().collect();
         stale.sort_unstable();
         stale.dedup();
-        let mut encoder = Encoder::new(gpu, &loaded.timers, resolver);
+        let mut encoder = Encoder::new(gpu, loaded, resolver);
         for patch in stale.into_iter().map(|index| &self.patches[index]) {
             let (graph, native) = (self.executable(patch.part), patch.native);
             let outermost = &loaded.plan.segments[patch.part.0].parts[patch.part.1];
@@ -210,7 +207,7 @@ impl<'a> GraphBuilder<'a> {
                 captures,
                 ..Graphs::default()
             },
-            encoder: Encoder::new(gpu, &loaded.timers, resolver),
+            encoder: Encoder::new(gpu, loaded, resolver),
             part: (SegmentId::new(0), 0),
             nesting: Nesting::new(),
         }
@@ -307,14 +304,13 @@ impl<'a> GraphBuilder<'a> {
             }
         }
         .driver_err()?;
-        let (
-            inputs,
-            Graphs {
-                patches,
-                dependents,
-                ..
-            },
-        ) = (self.encoder.resolver.take_seen(), &mut self.graphs);
+        let inputs = self.encoder.resolver.take_seen();
+        for input in &inputs {
+            if let &Input::Capture(capture) = input {
+                self.join_lane(capture);
+            }
+        }
+        let (patches, dependents) = (&mut self.graphs.patches, &mut self.graphs.dependents);
         if !inputs.is_empty() {
             inputs
                 .into_iter()
@@ -351,10 +347,7 @@ impl<'a> GraphBuilder<'a> {
             }
         }
         .driver_err()?;
-        let lanes = &mut self.graphs.segments[part.0].lanes;
-        if let Err(at) = lanes.binary_search_by_key(&step.lane.id, |lane| lane.id) {
-            lanes.insert(at, step.lane.clone());
-        }
+        self.join_lane(capture);
         self.graphs.clones.push(CaptureClone {
             part,
             capture,
@@ -362,6 +355,15 @@ impl<'a> GraphBuilder<'a> {
             native,
         });
         Ok(native)
+    }
+
+    /// Makes the segment take its turn in the lane of a capture that it has a node of.
+    fn join_lane(&mut self, capture: CaptureId) {
+        let lane = &self.graphs.captures[capture].lane;
+        let lanes = &mut self.graphs.segments[self.part.0].lanes;
+        if let Err(at) = lanes.binary_search_by_key(&lane.id, |it| it.id) {
+            lanes.insert(at, lane.clone());
+        }
     }
 
     fn add_conditional(

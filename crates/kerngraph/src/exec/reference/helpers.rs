@@ -12,19 +12,19 @@ use crate::error::Result;
 
 impl NodeInterpreter<'_> {
     /// The bits of an element of up to 8 bytes.
-    fn number(&self, span: &Span) -> u64 {
+    pub(super) fn number(&self, span: &Span) -> u64 {
         self.load(self.resolver.place(span))
             .iter()
             .rev()
             .fold(0, |bits, &byte| bits << 8 | u64::from(byte))
     }
 
-    fn set_number(&self, span: &Span, bits: u64) {
+    pub(super) fn set_number(&self, span: &Span, bits: u64) {
         let at = self.resolver.place(span);
         self.store(at.address, &bits.to_le_bytes()[..at.bytes]);
     }
 
-    fn holds(&self, test: Option<&Test<Span>>) -> bool {
+    pub(super) fn holds(&self, test: Option<&Test<Span>>) -> bool {
         test.is_none_or(|test| {
             self.resolver.window(test).holds(Value {
                 ty: test.operand.ty(),

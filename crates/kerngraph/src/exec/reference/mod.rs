@@ -3,6 +3,7 @@
 //! Nodes run in any order that their edges allow, a launched segment may not run until it is waited
 //! for, and temporaries start as garbage. So a missing edge, guard or wait changes the result.
 
+mod fused;
 mod helpers;
 mod timing;
 
@@ -13,7 +14,7 @@ use kerngraph_plan::ids::{OriginId, SegmentId};
 use kerngraph_plan::ir::CaptureUse;
 use kerngraph_plan::ir::{Conditional, Node, NodeList, Op, RegionKind};
 use kerngraph_plan::program::{ARENA, Span};
-use kerngraph_plan::step::{Launch, Transfer, TransferInput};
+use kerngraph_plan::step::{Launch, LaunchSource, Transfer, TransferInput};
 
 use super::backend::{Backend, LoadedPlan, SegmentQueue};
 use super::run::RunMonitor;
@@ -201,7 +202,7 @@ impl<'a> NodeInterpreter<'a> {
             return Ok(None);
         }
         match &node.op {
-            Op::Launch(launch) => self.kernel(node.origin, launch)?,
+            Op::Launch(launch) => self.run_launch(node.origin, launch)?,
             Op::TransferKernel(transfer) | Op::TransferNode(transfer) => self.transfer(transfer),
             Op::Emit(emit) => {
                 if let Some(emitter) = &self.monitor.registry().emitter {
@@ -259,6 +260,17 @@ impl<'a> NodeInterpreter<'a> {
             }
         };
         self.store(to.address, &bytes);
+    }
+
+    fn run_launch(&mut self, origin: OriginId, launch: &Launch<Span>) -> Result<()> {
+        let is_empty = (launch.shape.grid.iter()).any(|size| self.resolver.count(size) == 0);
+        match &launch.source {
+            LaunchSource::Written | LaunchSource::Captured(..) => self.kernel(origin, launch)?,
+            LaunchSource::Fused(group) if !is_empty => self.fused_steps(&group.steps)?,
+            LaunchSource::Transfer(transfer) => self.transfer(transfer),
+            LaunchSource::Fused(_) | LaunchSource::Bookkeeping => {}
+        }
+        Ok(())
     }
 
     fn kernel(&mut self, origin: OriginId, launch: &Launch<Span>) -> Result<()> {

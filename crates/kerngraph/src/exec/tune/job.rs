@@ -7,13 +7,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
+use kerngraph_plan::fusion::{FusionFacts, InputValues};
+use kerngraph_plan::ids::OriginId;
 use kerngraph_plan::ir::{CaptureKey, Op};
-use kerngraph_plan::reason::Decisions;
-use kerngraph_plan::value::Value;
-use kerngraph_plan::{Context, Facts, Layout};
+use kerngraph_plan::reason::{Decisions, NotFused};
+use kerngraph_plan::tuning::TripPrior;
+use kerngraph_plan::{Context, Facts, Layout, Plan};
 use parking_lot::Mutex;
 
-use crate::args::resolve::{BuiltArguments, Resolver};
+use crate::args::resolve::Resolver;
 use crate::device::{Device, Gpu, variants};
 use crate::error::{Error, Result};
 use crate::exec::backend::{Backend, LoadedPlan};
@@ -21,8 +23,15 @@ use crate::exec::compiler::{BuiltPlan, Compiler};
 use crate::exec::timer_storage::TimerStorage;
 use crate::library::cache::StepCapture;
 
-/// `None` if no plan was wanted.
-pub(super) type Outcome = Result<Option<BuiltPlan>>;
+/// What a job has made.
+#[derive(Debug, Default)]
+pub(super) struct Made {
+    pub plans: Vec<BuiltPlan>,
+    /// If it was to fuse: why steps are not fused.
+    pub obstacles: Option<Vec<([OriginId; 2], NotFused)>>,
+}
+
+pub(super) type Outcome = Result<Made>;
 
 /// A job on a thread of its own. Dropping it waits for the job, which uses what the executable owns.
 #[derive(Debug)]
@@ -35,9 +44,7 @@ pub(super) struct PlanJob {
     device: Device,
     layout: Arc<Layout>,
     timer_storage: Arc<Mutex<TimerStorage>>,
-    values: Vec<Value>,
-    addresses: Vec<u64>,
-    built_arguments: BuiltArguments,
+    inputs: Arc<InputValues>,
     /// The plan in use does, so that a launch already waits for the device.
     may_need_the_host: bool,
 }
@@ -54,7 +61,7 @@ impl Running {
 
     pub fn join(mut self) -> Outcome {
         let outcome = self.0.take().and_then(|thread| thread.join().ok());
-        outcome.unwrap_or(Ok(None))
+        outcome.unwrap_or_else(|| Ok(Made::default()))
     }
 }
 
@@ -69,15 +76,14 @@ impl PlanJob {
     pub fn new(compiler: &mut Compiler) -> Result<Self> {
         let (active, inputs) = (&mut compiler.active, &compiler.inputs);
         let (plan, resolver) = (&active.loaded.plan, inputs.resolver());
-        let (mut built_arguments, mut outcome) = (BuiltArguments::default(), Ok(()));
+        let mut launches = Vec::new();
         plan.each_node(&mut |node| {
-            if let (Op::Launch(launch), Ok(())) = (&node.op, &outcome) {
-                outcome = built_arguments.add(&resolver, node.origin, &launch.args);
+            if let Op::Launch(launch) = &node.op {
+                launches.push((node.origin, &**launch));
             }
         });
-        outcome?;
+        let inputs = Arc::new(resolver.snapshot(launches)?);
         let keys = plan.captures.iter().map(|capture| capture.key.clone());
-        let (values, addresses) = resolver.inputs();
         Ok(Self {
             facts: active.facts.clone(),
             captures: keys
@@ -87,9 +93,7 @@ impl PlanJob {
             device: compiler.device.clone(),
             layout: compiler.layout.clone(),
             timer_storage: compiler.timer_storage.clone(),
-            values: values.to_vec(),
-            addresses: addresses.to_vec(),
-            built_arguments,
+            inputs,
             may_need_the_host: plan.needs_the_host(),
         })
     }
@@ -103,17 +107,68 @@ impl PlanJob {
 
     /// Builds the plan for its facts, if the decisions for them are `wanted`.
     pub fn run(mut self, wanted: impl FnOnce(&Decisions, &Facts) -> bool) -> Outcome {
-        if !wanted(&kerngraph_plan::choose(self.context()), &self.facts) {
-            return Ok(None);
+        self.give_inputs()?;
+        let mut made = Made::default();
+        if wanted(&kerngraph_plan::choose(self.context()), &self.facts) {
+            let plan = self.settled_plan()?;
+            made.plans.extend(self.build(plan)?);
         }
-        let plan = loop {
+        Ok(made)
+    }
+
+    /// Builds a fused plan, if anything can be fused. With `short_loops`, it also builds one for those.
+    pub fn fuse(mut self, short_loops: bool) -> Outcome {
+        self.facts.strategy.fusion = true;
+        self.give_inputs()?;
+        let plan = self.settled_plan()?;
+        let mut made = Made {
+            plans: Vec::new(),
+            obstacles: Some(plan.fusion.obstacles.clone()),
+        };
+        if plan.fusion.groups.is_empty() {
+            return Ok(made);
+        }
+        made.plans.extend(self.build(plan)?);
+        self.facts.prior = TripPrior::Few;
+        self.facts.trip_counts.clear();
+        if let (true, [first]) = (short_loops, &made.plans[..])
+            && !kerngraph_plan::choose(self.context()).unroll_alike(&first.loaded.plan.decisions)
+        {
+            let plan = self.settled_plan()?;
+            made.plans.extend(self.build(plan)?);
+        }
+        Ok(made)
+    }
+
+    /// Gives the fuse pass the snapshot, if the plan is to be fused. Compiled kernels are kept.
+    fn give_inputs(&mut self) -> Result<()> {
+        match &mut self.facts.fusion {
+            _ if !self.facts.strategy.fusion => {}
+            Some(fusion) => fusion.inputs = self.inputs.clone(),
+            None => {
+                let own = self.device.own_kernels()?;
+                self.facts.fusion = Some(FusionFacts::new(self.inputs.clone(), own));
+            }
+        }
+        Ok(())
+    }
+
+    /// Compiles what plans ask for, until one stands.
+    fn settled_plan(&mut self) -> Result<Plan> {
+        loop {
             let mut plan = kerngraph_plan::lower(self.context());
+            if let Some(fusion) = &mut self.facts.fusion {
+                fusion.provide(&plan, |code| self.device.compile_fused(code))?;
+            }
             let requests = plan.kernel_requests(&self.layout);
             variants::provide(&requests, &mut self.facts)?;
             if plan.refresh(&self.facts, &requests) {
-                break plan;
+                return Ok(plan);
             }
-        };
+        }
+    }
+
+    fn build(&mut self, plan: Plan) -> Result<Option<BuiltPlan>> {
         if plan.needs_the_host() && !self.may_need_the_host {
             return Ok(None);
         }
@@ -123,16 +178,15 @@ impl PlanJob {
         let captures = (captures.collect::<Option<_>>())
             .ok_or_else(|| Error::invalid("it needs a library step to be captured again"))?;
         let timers = self.timer_storage.lock().allocate(&self.device, &plan)?;
-        let loaded = LoadedPlan { plan, timers };
-        let resolver = Resolver::new(&self.layout, &self.values, &self.addresses)
-            .with_built_arguments(&self.built_arguments);
+        let (loaded, mut backend) = (LoadedPlan { plan, timers }, self.backend.sibling());
         // The graphs are not uploaded ahead of their first launch. After an upload from here, every
         // trip of the plan in use took 0.3 µs longer.
-        self.backend.build(&loaded, &resolver, captures)?;
+        let resolver = Resolver::of_snapshot(&self.layout, &self.inputs);
+        backend.build(&loaded, &resolver, captures)?;
         Ok(Some(BuiltPlan {
-            backend: self.backend,
+            backend,
             loaded,
-            facts: self.facts,
+            facts: self.facts.clone(),
         }))
     }
 }

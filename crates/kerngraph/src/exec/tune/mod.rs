@@ -3,9 +3,10 @@
 //! No run waits for a plan to be made. Two are built with the executable: one for loops that are long
 //! or end at once, and one for short loops. Later ones are built on another thread.
 //!
-//! 1. When the loops' recent trip counts call for another unrolling, a plan is built for them.
-//! 2. Before each run, the cost model tells which plan would have been best for the latest runs.
-//! 3. Once, a [`Trial`] times some runs against plans whose kernels have no guard or no wait.
+//! 1. From the second run on, a fused plan is built. It takes over when it is ready.
+//! 2. When the loops' recent trip counts call for another unrolling, a plan is built for them.
+//! 3. Before each run, the cost model tells which plan would have been best for the latest runs.
+//! 4. Once, a [`Trial`] times some runs against plans whose kernels are not fused, or have no guard or no wait.
 //!
 //! Every plan gives the same results, so the user's own runs are the only trials.
 
@@ -17,15 +18,18 @@ mod trial;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use kerngraph_plan::ids::OriginId;
+use kerngraph_plan::ir::Op;
 use kerngraph_plan::program::mailbox;
+use kerngraph_plan::reason::NotFused;
 use kerngraph_plan::tuning::{Strategy, TripPrior};
 use kerngraph_plan::{Context, Facts};
 
 use self::history::History;
-use self::job::{Outcome, PlanJob, Running};
+use self::job::{Made, Outcome, PlanJob, Running};
 use self::spares::Spares;
 use self::trial::{Sample, Trial, Turn};
-use super::compiler::{BuiltPlan, Compiler};
+use super::compiler::{BuiltPlan, Compiler, LostFusion};
 use super::mailbox::Mailbox;
 use super::run::RunRegistry;
 use crate::args::resolve::Changes;
@@ -37,6 +41,8 @@ const FIRST_PLAN_NODES: u64 = 4000;
 /// The trip counts are first looked at after this many runs, so that a graph that is soon dropped
 /// starts no thread. The runs between two looks then double, up to the second number.
 const LOOK_PERIODS: (u64, u64) = (8, 256);
+/// How often a graph is fused, if its inputs keep changing in ways that break the proofs.
+const FUSION_ATTEMPTS: u32 = 3;
 
 #[derive(Debug)]
 pub(super) struct Tuner {
@@ -48,6 +54,12 @@ pub(super) struct Tuner {
     seen: Option<Vec<Option<(u64, u64, bool)>>>,
     /// What any plan so far has done to the user's kernels.
     applied: Strategy,
+    /// The strategy until a trial has begun.
+    preferred: Strategy,
+    /// Whether a fused plan is to be built next, and how many more times that may be tried.
+    wants_fusion: bool,
+    fusion_attempts: u32,
+    fusion_obstacles: Vec<([OriginId; 2], NotFused)>,
     can_time_runs: bool,
     trial: Option<Trial>,
     /// The number of the timed run whose sample has not come in yet.
@@ -69,6 +81,7 @@ struct Job {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Purpose {
+    Fusion,
     TripCounts,
     Challenger,
     DropPlans,
@@ -101,6 +114,10 @@ impl Tuner {
             },
             seen: None,
             applied: compiler.active.loaded.plan.strategy_in_use(),
+            preferred: Strategy::default(),
+            wants_fusion: may_gain_from_fusion(compiler),
+            fusion_attempts: FUSION_ATTEMPTS,
+            fusion_obstacles: Vec::new(),
             can_time_runs: false,
             trial: None,
             timed_run: None,
@@ -114,14 +131,14 @@ impl Tuner {
         let has_tuned_loops = loaded.plan.decisions.depend_on_trip_counts();
         // Times on the reference device mean nothing, and a profile should show one strategy.
         tuner.can_time_runs = !(compiler.device.is_reference() || compiler.layout.options.profile)
-            && (has_tuned_loops || tuner.applied != Strategy::PLAIN)
+            && (has_tuned_loops || tuner.wants_fusion || tuner.applied != Strategy::PLAIN)
             && backend.load_sampler().is_ok();
         if has_tuned_loops && facts.prior != TripPrior::Few {
             let outcome = PlanJob::new(compiler).and_then(|mut job| {
                 job.facts.prior = TripPrior::Few;
                 job.run(|new, _| !new.unroll_alike(&compiler.active.loaded.plan.decisions))
             });
-            tuner.add_plan(compiler, outcome, Changes::default());
+            tuner.add_plans(compiler, outcome, Changes::default());
         }
         tuner
     }
@@ -133,14 +150,22 @@ impl Tuner {
         if let Some(job) = self.job.take_if(|job| job.thread.is_finished()) {
             self.finish_job(compiler, job.purpose, job.thread.join(), job.stale);
         }
+        if let Some(why) = compiler.lost_fusion.take() {
+            (self.preferred, self.trial, self.timed_run) = (Strategy::default(), None, None);
+            self.applied.fusion = false;
+            self.wants_fusion = why == LostFusion::Outdated && self.fusion_attempts > 0;
+        }
         for &input in &*compiler.inputs.changed {
             self.spares.note_change(input);
             self.job.iter_mut().for_each(|job| job.stale.add(input));
         }
         let turn = self.next_turn(compiler);
         self.spares.switch(compiler, turn.strategy);
-        self.spares
-            .retire(self.incumbent(), self.challenger(), runs);
+        // The plans that are not fused are the first that a fused one is compared with.
+        let awaits_trial = self.trial.is_none() && self.can_time_runs;
+        let upcoming = self.trial.as_ref().and_then(Trial::upcoming);
+        let kept = upcoming.or(awaits_trial.then(Strategy::default));
+        self.spares.retire(self.incumbent(), kept, runs);
         turn.is_timed.then_some(self.runs)
     }
 
@@ -151,10 +176,20 @@ impl Tuner {
 
     /// Starts a job if one is due. The plan in use is up to date with the inputs.
     pub fn start_job(&mut self, compiler: &mut Compiler) {
-        if self.job.is_some() {
+        if self.job.is_some() || compiler.lost_fusion.is_some() {
             return;
         }
-        if let Some(strategy) = self.challenger().filter(|&it| !self.has_plan(compiler, it)) {
+        if self.wants_fusion && self.runs > 1 {
+            (self.wants_fusion, self.fusion_attempts) = (false, self.fusion_attempts - 1);
+            // The first plan's assumption about the trip counts serves until the next look at them.
+            let job = PlanJob::new(compiler).map(|mut job| {
+                job.facts.strategy = Strategy::default();
+                job.facts.prior = first_prior(compiler.context());
+                job
+            });
+            self.spawn(compiler, Purpose::Fusion, move || job?.fuse(true));
+        } else if let Some(strategy) = self.challenger().filter(|&it| !self.has_plan(compiler, it))
+        {
             let job = plan_job(compiler, strategy);
             self.spawn(compiler, Purpose::Challenger, move || job?.run(|_, _| true));
         } else if self.runs > self.next_look {
@@ -163,7 +198,7 @@ impl Tuner {
         } else if let Some(plans) = self.spares.take_retired() {
             self.spawn(compiler, Purpose::DropPlans, move || {
                 drop(plans);
-                Ok(None)
+                Ok(Made::default())
             });
         } else {
             self.start_trial(compiler);
@@ -176,11 +211,12 @@ impl Tuner {
         let mut facts = compiler.active.facts.clone();
         facts.trip_counts = History::of(compiler).recent();
         facts.measurements = measurements.cloned().collect();
+        facts.fusion_obstacles = self.fusion_obstacles.clone();
         facts
     }
 
     fn incumbent(&self) -> Strategy {
-        (self.trial.as_ref()).map_or_else(Strategy::default, |trial| trial.incumbent)
+        (self.trial.as_ref()).map_or(self.preferred, |trial| trial.incumbent)
     }
 
     fn challenger(&self) -> Option<Strategy> {
@@ -192,14 +228,19 @@ impl Tuner {
         plans.next().is_some()
     }
 
-    /// The trial waits for the first look at the trip counts, since an untuned plan might lose it.
+    /// The trial waits for the first look at the trip counts, since an untuned plan might lose it. A
+    /// fused plan does not wait, since it is first compared with one that is tuned no better.
     fn start_trial(&mut self, compiler: &Compiler) {
-        if self.can_time_runs && self.applied != Strategy::PLAIN && self.seen.is_some() {
+        if self.can_time_runs
+            && self.applied != Strategy::PLAIN
+            && (self.seen.is_some() || self.preferred.fusion)
+        {
             let BuiltPlan { loaded, facts, .. } = &compiler.active;
             // The estimated costs are those of an H100.
             let knows_costs = facts.costs.is_some() || compiler.layout.target.compute == (9, 0);
             let is_bound = || knows_costs && loaded.plan.is_serial();
-            (self.trial).get_or_insert_with(|| Trial::new(self.applied, is_bound()));
+            (self.trial)
+                .get_or_insert_with(|| Trial::new(self.preferred, self.applied, is_bound()));
         }
     }
 
@@ -243,7 +284,7 @@ impl Tuner {
                     });
                     return;
                 }
-                None => Ok(None),
+                None => Ok(Made::default()),
             },
         };
         self.finish_job(compiler, purpose, outcome, Changes::default());
@@ -256,24 +297,30 @@ impl Tuner {
         outcome: Outcome,
         stale: Changes,
     ) {
-        let is_built = self.add_plan(compiler, outcome, stale);
-        if let (Purpose::Challenger, false, Some(trial)) = (purpose, is_built, &mut self.trial) {
-            trial.dismiss_challenger();
+        let is_built = self.add_plans(compiler, outcome, stale);
+        match (purpose, is_built, &mut self.trial) {
+            (Purpose::Challenger, false, Some(trial)) => trial.dismiss_challenger(),
+            (Purpose::Fusion, true, _) => {
+                (self.preferred.fusion, self.trial, self.timed_run) = (true, None, None);
+                (self.seen, self.next_look) =
+                    (None, self.next_look.min(self.runs + LOOK_PERIODS.0));
+            }
+            _ => {}
         }
     }
 
     /// Returns whether there is a plan. One that cannot be built costs only what it would have saved.
-    fn add_plan(&mut self, compiler: &Compiler, outcome: Outcome, stale: Changes) -> bool {
-        let graph = &*compiler.layout.name;
-        let warn = |error: &_| tracing::warn!(%error, graph, "the retuned plan cannot be built");
-        let Ok(Some(built)) = outcome.inspect_err(warn) else {
-            return false;
-        };
-        let (trips, strategy) = (&built.facts.trip_counts, built.facts.strategy);
-        tracing::debug!(graph, ?trips, ?strategy, "retuned");
-        self.applied = self.applied.or(built.loaded.plan.strategy_in_use());
-        self.spares.add(compiler, built, stale);
-        true
+    fn add_plans(&mut self, compiler: &Compiler, outcome: Outcome, stale: Changes) -> bool {
+        let Made { plans, obstacles } = or_nothing(compiler, outcome);
+        self.fusion_obstacles = obstacles.unwrap_or(std::mem::take(&mut self.fusion_obstacles));
+        let (graph, is_built) = (&*compiler.layout.name, !plans.is_empty());
+        for built in plans {
+            let (trips, strategy) = (&built.facts.trip_counts, built.facts.strategy);
+            tracing::debug!(graph, ?trips, ?strategy, "retuned");
+            self.applied = self.applied.or(built.loaded.plan.strategy_in_use());
+            self.spares.add(compiler, built, stale.clone());
+        }
+        is_built
     }
 
     fn next_turn(&mut self, compiler: &Compiler) -> Turn {
@@ -292,6 +339,35 @@ impl Tuner {
             },
         }
     }
+}
+
+fn or_nothing(compiler: &Compiler, outcome: Outcome) -> Made {
+    let graph = &*compiler.layout.name;
+    let warn = |error: &_| tracing::warn!(%error, graph, "the retuned plan cannot be built");
+    outcome.inspect_err(warn).unwrap_or_default()
+}
+
+/// Whether the plan in use has a kernel with PTX, and something to fuse it with.
+fn may_gain_from_fusion(compiler: &Compiler) -> bool {
+    let (layout, mut nodes, mut has_ptx) = (&compiler.layout, 0, false);
+    compiler.active.loaded.plan.each_node(&mut |node| {
+        nodes += 1;
+        has_ptx |= matches!(&node.op, Op::Launch(it) if it.kernel.facts().ptx.is_some());
+    });
+    layout.may_fuse() && has_ptx && (nodes > 1 || layout.branches > 0)
+}
+
+/// Builds a fused form of the plan in use, on this thread. If there is none, the plan in use is given
+/// the reasons to print.
+pub(super) fn fused_plan(compiler: &mut Compiler) -> Option<BuiltPlan> {
+    let job = may_gain_from_fusion(compiler).then(|| PlanJob::new(compiler))?;
+    let outcome = job.and_then(|job| job.fuse(false));
+    let Made {
+        mut plans,
+        obstacles,
+    } = or_nothing(compiler, outcome);
+    compiler.active.facts.fusion_obstacles = obstacles.unwrap_or_default();
+    plans.pop()
 }
 
 fn plan_job(compiler: &mut Compiler, strategy: Strategy) -> Result<PlanJob> {

@@ -23,6 +23,8 @@ const CLEAR_FACTOR: f64 = 1.1;
 const WINNING_RATIO: f64 = 0.99;
 /// If plain kernels take this many times as long, the strategies between are not tried.
 const HOPELESS_RATIO: f64 = 1.25;
+/// Kernels that overlap, and are not fused, take at least this share of the time of plain launches.
+const FUSED_SHARE: f64 = 0.6;
 
 /// One timed run, in microseconds.
 #[derive(Clone, Copy, Debug)]
@@ -58,11 +60,15 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    pub fn new(applied: Strategy, work_is_a_bound: bool) -> Self {
+    pub fn new(incumbent: Strategy, applied: Strategy, work_is_a_bound: bool) -> Self {
+        // The plans that were built before the fused one allow all else, and serve as they are.
+        let unfused = applied.fusion.then(Strategy::default);
+        let others =
+            (applied.simpler()).filter(|it| it.fusion == applied.fusion || *it == Strategy::PLAIN);
         Self {
-            incumbent: Strategy::default(),
+            incumbent,
             applied,
-            challengers: applied.simpler().collect(),
+            challengers: unfused.into_iter().chain(others).collect(),
             work_is_a_bound,
             samples: Default::default(),
             side: 0,
@@ -76,10 +82,15 @@ impl Trial {
         self.challengers.is_empty()
     }
 
+    /// The strategy that is being compared, or is next.
+    pub fn upcoming(&self) -> Option<Strategy> {
+        self.challengers.front().copied()
+    }
+
     /// The strategy that needs a plan now.
     pub fn challenger(&self) -> Option<Strategy> {
         let is_time = self.samples[0].len() >= FIRST_SAMPLES;
-        self.challengers.front().copied().filter(|_| is_time)
+        self.upcoming().filter(|_| is_time)
     }
 
     /// Goes on to the next challenger.
@@ -123,7 +134,8 @@ impl Trial {
             if time < least {
                 self.measurements
                     .push(Measurement::BelowPlainLaunches { time, least });
-                self.challengers.clear();
+                let may_lose = self.applied.fusion && time > FUSED_SHARE * least;
+                self.challengers.truncate(may_lose.into());
             }
         }
     }
@@ -159,6 +171,9 @@ impl Trial {
             (self.incumbent, self.applied) = (tried, tried);
             self.samples.swap(0, 1);
             self.work_is_a_bound = false;
+            self.challengers
+                .iter_mut()
+                .for_each(|it| it.fusion &= tried.fusion);
         }
         self.dismiss_challenger();
         if tried == Strategy::PLAIN && ratio.is_none_or(|ratio| ratio > HOPELESS_RATIO) {
@@ -180,6 +195,7 @@ mod tests {
     const OVERLAP_ALONE: Strategy = Strategy {
         guards: false,
         dependent_launch: true,
+        fusion: false,
     };
 
     /// Runs a trial to its end, and returns it with the number of runs that were not the default's.
@@ -188,7 +204,10 @@ mod tests {
         mut work: impl FnMut(u32) -> f64,
         mut cost: impl FnMut(Strategy) -> f64,
     ) -> (Trial, u32) {
-        let (mut trial, mut others) = (Trial::new(Strategy::default(), true), 0);
+        let (mut trial, mut others) = (
+            Trial::new(Strategy::default(), Strategy::default(), true),
+            0,
+        );
         for run in 0..400 {
             if trial.is_settled() {
                 return (trial, others);

@@ -17,10 +17,18 @@ impl Chooser<'_> {
         let arms = Vec::from_iter(branch.arms.iter().map(|arm| self.statements(arm, turns)));
         let live = Vec::from_iter(arms.iter().map(|arm| arm.nodes > 0));
         let all = arms.into_iter().fold(Summary::EMPTY, Summary::then);
-        let (origin, form) = (branch.origin, self.branch_form(branch, &all, &live));
+        let (origin, condition) = (branch.origin, Some(branch.choice.span()));
+        let in_kernel = self.region_in_kernel(origin, condition, &all.one_block, (1, 0));
+        let form = match in_kernel {
+            Some(_) => BranchForm::InKernel,
+            None => self.branch_form(branch, &all, &live),
+        };
         let summary = match form {
-            BranchForm::Empty => Summary::EMPTY,
-            BranchForm::Guarded { .. } => all,
+            BranchForm::Empty | BranchForm::InKernel => in_kernel.unwrap_or(Summary::EMPTY),
+            BranchForm::Guarded { .. } => Summary {
+                one_block: Err(None),
+                ..all
+            },
             BranchForm::Host { .. } => {
                 Summary::on_host(all.nodes + 1, NeedsHost::HostRegion(origin))
             }
@@ -29,6 +37,7 @@ impl Chooser<'_> {
                     nodes: all.nodes + 2,
                     guard: Err(NotGuarded::ConditionalNode(origin)),
                     needs_host: None,
+                    one_block: Err(None),
                 }
             }
         };

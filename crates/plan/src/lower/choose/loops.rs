@@ -3,7 +3,7 @@
 use super::search::{ROUND_NODES, Search};
 use super::{Chooser, STRAIGHT_NODES, Summary, begins_with_large_grid};
 use crate::program::{Loop, control};
-use crate::reason::{LoopDecision, NeedsHost, NotGuarded, UnrollReason, Unrolling};
+use crate::reason::{LoopDecision, NeedsHost, NotFused, NotGuarded, UnrollReason, Unrolling};
 use crate::size::Size;
 use crate::tuning::{LoopCost, TripPrior};
 
@@ -20,6 +20,13 @@ impl Chooser<'_> {
             .statements(&l.body, inner_turns)
             .then(self.statements(&l.decide, inner_turns));
         self.depth -= 1;
+        if let Some(summary) = self.loop_in_kernel(l, &body) {
+            return summary;
+        }
+        let body = Summary {
+            one_block: Err(None),
+            ..body
+        };
         let (origin, needs_host) = (l.origin, self.needs_host(&body));
         let enabled =
             self.cx.layout.options.unroll_loops && self.spare_nodes / turns > STRAIGHT_NODES;
@@ -45,10 +52,7 @@ impl Chooser<'_> {
         let copies = u64::from(unrolling.peeled + unrolling.copies);
         let added = body.nodes * copies.saturating_sub(l.period.into());
         self.spare_nodes = self.spare_nodes.saturating_sub(added.saturating_mul(turns));
-        let helpers = u64::from(l.memory.indices.is_some() && copies > 0)
-            + l.unsettled_rotations().count() as u64
-            + u64::from(l.results().count() > 0)
-            + u64::from(l.trips_timer.is_some());
+        let helpers = u64::from(l.memory.indices.is_some() && copies > 0) + helpers_after(l);
         let nodes = body.nodes * copies + helpers;
         let helpers_cost = self.cx.costs().guard(0, false, false) * helpers;
         if unrolling.on_host {
@@ -64,6 +68,7 @@ impl Chooser<'_> {
                 nodes,
                 guard: Ok(helpers_cost),
                 needs_host: None,
+                one_block: Err(None),
             }
         } else {
             let guard = body.guard.map(|cost| cost * copies + helpers_cost);
@@ -73,6 +78,35 @@ impl Chooser<'_> {
                 ..body
             }
         }
+    }
+
+    /// Puts a loop inside a kernel, if it can be.
+    fn loop_in_kernel(&mut self, l: &Loop, body: &Summary) -> Option<Summary> {
+        let mut inside = body.one_block.clone();
+        if self.cx.layout.target.has_watchdog {
+            inside = inside.and(Err(Some(NotFused::Watchdog)));
+        }
+        let condition = l.test.as_ref().map(|test| &test.at);
+        let kernel = self.region_in_kernel(l.origin, condition, &inside, (l.period, 1))?;
+        let decision = LoopDecision {
+            origin: l.origin,
+            unrolling: Unrolling::default(),
+            reason: UnrollReason::InKernel,
+            needs_host: None,
+            cost: None,
+        };
+        self.loops.push((l.id, decision));
+        let helpers = helpers_after(l);
+        Some(
+            kernel.then(Summary {
+                nodes: helpers,
+                guard: Ok(self.cx.costs().guard(0, false, false) * helpers),
+                needs_host: None,
+                one_block: Summary::EMPTY
+                    .one_block
+                    .and_then(|it| (helpers == 0).then_some(it).ok_or(None)),
+            }),
+        )
     }
 
     /// A loop whose count is not known gets guarded copies if it can, as many as the cost model says.
@@ -146,6 +180,13 @@ impl Chooser<'_> {
         };
         (best, reason, Some(cost))
     }
+}
+
+/// The kernels of ours that follow a loop's last trip.
+fn helpers_after(l: &Loop) -> u64 {
+    l.unsettled_rotations().count() as u64
+        + u64::from(l.results().count() > 0)
+        + u64::from(l.trips_timer.is_some())
 }
 
 /// Whether a copy of the body in front of the loop needs neither a guard nor a latch before it.

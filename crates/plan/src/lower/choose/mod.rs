@@ -5,19 +5,23 @@
 //! holds nothing that the host must do.
 
 mod branches;
+mod in_kernel;
 mod loops;
 mod search;
 
 use index_vec::IndexVec;
 
+use self::in_kernel::{InOneBlock, OneBlock};
 use crate::capture::Placement;
 use crate::cost::GuardCost;
 use crate::features::Feature;
-use crate::ids::{BranchId, LoopId, OriginId};
+use crate::ids::{BranchId, CaptureId, LoopId, OriginId};
 use crate::ir::Op;
 use crate::pass::Context;
 use crate::program::{CONTROL, Layout, Span, Statement};
-use crate::reason::{BranchDecision, Decisions, LoopDecision, NeedsHost, NotGuarded, Standalone};
+use crate::reason::{
+    BranchDecision, Decisions, LoopDecision, NeedsHost, NotFused, NotGuarded, NotLifted, Standalone,
+};
 use crate::step::{LibraryStep, Step, Transfer, TransferInput};
 use crate::target::{Space, Variant};
 use crate::timer::Subject;
@@ -37,6 +41,7 @@ struct Summary {
     guard: Result<GuardCost, NotGuarded>,
     /// Why no conditional node can hold them.
     needs_host: Option<NeedsHost>,
+    one_block: InOneBlock,
 }
 
 /// Whether the first kernel of some statements is a launch with a large grid.
@@ -53,6 +58,7 @@ impl Summary {
             run: 0.0,
         }),
         needs_host: None,
+        one_block: Ok(OneBlock::EMPTY),
     };
 
     fn on_host(nodes: u64, why: NeedsHost) -> Self {
@@ -60,6 +66,7 @@ impl Summary {
             nodes,
             guard: Err(NotGuarded::HostWork(why.clone())),
             needs_host: Some(why),
+            one_block: Err(None),
         }
     }
 
@@ -68,6 +75,7 @@ impl Summary {
             nodes: self.nodes + next.nodes,
             guard: self.guard.and_then(|first| Ok(first + next.guard?)),
             needs_host: self.needs_host.or(next.needs_host),
+            one_block: OneBlock::then(self.one_block, next.one_block),
         }
     }
 }
@@ -78,6 +86,7 @@ struct Chooser<'a> {
     branches: Vec<(BranchId, BranchDecision)>,
     loops: Vec<(LoopId, LoopDecision)>,
     libraries: Vec<(OriginId, Placement)>,
+    outside_kernels: Vec<(OriginId, NotFused)>,
     /// How many loops are around the statement that is being looked at.
     depth: u32,
     /// How many more nodes unrolling may add.
@@ -96,6 +105,7 @@ pub fn choose(cx: Context<'_>) -> Decisions {
         branches,
         loops,
         libraries,
+        outside_kernels: Vec::new(),
         depth: 0,
         spare_nodes: SPARE_NODES,
     };
@@ -104,6 +114,7 @@ pub fn choose(cx: Context<'_>) -> Decisions {
         branches: by_id(chooser.branches),
         loops: by_id(chooser.loops),
         libraries: chooser.libraries,
+        outside_kernels: chooser.outside_kernels,
         nodes,
     }
 }
@@ -144,6 +155,7 @@ impl Chooser<'_> {
                 // A profile's own timers do not count, so that it shows the plan that runs without them.
                 Statement::StartTimer(timer) => Summary {
                     nodes: (self.cx.layout.timers[*timer].subject == Subject::Region).into(),
+                    one_block: Err(None),
                     ..Summary::EMPTY
                 },
                 Statement::EndTimer(_) => Summary::EMPTY,
@@ -187,6 +199,7 @@ impl Chooser<'_> {
             nodes: 1,
             guard,
             needs_host,
+            one_block: self.step_in_one_block(origin, step),
         }
     }
 
@@ -206,13 +219,34 @@ impl Chooser<'_> {
             .operands()
             .accesses()
             .any(|access| access.at.root == CONTROL);
-        Summary {
-            nodes: known
-                .filter(|_| !reads_trip_index)
-                .map_or(STRAIGHT_NODES, |known| known.nodes),
-            guard: Err(NotGuarded::LibraryStep(origin)),
+        let nodes = (known.filter(|_| !reads_trip_index)).map_or(STRAIGHT_NODES, |it| it.nodes());
+        let whole = |why: NotLifted| Summary {
+            nodes,
+            guard: Err(NotGuarded::LibraryStep(origin, why)),
             needs_host: is_limited.then_some(NeedsHost::LibraryStep(origin)),
+            one_block: Err(None),
+        };
+        let (Some(launches), Some(graph)) = (
+            self.cx.lifted(origin),
+            known.and_then(|it| it.first.nodes.as_ref()),
+        ) else {
+            let why = known.and_then(|it| it.launches.clone().err());
+            return whole(why.unwrap_or(NotLifted::Opaque));
+        };
+        let mut all = Summary::EMPTY;
+        for (node, launch) in launches.iter_enumerated() {
+            let launch = launch.as_ref().map_err(Clone::clone).and_then(|launch| {
+                let launch = launch.lifted((CaptureId::new(0), node), step, &[]);
+                self.cx.variant(&launch).map(|_| launch)
+            });
+            match launch {
+                Ok(launch) => all = all.then(self.step(origin, &Step::Launch(launch.into()))),
+                Err(why) => {
+                    return whole(NotLifted::Node(graph.nodes[node].work.name().into(), why));
+                }
+            }
         }
+        Summary { nodes, ..all }
     }
 
     /// What guards would cost a region's body, or why it cannot be guarded.

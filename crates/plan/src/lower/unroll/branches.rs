@@ -15,6 +15,7 @@ impl<'a> Unroller<'a> {
         let condition = self.relocated(branch.choice.span());
         match form {
             BranchForm::Empty => {}
+            BranchForm::InKernel => self.branch_in_kernel(branch, condition),
             BranchForm::Guarded { .. } => self.arms_in_turn(branch, condition, live, true),
             BranchForm::IfNode(_) | BranchForm::IfNodePerArm { .. } => {
                 self.arms_in_turn(branch, condition, live, false)

@@ -7,7 +7,7 @@
 use super::Unroller;
 use crate::ir::{Guard, GuardScope, Helper, Latch, LoopEnd, RegionKind, Sink, Trips};
 use crate::program::{CONTROL, Loop, MAILBOX, Span};
-use crate::reason::Unrolling;
+use crate::reason::{UnrollReason, Unrolling};
 use crate::size::Size;
 use crate::step::{Step, Test};
 
@@ -77,7 +77,7 @@ impl<'a> Unroller<'a> {
         step
     }
 
-    fn in_copy<T>(
+    pub(super) fn in_copy<T>(
         &mut self,
         of: &'a Loop,
         position: u32,
@@ -91,7 +91,7 @@ impl<'a> Unroller<'a> {
     }
 
     /// When the loop goes on, once its rotations have turned `turn` times.
-    fn end(&mut self, l: &'a Loop, turn: u32) -> LoopEnd {
+    pub(super) fn end(&mut self, l: &'a Loop, turn: u32) -> LoopEnd {
         let test = self.in_copy(l, 0, turn, |this| {
             l.test.as_ref().map(|test| Test {
                 at: this.relocated(&test.at),
@@ -105,7 +105,16 @@ impl<'a> Unroller<'a> {
         }
     }
 
+    /// The nanoseconds that a trip adds to the work of a run, unless the loop's count is known.
+    pub(super) fn trip_work(&self, l: &Loop) -> Option<u32> {
+        (l.known_trips().is_none()).then(|| (1e3 * self.cx.costs().least_trip_time(&l.body)) as u32)
+    }
+
     pub(super) fn repetition(&mut self, l: &'a Loop) {
+        if let UnrollReason::InKernel = self.decisions.loops[l.id].reason {
+            self.loop_in_kernel(l);
+            return self.after_last_trip(l);
+        }
         let Unrolling {
             peeled,
             copies,
@@ -122,8 +131,7 @@ impl<'a> Unroller<'a> {
             copies: 0,
             sure: 0,
             next: peeled,
-            records: (l.known_trips().is_none())
-                .then(|| (1e3 * self.cx.costs().least_trip_time(&l.body)) as u32),
+            records: self.trip_work(l),
             sink: Sink::Nowhere,
         };
 

@@ -13,6 +13,8 @@
 //! ```
 
 mod branches;
+mod in_kernel;
+mod library;
 mod loops;
 
 use std::sync::Arc;
@@ -22,16 +24,15 @@ use rustc_hash::FxHashMap;
 
 use self::loops::BodyCopy;
 use super::choose::uses_transfer_node;
-use crate::capture::Placement;
 use crate::ids::{CaptureId, OriginId, TimerId};
 use crate::ir::{
-    CaptureKey, CaptureUse, Control, GuardScope, Helper, Item, Op, PlannedCapture, Region,
-    RegionKind, Sink, Task,
+    CaptureKey, Control, GuardScope, Helper, Item, Op, PlannedCapture, Region, RegionKind, Sink,
+    Task,
 };
 use crate::pass::Context;
 use crate::program::{Span, Statement};
 use crate::reason::Decisions;
-use crate::step::{LibraryStep, Step};
+use crate::step::Step;
 use crate::timer::Mark;
 
 struct Unroller<'a> {
@@ -100,35 +101,9 @@ impl<'a> Unroller<'a> {
             Step::Transfer(transfer) => Op::TransferKernel(transfer).into(),
             Step::Emit(emit) => Op::Emit(emit).into(),
             Step::Host(step) => Task::Host(step),
-            Step::Library(step) => self.library_step(origin, step),
+            Step::Library(step) => return self.library_step(origin, step),
         };
         self.push(origin, task);
-    }
-
-    fn library_step(&mut self, origin: OriginId, step: Arc<LibraryStep<Span>>) -> Task {
-        let (facts, starts) = (self.cx.facts, step.operands().accesses());
-        let key = CaptureKey(
-            origin,
-            starts
-                .map(|access| (access.at.root, access.at.hull.start))
-                .collect(),
-        );
-        let library = facts.library(origin);
-        let id = *self.capture_ids.entry(key).or_insert_with_key(|key| {
-            self.captures.push(PlannedCapture {
-                origin,
-                step: step.clone(),
-                key: key.clone(),
-                library: library.cloned(),
-                info: facts.capture(key).cloned(),
-            })
-        });
-        match step.eager
-            || library.is_some_and(|it| matches!(it.placement, Placement::Standalone(_)))
-        {
-            true => Task::Standalone(CaptureUse { id, step }),
-            false => Op::ChildGraph(CaptureUse { id, step }).into(),
-        }
     }
 
     /// The items that `body` adds, as a list of their own.
