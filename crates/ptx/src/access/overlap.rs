@@ -1,9 +1,9 @@
 //! Whether two accesses can touch one byte, and from which threads.
 
 use super::footprint::{AccessPattern, LaunchShape, PlacedAccess};
-use super::math::{Bounds, Inequalities, LinearForm, WorkBudget};
+use super::math::{Bounds, Constraint, Inequalities, LinearForm, WorkBudget};
 
-/// The work that one comparison of two groups of accesses is allowed: some milliseconds.
+/// The work that one comparison of two groups of accesses is allowed: under 0.1 seconds.
 const WORK: usize = 400_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -153,54 +153,89 @@ impl OverlapSearch {
     /// Reads both offsets as `row * stride + column` for each of their strides. If the columns are
     /// too close to make up for a row, the rows are a fixed distance apart, and that is added to the
     /// system. Returns whether anything was added.
-    fn split_by_strides(
-        &self,
-        pair @ [a, b]: [&PlacedAccess; 2],
-        system: &mut Inequalities,
-    ) -> bool {
-        let terms = pair.iter().flat_map(|access| &access.pattern.offset.terms);
-        let mut strides = Vec::from_iter(terms.map(|term| term.1.abs()));
-        strides.sort_unstable();
-        strides.dedup();
+    fn split_by_strides(&self, pair: [&PlacedAccess; 2], system: &mut Inequalities) -> bool {
+        let gap = overlapping(pair).shifted(pair[1].base - pair[0].base);
+        let mut views = vec![
+            pair.map(|it| it.pattern.offset.clone()),
+            pair.map(|it| without_remainders(&it.pattern)),
+        ];
+        views.dedup();
         let mut has_added = false;
-        let divides_all = |stride: i128| strides.iter().all(|it| it % stride == 0);
-        for &stride in strides.iter().filter(|&&it| !divides_all(it)) {
-            if !self.budget.spend(32) {
-                break;
-            }
-            let [(row_a, column_a), (row_b, column_b)] =
-                pair.map(|it| self.split(&it.pattern, stride));
-            let gap = overlapping(pair).shifted(b.base - a.base);
-            let rows = gap.plus(column_b).plus(column_a.times(-1)).preimage(stride);
-            if rows.hi <= rows.lo {
-                let difference = renumbered(&row_a, 0).minus(&renumbered(&row_b, 1));
-                system.require(&difference, rows, &|variable| bounds_in(pair, variable));
-                has_added = true;
+        for view in &views {
+            let terms = view.iter().flat_map(|form| &form.terms);
+            let mut strides = Vec::from_iter(terms.map(|term| term.1.abs()));
+            strides.sort_unstable();
+            strides.dedup();
+            for stride in strides {
+                let rows = view.each_ref().map(|form| multiples(form, stride));
+                let columns =
+                    [0, 1].map(|at| pair[at].pattern.offset.plus_times(&rows[at], -stride));
+                if columns.iter().all(|it| it.terms.is_empty()) || !self.budget.spend(32) {
+                    continue;
+                }
+                let [first, second] =
+                    [0, 1].map(|at| self.bounds_of(&columns[at], &pair[at].pattern));
+                let mut apart = gap.plus(second).plus(first.times(-1)).preimage(stride);
+                let difference = renumbered(&rows[0], 0).minus(&renumbered(&rows[1], 1));
+                let of_variable = |variable| bounds_in(pair, variable);
+                let is_possible = |system: &Inequalities, distance: i128| {
+                    let mut system = system.clone();
+                    system.require(&difference, Bounds::exactly(distance), &of_variable);
+                    system.may_have_solution(&self.budget)
+                };
+                // The bounds of a column can be a little too wide, so the next rows are tried too.
+                if (1..=2).contains(&(apart.hi - apart.lo)) {
+                    apart.lo += i128::from(!is_possible(system, apart.lo));
+                    apart.hi -= i128::from(!is_possible(system, apart.hi));
+                }
+                if apart.hi <= apart.lo {
+                    system.require(&difference, apart, &of_variable);
+                    has_added = true;
+                }
             }
         }
         has_added
     }
 
-    /// An offset's row, and the bounds of its column.
-    fn split(&self, pattern: &AccessPattern, stride: i128) -> (LinearForm, Bounds) {
-        let large = pattern
-            .offset
-            .terms
-            .iter()
-            .filter(|term| term.1.abs() >= stride);
-        let nearest = large.map(|term| (term.0, (term.1 + stride / 2).div_euclid(stride)));
-        let row = LinearForm {
-            terms: nearest.collect(),
-            constant: 0,
-        };
+    fn bounds_of(&self, form: &LinearForm, pattern: &AccessPattern) -> Bounds {
         let (mut system, of_variable) = (Inequalities::new(), |it: usize| pattern.variables[it]);
         for constraint in &pattern.constraints {
             system.require(&constraint.form, constraint.bounds, &of_variable);
         }
-        let column = pattern.offset.plus_times(&row, -stride);
-        let bounds = system.bounds_of(&column, &of_variable, &self.budget);
-        (row, bounds.unwrap_or(Bounds::ALL))
+        let bounds = system.bounds_of(form, &of_variable, &self.budget);
+        bounds.unwrap_or(Bounds::ALL)
     }
+}
+
+/// The terms that are at least as large as a stride, in whole strides.
+fn multiples(form: &LinearForm, stride: i128) -> LinearForm {
+    let large = form.terms.iter().filter(|term| term.1.abs() >= stride);
+    let nearest = large.map(|term| (term.0, (term.1 + stride / 2).div_euclid(stride)));
+    LinearForm {
+        terms: nearest.collect(),
+        constant: 0,
+    }
+}
+
+/// An offset less its multiples of remainders, which hide the strides of their quotients.
+fn without_remainders(pattern: &AccessPattern) -> LinearForm {
+    let is_remainder = |it: &&Constraint| it.bounds.lower().and(it.bounds.upper()).is_some();
+    let subtract = |rest: LinearForm, remainder: &Constraint| {
+        let count = remainder
+            .form
+            .terms
+            .first()
+            .map_or(0, |&(variable, own)| rest.coefficient(variable) / own);
+        remainder
+            .form
+            .checked_times(count)
+            .map_or(rest.clone(), |it| rest.minus(&it))
+    };
+    pattern
+        .constraints
+        .iter()
+        .filter(is_remainder)
+        .fold(pattern.offset.clone(), subtract)
 }
 
 /// In a system of two accesses, the first has the even variables and the second the odd ones.

@@ -39,6 +39,10 @@ KERNEL(tiles) {
     for (int k = 0; k < m; k++) { int i = (blockIdx.x * m + k) * blockDim.x + threadIdx.x; if (i < n) out[i] += in[i]; }
 }
 KERNEL(block_rows) { for (int k = threadIdx.x; k < m; k += blockDim.x) out[blockIdx.x * m + k] += in[k]; }
+KERNEL(warp_rows) {
+    unsigned row = blockIdx.x * (blockDim.x / 32) + threadIdx.x / 32;
+    if (row < n / m) for (int k = threadIdx.x % 32; k < m; k += 32) out[row * m + k] += in[k];
+}
 KERNEL(countdown) { int i = INDEX; if (i < n / m) for (int k = m - 1; k >= 0; k--) out[i * m + k] += in[k]; }
 KERNEL(divided) { int i = INDEX, y = i / m, x = i % m; if (i < n) out[y * m + x] = in[y] + in[x]; }
 KERNEL(divided_by_7) { int i = INDEX, y = i / 7, x = i % 7; if (i < n) out[y * 8 + x] = in[i]; }

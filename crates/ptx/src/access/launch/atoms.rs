@@ -4,7 +4,7 @@ use crate::access::footprint::LaunchShape;
 use crate::access::kernel::IntType;
 use crate::access::math::{Bounds, Constraint, Inequalities, LinearForm, WorkBudget};
 
-/// The work that one launch is allowed: some milliseconds.
+/// The work that one launch is allowed: some tens of milliseconds.
 const WORK: usize = 300_000;
 
 /// The first atoms are `%tid` and `%ctaid`.
@@ -96,7 +96,7 @@ impl AtomTable {
     }
 
     /// The same, with each multiple of a quotient's divisor read as the dividend less a remainder.
-    fn interval_by_remainders(&self, form: &LinearForm) -> Bounds {
+    pub fn interval_by_remainders(&self, form: &LinearForm) -> Bounds {
         let expand = |&(atom, factor): &(usize, i128)| {
             let (dividend, divisor) = self.atoms[atom].quotient.as_ref()?;
             let count = (factor % divisor == 0).then_some(factor / divisor)?;

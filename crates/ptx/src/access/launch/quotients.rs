@@ -35,7 +35,12 @@ impl AtomTable {
             return None;
         }
         // The multiples of the divisor come out of the division.
-        let (whole, rest) = form.terms.iter().partition(|term| term.1 % divisor == 0);
+        let keeps_quotients = self.subtracts_remainder(form, divisor);
+        let is_kept = |atom: usize| keeps_quotients && self.atoms[atom].quotient.is_some();
+        let (whole, rest) = form
+            .terms
+            .iter()
+            .partition(|term| term.1 % divisor == 0 && !is_kept(term.0));
         let remainder = form.constant.rem_euclid(divisor);
         let whole = LinearForm {
             terms: whole,
@@ -48,6 +53,13 @@ impl AtomTable {
         let common = gcd(rest.stride(), divisor);
         let fraction = self.fraction(rest.divided(common), divisor / common, facts)?;
         Some(whole.divided(divisor).plus(&fraction))
+    }
+
+    /// Whether a form is like `n - x % divisor`, from which compilers count a lane's trips. Its
+    /// quotient has two values, which the solver can try in turn, unless `x / divisor` comes out.
+    fn subtracts_remainder(&self, form: &LinearForm, divisor: i128) -> bool {
+        let bounds = || self.interval_by_remainders(form).quotients(divisor);
+        form.terms.first().is_some_and(|term| term.1 < 0) && bounds().hi == bounds().lo + 1
     }
 
     /// The quotient of a form that has no factor in common with the divisor.
@@ -70,7 +82,7 @@ impl AtomTable {
             return Some(quotient.plus(&outside));
         }
         self.budget.spend(self.atoms.len() / 8);
-        let (interval, definition) = (self.interval(&form), (form, divisor));
+        let (interval, definition) = (self.interval_by_remainders(&form), (form, divisor));
         let known = self
             .atoms
             .iter()

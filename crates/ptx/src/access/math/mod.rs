@@ -10,7 +10,7 @@ pub(super) use bounds::Bounds;
 pub(super) use linear::{Constraint, LinearForm};
 pub(super) use solver::Inequalities;
 
-/// The work that may still be done, in units of some tens of nanoseconds.
+/// The work that may still be done, in units of about 100 nanoseconds.
 #[derive(Debug)]
 pub(super) struct WorkBudget(std::cell::Cell<usize>);
 

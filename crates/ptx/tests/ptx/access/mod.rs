@@ -2,6 +2,7 @@
 
 mod generated;
 mod oracle;
+mod python;
 mod random_cuda;
 mod random_ptx;
 mod robustness;

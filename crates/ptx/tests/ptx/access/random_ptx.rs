@@ -194,7 +194,7 @@ impl PtxWriter<'_> {
             self.pick(&[0, 1, 2, 4, 8, 31]),
         );
         let (guard, sign) = (self.guard(), &ty[..1]);
-        match self.random.u8(..20) {
+        match self.random.u8(..21) {
             0..3 => emit!(
                 self,
                 "{guard}{}.{ty} {to}, {a}, {b};",
@@ -258,6 +258,16 @@ impl PtxWriter<'_> {
                 self,
                 "mul.wide.{ty} %wide, {a}, {uniform}; shr.{sign}64 %wide, %wide, {shift}; cvt.u32.u64 {to}, %wide;"
             ),
+            19 => {
+                // Division by a reciprocal, which is exact only for small dividends.
+                let divisor = self.pick(&[3_u64, 5, 7, 10]);
+                let multiplier =
+                    (1_u64 << 32).div_ceil(divisor) + self.pick(&[0, 0, 1 << 10, 1 << 24]);
+                emit!(
+                    self,
+                    "cvt.u32.u{bits} %r0, {a}; mul.hi.u32 %r0, %r0, {multiplier}; cvt.u{bits}.u32 {to}, %r0;"
+                );
+            }
             _ => {
                 let other = self.pick(&[&*uniform, &*b]).to_owned();
                 emit!(

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use kerngraph_ptx::Module;
 
 use super::oracle::{A, B, SharingLevel, analysis, footprint_with, launch, level};
-use super::sharing::{cupy_launch, numba_launch};
+use super::python::{cupy_launch, numba_launch};
 use super::{CORPUS, CUPY, NUMBA};
 
 #[test]
@@ -38,6 +38,7 @@ fn private_kernels_are_proved_private_at_random_sizes() {
         let sizes = [n as i32, columns as i32];
         let cases = [
             ("divided divided_by_7 four vector warp_sum", covering(n)),
+            ("warp_rows", covering(32 * rows)),
             ("transposed", covering(columns * columns)),
             ("rows columns chunks countdown", covering(rows)),
             (
