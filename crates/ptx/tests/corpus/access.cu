@@ -133,3 +133,4 @@ extern "C" __global__ void cached(float* __restrict__ out, const float* __restri
 __device__ float totals[4096];
 __constant__ float weights[4];
 KERNEL(variables) { totals[INDEX] += weights[m]; }
+KERNEL(global_only) { totals[INDEX] += 1; }

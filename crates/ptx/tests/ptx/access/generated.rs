@@ -72,18 +72,27 @@ impl ProofCounts {
 }
 
 #[test]
+fn no_answer_about_random_arithmetic_is_better_than_what_its_threads_did() {
+    check_random_ptx(random_ptx::expression, 3000).expect_percent_proved(80);
+}
+
+#[test]
 fn no_answer_about_random_ptx_is_better_than_what_its_threads_did() {
+    check_random_ptx(random_ptx::kernel, 1500).expect_percent_proved(85);
+}
+
+fn check_random_ptx(write: fn(&mut Rng, &str) -> String, count: u64) -> ProofCounts {
     let mut counts = ProofCounts::default();
-    for seed in rounds(1500) {
+    for seed in rounds(count) {
         let mut random = Rng::with_seed(seed);
-        let kernels = ["a", "b"].map(|name| random_ptx::kernel(&mut random, name));
+        let kernels = ["a", "b"].map(|name| write(&mut random, name));
         let text = format!(
             ".version 8.0 .target sm_90 .address_size 64\n{}",
             kernels.concat()
         );
         counts.check(&CheckedModule::new(&text), ["a", "b"], seed, &text);
     }
-    counts.expect_percent_proved(85);
+    counts
 }
 
 #[test]

@@ -316,3 +316,14 @@ fn what_is_not_understood_covers_its_allocation_or_everything() {
         }
     }
 }
+
+#[test]
+fn a_variable_is_at_its_address() {
+    let module = Module::parse(&CORPUS).unwrap();
+    let of =
+        |name, pointers| footprint(&analysis(&module, name), &launch(LINE, pointers, [300, 1]));
+    // `totals` is at C.
+    let found = of("global_only", [A, B]);
+    let readers = [B, C, C + 4].map(|input| level(&found, &of("plain", [A, input])));
+    assert_eq!(readers, [Disjoint, Thread, Grid]);
+}
