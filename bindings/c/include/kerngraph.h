@@ -111,6 +111,13 @@ extern "C" {
 // Thousands of steps become several CUDA graphs, which the driver builds quicker than one.
 #define KG_OPTIMIZE_BUILD_IN_PARTS 512
 
+// Kernels that nvcc has built into the program are compiled again from their PTX, so that they can be
+// guarded, overlapped and fused. Another version of the assembler may round differently.
+#define KG_OPTIMIZE_RECOVER_PTX 1024
+
+// Neighbouring kernels in which no block waits for another become one.
+#define KG_OPTIMIZE_FUSE 2048
+
 // Those of later versions too.
 #define KG_OPTIMIZE_ALL 281474976710655
 
@@ -126,6 +133,9 @@ extern "C" {
 // Tunes for the device while compiling, and then keeps the one plan, so that every run is alike.
 #define KG_OPTION_TUNE_AT_COMPILE 8
 
+// Does not write the graph's warnings to standard error. The text of the plan has them too.
+#define KG_OPTION_QUIET 16
+
 // How the plan runs and why, for people. Long lists are shortened.
 #define KG_PLAN_TEXT 0
 
@@ -136,6 +146,9 @@ extern "C" {
 
 // In place of a time limit in seconds.
 #define KG_NO_LIMIT -1.0
+
+// In place of the default value of a conditional handle.
+#define KG_NO_DEFAULT -1
 
 // What a time is measured up to, from the beginning of its span.
 #define KG_MARK_ISSUED 0
@@ -400,6 +413,16 @@ typedef struct {
   // The `KG_OPTIMIZE_` bits to switch off. None of them changes a result.
   uint64_t disabled;
 } kg_options;
+
+// What `kg_device_optimize` must be told of a conditional node, since the driver does not tell it.
+typedef struct {
+  // The `cudaGraphNode_t`.
+  void *node;
+  // The `cudaGraphNodeParams` that it was added with, into which the driver has written the bodies.
+  const void *params;
+  // That of its handle, or `KG_NO_DEFAULT` if that was created without `cudaGraphCondAssignDefault`.
+  int64_t default_value;
+} kg_conditional_node;
 
 typedef struct {
   size_t struct_size;
@@ -1065,6 +1088,21 @@ kg_status kg_graph_compile_at(kg_site at,
                               const kg_options *options,
                               kg_executable **out);
 
+// Makes an executable that does what a native graph does, with nothing to declare. Its kernels are
+// overlapped and fused, and the conditional nodes that are listed become loops and branches. If some
+// node stands in the way, the graph runs as it is, and the plan says why.
+//
+// The graph stays yours, unaltered. You keep the memory that it uses valid, and order other work on
+// that with the runs. A graph with conditional nodes that must run as it is cannot also be instantiated
+// by you.
+kg_status kg_device_optimize_at(kg_site at,
+                                kg_device *device,
+                                CUgraph_st *native,
+                                const kg_conditional_node *conditionals,
+                                size_t count,
+                                const kg_options *options,
+                                kg_executable **out);
+
 // Gives a parameter a number of its type, for the runs launched from now on.
 kg_status kg_executable_set_at(kg_site at,
                                kg_executable *executable,
@@ -1321,6 +1359,7 @@ static inline kg_site kg_site_of(const char *file, uint32_t line) {
 #define kg_graph_import(...) kg_graph_import_at(KG_HERE, __VA_ARGS__)
 #define kg_executable_export(...) kg_executable_export_at(KG_HERE, __VA_ARGS__)
 #define kg_graph_compile(...) kg_graph_compile_at(KG_HERE, __VA_ARGS__)
+#define kg_device_optimize(...) kg_device_optimize_at(KG_HERE, __VA_ARGS__)
 #define kg_executable_set(...) kg_executable_set_at(KG_HERE, __VA_ARGS__)
 #define kg_executable_bind(...) kg_executable_bind_at(KG_HERE, __VA_ARGS__)
 #define kg_executable_run(...) kg_executable_run_at(KG_HERE, __VA_ARGS__)

@@ -1,15 +1,18 @@
 //! Compiling, running and stopping.
 
+use std::ffi::c_void;
+use std::io::Write;
 use std::time::Duration;
 
-use kerngraph::{Canceller, Device, Executable, Optimization, Options, Plan, Run};
+use kerngraph::{Canceller, ConditionalNode, Device, Executable, Optimization, Options, Plan, Run};
 
 use crate::arg::kg_arg;
 use crate::buffer::kg_buffer;
+use crate::capture::CUgraph_st;
 use crate::device::{CUstream_st, borrowed, kg_device};
 use crate::graph::kg_graph;
 use crate::handle::{Exclusive, get, give, kg_text, make};
-use crate::pointer::{choice, known_flags, place, read_sized};
+use crate::pointer::{choice, items, known_flags, place, read_sized};
 use crate::size::kg_param;
 use crate::status::{Result, guard, invalid, kg_site, kg_status};
 use crate::types::typed;
@@ -34,10 +37,15 @@ pub const KG_OPTIMIZE_EARLY_START: u64 = 0x80;
 pub const KG_OPTIMIZE_HOIST_ALLOCATIONS: u64 = 0x100;
 /// Thousands of steps become several CUDA graphs, which the driver builds quicker than one.
 pub const KG_OPTIMIZE_BUILD_IN_PARTS: u64 = 0x200;
+/// Kernels that nvcc has built into the program are compiled again from their PTX, so that they can be
+/// guarded, overlapped and fused. Another version of the assembler may round differently.
+pub const KG_OPTIMIZE_RECOVER_PTX: u64 = 0x400;
+/// Neighbouring kernels in which no block waits for another become one.
+pub const KG_OPTIMIZE_FUSE: u64 = 0x800;
 /// Those of later versions too.
 pub const KG_OPTIMIZE_ALL: u64 = 0xffff_ffff_ffff;
 
-const OPTIMIZATIONS: [(u64, Optimization); 10] = [
+const OPTIMIZATIONS: [(u64, Optimization); 12] = [
     (
         KG_OPTIMIZE_SHARE_TEMPORARIES,
         Optimization::ShareTemporaries,
@@ -54,6 +62,8 @@ const OPTIMIZATIONS: [(u64, Optimization); 10] = [
         Optimization::HoistAllocations,
     ),
     (KG_OPTIMIZE_BUILD_IN_PARTS, Optimization::BuildInParts),
+    (KG_OPTIMIZE_RECOVER_PTX, Optimization::RecoverPtx),
+    (KG_OPTIMIZE_FUSE, Optimization::Fuse),
 ];
 
 /// Times every step, region and run, down to the nodes of library steps.
@@ -64,6 +74,8 @@ pub const KG_OPTION_LOCATE_FAULTS: u64 = 2;
 pub const KG_OPTION_CHECK_WRITES: u64 = 4;
 /// Tunes for the device while compiling, and then keeps the one plan, so that every run is alike.
 pub const KG_OPTION_TUNE_AT_COMPILE: u64 = 8;
+/// Does not write the graph's warnings to standard error. The text of the plan has them too.
+pub const KG_OPTION_QUIET: u64 = 16;
 
 /// How the plan runs and why, for people. Long lists are shortened.
 pub const KG_PLAN_TEXT: u32 = 0;
@@ -73,6 +85,8 @@ pub const KG_PLAN_DOT: u32 = 2;
 
 /// In place of a time limit in seconds.
 pub const KG_NO_LIMIT: f64 = -1.0;
+/// In place of the default value of a conditional handle.
+pub const KG_NO_DEFAULT: i64 = -1;
 
 #[repr(C)]
 #[derive(Debug)]
@@ -91,6 +105,22 @@ pub struct kg_executable {
     pub(crate) inner: Exclusive<Executable>,
     device: Device,
     canceller: Canceller,
+}
+
+impl kg_executable {
+    fn new(executable: Executable, device: Device, options: &kg_options) -> Self {
+        if options.flags & KG_OPTION_QUIET == 0 {
+            for warning in executable.warnings() {
+                // A closed standard error is no reason to fail.
+                _ = writeln!(std::io::stderr(), "kerngraph: warning: {warning}");
+            }
+        }
+        Self {
+            canceller: executable.canceller(),
+            inner: Exclusive::new(executable),
+            device,
+        }
+    }
 }
 
 /// A run that has been launched. Releasing it neither waits nor cancels.
@@ -119,7 +149,8 @@ pub(crate) fn limit(seconds: f64) -> Result<Option<Duration>> {
 }
 
 fn options_of(theirs: &kg_options) -> Result<Options> {
-    let switches: [(u64, fn(_) -> _); 4] = [
+    let switches: [(u64, fn(_) -> _); 5] = [
+        (KG_OPTION_QUIET, |options| options),
         (KG_OPTION_PROFILE, Options::profile),
         (KG_OPTION_LOCATE_FAULTS, Options::locate_faults),
         (KG_OPTION_CHECK_WRITES, Options::check_writes),
@@ -158,13 +189,68 @@ pub unsafe extern "C" fn kg_graph_compile_at(
             get(device, "device")?.0.clone(),
         );
         // SAFETY: the caller vouches for the struct.
-        let options = options_of(&unsafe { read_sized(options, "options") }?)?;
-        let executable = graph.compile_with(&device, &options)?;
-        Ok(kg_executable {
-            canceller: executable.canceller(),
-            inner: Exclusive::new(executable),
-            device,
-        })
+        let options = unsafe { read_sized(options, "options") }?;
+        let executable = graph.compile_with(&device, &options_of(&options)?)?;
+        Ok(kg_executable::new(executable, device, &options))
+    })
+}
+
+/// What `kg_device_optimize` must be told of a conditional node, since the driver does not tell it.
+#[repr(C)]
+#[derive(Debug)]
+pub struct kg_conditional_node {
+    /// The `cudaGraphNode_t`.
+    node: *mut c_void,
+    /// The `cudaGraphNodeParams` that it was added with, into which the driver has written the bodies.
+    params: *const c_void,
+    /// That of its handle, or `KG_NO_DEFAULT` if that was created without `cudaGraphCondAssignDefault`.
+    default_value: i64,
+}
+
+/// Makes an executable that does what a native graph does, with nothing to declare. Its kernels are
+/// overlapped and fused, and the conditional nodes that are listed become loops and branches. If some
+/// node stands in the way, the graph runs as it is, and the plan says why.
+///
+/// The graph stays yours, unaltered. You keep the memory that it uses valid, and order other work on
+/// that with the runs. A graph with conditional nodes that must run as it is cannot also be instantiated
+/// by you.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kg_device_optimize_at(
+    at: kg_site,
+    device: *mut kg_device,
+    native: *mut CUgraph_st,
+    conditionals: *const kg_conditional_node,
+    count: usize,
+    options: *const kg_options,
+    out: Option<&mut *mut kg_executable>,
+) -> kg_status {
+    make(at, out, || {
+        let device = get(device, "device")?.0.clone();
+        let read = |it: &kg_conditional_node| {
+            let default_value = match it.default_value {
+                KG_NO_DEFAULT => None,
+                value => Some(u32::try_from(value).map_err(|_| {
+                    invalid(format!(
+                        "a default value is {value}: pass an unsigned 32-bit number, or `KG_NO_DEFAULT`"
+                    ))
+                })?),
+            };
+            // SAFETY: the caller vouches for the node and its parameters.
+            Ok(unsafe { ConditionalNode::new(it.node, it.params, default_value) }?)
+        };
+        // SAFETY: the caller vouches for the array, the struct and the graph.
+        let (executable, options) = unsafe {
+            let nodes = items(conditionals, count, "conditionals")?.iter().map(read);
+            let (nodes, options) = (
+                nodes.collect::<Result<Vec<_>>>()?,
+                read_sized(options, "options")?,
+            );
+            (
+                device.optimize(native.cast(), &nodes, &options_of(&options)?)?,
+                options,
+            )
+        };
+        Ok(kg_executable::new(executable, device, &options))
     })
 }
 

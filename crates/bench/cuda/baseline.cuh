@@ -2,6 +2,8 @@
 #pragma once
 #include <cuda_runtime.h>
 
+#include <cstring>
+#include <map>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -43,6 +45,12 @@ class Baseline {
   virtual void read(unsigned output, Bytes to) {
     CHECK(cudaMemcpyAsync(to.data, outputs.at(output), to.size, cudaMemcpyDefault, stream));
     CHECK(cudaStreamSynchronize(stream));
+  }
+
+  // Its graph, the latest conditional node in that, and the node's parameters.
+  void native_graph(void** three) {
+    CHECK(cudaStreamSynchronize(stream));
+    three[0] = graph, three[1] = conditional, three[2] = &conditional_params;
   }
 
  protected:
@@ -103,6 +111,8 @@ class Baseline {
     CHECK(cudaGraphAddNode(&node, at.graph, at.last, at.count, &params));
     CHECK(cudaStreamUpdateCaptureDependencies(stream, &node, 1, cudaStreamSetCaptureDependencies));
 #endif
+    conditional = node;
+    memcpy(&conditional_params, &params, sizeof params);
     bodies.push_back({params.conditional.phGraph_out[0], handle});
   }
 
@@ -146,6 +156,8 @@ class Baseline {
 
   std::vector<void*> blocks;
   std::vector<Body> bodies;
+  cudaGraphNode_t conditional = nullptr;
+  cudaGraphNodeParams conditional_params = {};
 };
 
 // Each function of the interface returns null, or a message that lasts until the next call.
@@ -173,6 +185,18 @@ extern "C" const char* baseline_run(Baseline* baseline, unsigned input) {
 extern "C" const char* baseline_read(Baseline* baseline, unsigned output, Bytes to) {
   return failure_of([&] { baseline->read(output, to); });
 }
+
+extern "C" const char* baseline_native_graph(Baseline* baseline, void** three) {
+  return failure_of([&] { baseline->native_graph(three); });
+}
+
+// Lets Rust ask for the `CUfunction` of each kernel of a `Kernels` by its name.
+using Kernels = std::map<std::string, const void*>;
+#define NAMED(kernel) {#kernel, reinterpret_cast<const void*>(kernel)}
+#define EXPORT_KERNELS(kernels)                                                         \
+  extern "C" const char* kernel_function(const char* name, cudaFunction_t* function) { \
+    return failure_of([&] { CHECK(cudaGetFuncBySymbol(function, kernels.at(name))); }); \
+  }
 
 extern "C" void baseline_close(Baseline* baseline) { delete baseline; }
 

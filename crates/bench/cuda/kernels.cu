@@ -4,6 +4,34 @@
 
 extern "C" __global__ void bump(unsigned* x, unsigned by) { x[blockIdx.x * blockDim.x + threadIdx.x] += by; }
 
+// Adds 1 to the greatest of an element and its neighbours. So it adds 1 where all are equal.
+extern "C" __global__ void bump_from_neighbours(const unsigned* from, unsigned* to) {
+  unsigned i = blockIdx.x * blockDim.x + threadIdx.x, last = gridDim.x * blockDim.x - 1;
+  to[i] = max(from[i], max(from[i ? i - 1 : 0], from[min(i + 1, last)])) + 1;
+}
+
+// The parts of a Runge-Kutta step for `n` pendulums, each of which has an angle and a velocity.
+extern "C" __global__ void slope(const float2* y, float2* k, unsigned n) {
+  unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i >= n) return;
+  float2 at = y[i];
+  k[i] = make_float2(at.y, at.x * at.x * at.x * (1.f / 12) - at.x);
+}
+
+extern "C" __global__ void stage(const float2* y, const float2* k, float2* at, float dt, unsigned n) {
+  unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) at[i] = make_float2(y[i].x + dt * k[i].x, y[i].y + dt * k[i].y);
+}
+
+extern "C" __global__ void combine(float2* y, const float2* k1, const float2* k2, const float2* k3, const float2* k4,
+                                   float dt, unsigned n) {
+  unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i >= n) return;
+  float2 a = k1[i], b = k2[i], c = k3[i], d = k4[i], old = y[i];
+  float sixth = dt * (1.f / 6);
+  y[i] = make_float2(old.x + sixth * (a.x + 2 * (b.x + c.x) + d.x), old.y + sixth * (a.y + 2 * (b.y + c.y) + d.y));
+}
+
 // Whether a loop around `bump` goes on. Runs take `even` and `odd` trips in turn. The state is the
 // number of runs and the value that x had after the last, so no run needs a step to reset it.
 __device__ inline bool goes_on(const unsigned* x, uint2* state, unsigned even, unsigned odd) {

@@ -1,7 +1,6 @@
 // The baseline of the ordinary graphs: a captured graph, with a while node or if nodes where needed.
 #include <algorithm>
 #include <cstring>
-#include <map>
 
 #include "baseline.cuh"
 #include "ordinary_kernels.cu"
@@ -17,11 +16,12 @@ __global__ void set_takes_branch(const float* x, unsigned decision, Handle handl
   cudaGraphSetConditional(handle, takes_branch(x, decision));
 }
 
-#define NAMED(kernel) {#kernel, reinterpret_cast<const void*>(kernel)}
-static const std::map<std::string, const void*> KERNELS = {
+static const Kernels KERNELS = {
     NAMED(elementwise), NAMED(bias_add),   NAMED(rms_mix),       NAMED(grid_stride),  NAMED(stencil_2d),
     NAMED(stencil_3d),  NAMED(block_mean), NAMED(tiled_product), NAMED(sparse_sweep), NAMED(many_registers),
+    NAMED(store_another_trip), NAMED(store_takes_branch),
 };
+EXPORT_KERNELS(KERNELS)
 
 // The inputs, and the numbers that `run` takes, are as in `src/cases/ordinary/sides.rs`.
 struct Ordinary : Baseline {

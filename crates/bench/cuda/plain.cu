@@ -4,6 +4,9 @@
 
 using Handle = cudaGraphConditionalHandle;
 
+static const Kernels KERNELS = {NAMED(bump), NAMED(store_goes_on)};
+EXPORT_KERNELS(KERNELS)
+
 // The baselines whose work is `bump`. The first input is its grid, and the output is its buffer.
 struct Bumps : Baseline {
   unsigned grid;
@@ -24,6 +27,46 @@ struct Chain : Bumps {
   explicit Chain(const Bytes* inputs) : Bumps(inputs) { build_chain(inputs[1].number()); }
 };
 EXPORT(Chain)
+
+// The work is `bump_from_neighbours`, there and back again, so that no two kernels can be fused.
+struct Stencils : Bumps {
+  unsigned* y = zeros<unsigned>(grid * THREADS);
+
+  using Bumps::Bumps;
+
+  void sweep(size_t step) { bump_from_neighbours<<<grid, THREADS, 0, stream>>>(step % 2 ? y : x, step % 2 ? x : y); }
+};
+
+struct StencilChain : Stencils {
+  explicit StencilChain(const Bytes* inputs) : Stencils(inputs) {
+    build([&] {
+      for (unsigned i = 0; i < inputs[1].number(); i++) sweep(i);
+    });
+  }
+};
+EXPORT(StencilChain)
+
+// The inputs are the state, the number of steps and their length.
+struct RungeKutta : Baseline {
+  explicit RungeKutta(const Bytes* inputs) {
+    unsigned n = inputs[0].size / sizeof(float2), grid = n / THREADS;
+    float dt = *static_cast<const float*>(inputs[2].data);
+    float2 *y = upload<float2>(inputs[0]), *at = zeros<float2>(n), *k[4];
+    for (float2*& one : k) one = zeros<float2>(n);
+    outputs = {y};
+    build([&] {
+      for (unsigned step = 0; step < inputs[1].number(); step++) {
+        slope<<<grid, THREADS, 0, stream>>>(y, k[0], n);
+        for (int i = 0; i < 3; i++) {
+          stage<<<grid, THREADS, 0, stream>>>(y, k[i], at, i < 2 ? 0.5f * dt : dt, n);
+          slope<<<grid, THREADS, 0, stream>>>(at, k[i + 1], n);
+        }
+        combine<<<grid, THREADS, 0, stream>>>(y, k[0], k[1], k[2], k[3], dt, n);
+      }
+    });
+  }
+};
+EXPORT(RungeKutta)
 
 // Making the chain is what is timed. It runs when its result is read.
 struct Build : Bumps {

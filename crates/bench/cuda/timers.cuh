@@ -1,13 +1,13 @@
 // A chain in which each kernel lies between two event nodes that can be timed. Part of plain.cu.
-struct EventNodes : Bumps {
+struct EventNodes : Stencils {
   std::vector<cudaEvent_t> events;
 
-  explicit EventNodes(const Bytes* inputs) : Bumps(inputs), events(2 * inputs[1].number()) {
+  explicit EventNodes(const Bytes* inputs) : Stencils(inputs), events(2 * inputs[1].number()) {
     for (cudaEvent_t& event : events) CHECK(cudaEventCreate(&event));
     build([&] {
       for (size_t i = 0; i < events.size(); i += 2) {
         CHECK(cudaEventRecordWithFlags(events[i], stream, cudaEventRecordExternal));
-        work();
+        sweep(i / 2);
         CHECK(cudaEventRecordWithFlags(events[i + 1], stream, cudaEventRecordExternal));
       }
     });

@@ -2,12 +2,13 @@
 //!
 //! The other side of the interface is `cuda/baseline.cuh`.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::marker::PhantomData;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytemuck::Pod;
+use kerngraph::{Device, Kernel};
 use kerngraph_driver::toolkit;
 
 use crate::sources::Sources;
@@ -29,6 +30,8 @@ pub struct Library {
     read: unsafe extern "C" fn(*mut c_void, u32, Bytes) -> Failure,
     close: unsafe extern "C" fn(*mut c_void),
     free_memory: unsafe extern "C" fn(*mut usize) -> Failure,
+    /// Its file, whose headers kerngraph reads to find its PTX.
+    _sources: Sources,
     /// The last message is in a static variable.
     one_thread: PhantomData<*const ()>,
 }
@@ -71,6 +74,7 @@ impl Library {
                 close: *symbols.get(b"baseline_close")?,
                 free_memory: *symbols.get(b"free_device_memory")?,
                 symbols,
+                _sources: sources,
                 one_thread: PhantomData,
             })
         }
@@ -101,6 +105,18 @@ impl Library {
         })
     }
 
+    /// One of its `__global__` functions, as a program would hand it to kerngraph.
+    pub fn kernel(&self, device: &Device, name: &str) -> Result<Kernel> {
+        type Find = unsafe extern "C" fn(*const c_char, *mut *mut c_void) -> Failure;
+        let (text, mut function) = (CString::new(name)?, std::ptr::null_mut());
+        // SAFETY: `EXPORT_KERNELS` gives the function this type. The library is never unloaded.
+        unsafe {
+            let find = self.symbols.get::<Find>(b"kernel_function")?;
+            succeeded(find(text.as_ptr(), &mut function))?;
+            Ok(device.borrow_kernel(name, function)?)
+        }
+    }
+
     /// The bytes of device memory that the driver reports as free.
     pub fn free_memory(&self) -> Result<usize> {
         let mut free = 0;
@@ -113,6 +129,17 @@ impl Baseline<'_> {
     pub fn run(&mut self, input: u32) -> Result<()> {
         // SAFETY: the object is live, and is this library's.
         unsafe { succeeded((self.library.run)(self.object, input)) }
+    }
+
+    /// Its graph, the latest conditional node in that, and the node's parameters.
+    pub fn native_graph(&mut self) -> Result<[*mut c_void; 3]> {
+        type Get = unsafe extern "C" fn(*mut c_void, *mut [*mut c_void; 3]) -> Failure;
+        let mut three = [std::ptr::null_mut(); 3];
+        // SAFETY: the function has this type, and the object is live.
+        unsafe {
+            let get = self.library.symbols.get::<Get>(b"baseline_native_graph")?;
+            succeeded(get(self.object, &mut three)).map(|()| three)
+        }
     }
 
     /// The first `len` elements of an output.

@@ -6,6 +6,8 @@ use anyhow::{Context, Result};
 
 /// A case goes on sampling for this long, if its least number of samples takes less.
 const BUDGET: Duration = Duration::from_millis(250);
+/// An executable is left to tune itself for at least so many samples, and so long.
+const SETTLING: (u32, Duration) = (40, Duration::from_millis(600));
 
 /// Microseconds for one unit of a case's work, such as a trip.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,6 +39,20 @@ pub fn alternate(
 ) -> Result<Times> {
     alternate_warm(1, Duration::ZERO, &mut baseline, &mut ours)?;
     alternate_warm(5, BUDGET, baseline, ours)
+}
+
+/// [`alternate`] for an executable that is used throughout, once that has had time to fuse its kernels
+/// and to compare its plans.
+pub fn alternate_settled(
+    baseline: impl FnMut() -> Result<f64>,
+    mut ours: impl FnMut() -> Result<f64>,
+) -> Result<Times> {
+    let (started, mut samples) = (Instant::now(), 0);
+    while samples < SETTLING.0 || started.elapsed() < SETTLING.1 {
+        ours().context("on kerngraph's side")?;
+        samples += 1;
+    }
+    alternate(baseline, ours)
 }
 
 /// [`alternate`] for sides that are warm: `least` samples of each, or as many as `budget` holds.

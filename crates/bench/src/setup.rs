@@ -33,7 +33,7 @@ pub struct Bench {
 pub struct Ours {
     pub device: Device,
     pub module: Module,
-    options: Options,
+    pub options: Options,
     show_plans: bool,
 }
 

@@ -51,6 +51,7 @@ mod exec;
 pub mod interop;
 mod library;
 mod lock_order;
+mod optimize;
 pub mod probe;
 mod timing;
 
@@ -79,6 +80,7 @@ pub use exec::options::{Optimization, Options};
 pub use exec::run::{Canceller, Run};
 pub use library::import::Imported;
 pub use library::options::{CaptureOptions, Pageable};
+pub use optimize::ConditionalNode;
 pub use timing::benchmark::{Benchmark, BenchmarkOptions};
 pub use timing::profile::{Costs, Profile, StepProfile};
 pub use timing::statistics::Statistics;

@@ -76,6 +76,7 @@ pub mod access;
 mod body;
 #[allow(dead_code)]
 mod code;
+mod conditionals;
 mod constants;
 mod declaration;
 mod epilogue;

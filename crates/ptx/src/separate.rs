@@ -38,6 +38,7 @@ pub struct Selection<'g> {
     /// The declarations that a waiting variant reaches.
     waiting: BTreeSet<usize>,
     epilogue: Option<&'g Module<'g>>,
+    has_prologues: bool,
 }
 
 /// The two ways of writing the address of a variable.
@@ -68,6 +69,7 @@ impl<'g> Selection<'g> {
             copied,
             bound,
             epilogue: None,
+            has_prologues: true,
         }
     }
 
@@ -76,6 +78,12 @@ impl<'g> Selection<'g> {
     #[must_use]
     pub fn with_epilogue(mut self, module: &'g Module<'g>) -> Self {
         self.epilogue = Some(module);
+        self
+    }
+
+    /// Writes each kernel with its own symbol and parameters, and no prologue.
+    pub(crate) fn without_prologues(mut self) -> Self {
+        self.has_prologues = false;
         self
     }
 
@@ -166,6 +174,14 @@ impl<'g> Selection<'g> {
                     &registers,
                     addresses,
                 );
+                if !self.has_prologues {
+                    module.splice(
+                        out,
+                        module.declarations[kernel.declaration].span.clone(),
+                        edits,
+                    );
+                    return out.push('\n');
+                }
                 let name = self.generator.symbol(request);
                 let epilogue = (form == Form::WithEpilogue).then_some(epilogue);
                 module.write_variant(out, entry, (&name, form), (tag, epilogue), edits);

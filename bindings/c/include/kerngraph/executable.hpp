@@ -27,6 +27,9 @@ class Options {
   // Tunes for the device while compiling, and then keeps the one plan.
   Options& tune_at_compile() { return raw_.flags |= KG_OPTION_TUNE_AT_COMPILE, *this; }
 
+  // Does not write the graph's warnings to standard error.
+  Options& quiet() { return raw_.flags |= KG_OPTION_QUIET, *this; }
+
   const kg_options* raw() const { return &raw_; }
 
  private:

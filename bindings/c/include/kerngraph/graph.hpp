@@ -241,4 +241,23 @@ class Graph : public Handle<kg_graph> {
   }
 };
 
+// A conditional node of a native graph, the `cudaGraphNodeParams` that it was added with, and the default
+// value of its handle if that was created with `cudaGraphCondAssignDefault`.
+struct ConditionalNode : kg_conditional_node {
+  template <class Params>
+  ConditionalNode(void* added, const Params& added_with, int64_t handle_default = KG_NO_DEFAULT)
+      : kg_conditional_node{added, &added_with, handle_default} {
+    static_assert(sizeof(added_with.conditional) > 0, "pass the cudaGraphNodeParams");
+  }
+};
+
+// An executable that does what a cudaGraph_t does, with nothing to declare: see `kg_device_optimize`.
+inline Executable optimize(const Device& device, CUgraph_st* graph,
+                           const std::vector<ConditionalNode>& conditionals = {},
+                           const Options& options = {}, Site at = here()) {
+  std::vector<kg_conditional_node> raw(conditionals.begin(), conditionals.end());
+  return Executable(impl::make<kg_executable>(kg_device_optimize_at, at, device.handle(), graph,
+                                              raw.data(), raw.size(), options.raw()));
+}
+
 }  // namespace kerngraph

@@ -16,12 +16,16 @@ macro_rules! programs {
     };
 }
 
-const PROGRAMS: [(&str, &str); 9] = programs!(
+const PROGRAMS: [(&str, &str); 13] = programs!(
     "CMakeLists.txt",
+    "built.cu",
+    "built.cuh",
+    "built_other.cu",
     "expect.h",
     "expect.hpp",
     "graphs.cpp",
     "misuse.cpp",
+    "optimize.cu",
     "refusals.c",
     "runtime.cu",
     "steps.c",
@@ -64,7 +68,7 @@ pub fn example(name: &str) -> PathBuf {
     PREFIX.join("share/kerngraph/examples").join(name)
 }
 
-fn nvcc() -> PathBuf {
+pub fn nvcc() -> PathBuf {
     toolkit::program("nvcc").expect("run the tests with `cargo xtask test`, which fetches nvcc")
 }
 

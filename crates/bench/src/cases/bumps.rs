@@ -12,7 +12,7 @@ use kerngraph::{
 
 use super::Outcome;
 use crate::baseline::Baseline;
-use crate::measure::{Times, alternate, burst};
+use crate::measure::{Times, alternate, alternate_settled, burst};
 use crate::setup::{Bench, Ours, THREADS};
 
 /// The runs in a row that make one sample.
@@ -37,16 +37,25 @@ impl Tally {
 /// kerngraph's buffer, and its kernel.
 pub(super) struct Work {
     pub bump: Kernel,
+    pub goes_on: Kernel,
+    pub stencil: Kernel,
     x: Buffer<u32>,
+    y: Buffer<u32>,
     tally: Tally,
 }
 
 impl Work {
     pub fn new(ours: &Ours) -> Result<Self> {
-        let len = ours.device.multiprocessors() * THREADS;
+        Self::of_blocks(ours, ours.device.multiprocessors())
+    }
+
+    fn of_blocks(ours: &Ours, blocks: usize) -> Result<Self> {
         Ok(Self {
             bump: ours.module.kernel("bump")?,
-            x: ours.device.zeros(len)?.named("x"),
+            goes_on: ours.module.kernel("store_goes_on")?,
+            stencil: ours.module.kernel("bump_from_neighbours")?,
+            x: ours.device.zeros(blocks * THREADS)?.named("x"),
+            y: ours.device.zeros(blocks * THREADS)?.named("y"),
             tally: Tally::default(),
         })
     }
@@ -57,6 +66,14 @@ impl Work {
         unsafe { g.launch(&self.bump, shape, (update(&self.x), by.into())) };
     }
 
+    /// Adds 1 in a way that cannot be fused. After an even number of steps the sum is in `x` again.
+    pub fn sweep(&self, g: &mut Graph, step: u32) {
+        let shape = Shape::blocks(self.x.len() / THREADS, THREADS);
+        let [from, to] = [[&self.x, &self.y], [&self.y, &self.x]][step as usize % 2];
+        // SAFETY: there is a thread for each element.
+        unsafe { g.launch(&self.stencil, shape, (read(from), write(to))) };
+    }
+
     pub fn chain(&self, length: u32) -> Graph {
         let mut g = Graph::new("chain");
         (0..length).for_each(|_| self.add(&mut g, 1));
@@ -65,7 +82,6 @@ impl Work {
 
     /// A loop whose runs take these numbers of trips in turn.
     fn looped(&self, ours: &Ours, [even, odd]: [u32; 2]) -> Result<Executable> {
-        let goes_on = ours.module.kernel("store_goes_on")?;
         let state = ours.device.zeros::<u32>(2)?.named("state");
         let mut g = Graph::new("loop");
         let more = g.temp::<u32>("more", 1);
@@ -73,7 +89,7 @@ impl Work {
             self.add(g, 1);
             let args = (read(&self.x), update(&state), even, odd, write(&more));
             // SAFETY: the kernel touches the pair in `state`, and one element of each other buffer.
-            unsafe { g.launch(&goes_on, Shape::single(), args) };
+            unsafe { g.launch(&self.goes_on, Shape::single(), args) };
         });
         ours.compile(&g)
     }
@@ -91,8 +107,16 @@ pub(super) struct Theirs<'a> {
 }
 
 impl<'a> Theirs<'a> {
-    pub fn new(bench: &'a Bench, class: &str, [first, second]: [u32; 2]) -> Result<Self> {
-        let grid = bench.ours.device.multiprocessors();
+    pub fn new(bench: &'a Bench, class: &str, numbers: [u32; 2]) -> Result<Self> {
+        Self::of_blocks(bench, class, bench.ours.device.multiprocessors(), numbers)
+    }
+
+    fn of_blocks(
+        bench: &'a Bench,
+        class: &str,
+        grid: usize,
+        [first, second]: [u32; 2],
+    ) -> Result<Self> {
         let numbers = [grid as u32, first, second];
         let inputs = numbers.each_ref().map(bytemuck::bytes_of);
         Ok(Self {
@@ -108,15 +132,16 @@ impl<'a> Theirs<'a> {
     }
 }
 
-/// Times rounds of `runs` runs of each side. A round adds `added` to each element.
+/// Times rounds of `runs` runs of each side. A round adds `added` to each element, which `check` verifies
+/// for kerngraph's side.
 pub(super) fn compare(
     mut theirs: Theirs<'_>,
-    mut work: Work,
+    mut check: impl FnMut(u32) -> Result<()>,
     mut run: impl FnMut() -> Result<()>,
     runs: u32,
     added: u32,
 ) -> Result<Times> {
-    alternate(
+    alternate_settled(
         || {
             let round = || (0..runs).try_for_each(|_| theirs.baseline.run(0));
             let time = burst(BURST, round)?;
@@ -124,35 +149,80 @@ pub(super) fn compare(
         },
         || {
             let time = burst(BURST, || (0..runs).try_for_each(|_| run()))?;
-            work.check(BURST * added).map(|()| time)
+            check(BURST * added).map(|()| time)
         },
     )
 }
 
 pub fn chain(bench: &Bench, length: u32) -> Result<Outcome> {
-    let work = Work::new(&bench.ours)?;
+    let mut work = Work::new(&bench.ours)?;
     let mut chain = bench.ours.compile(&work.chain(length))?;
     let theirs = Theirs::new(bench, "Chain", [length, 0])?;
-    let times = compare(theirs, work, || Ok(chain.run()?), 1, length)?;
+    let times = compare(
+        theirs,
+        |added| work.check(added),
+        || Ok(chain.run()?),
+        1,
+        length,
+    )?;
+    bench.ours.show(&chain);
+    Ok(Outcome::Times(times.per(length)))
+}
+
+pub fn stencil_chain(bench: &Bench, length: u32) -> Result<Outcome> {
+    let (mut work, mut g) = (Work::new(&bench.ours)?, Graph::new("stencils"));
+    (0..length).for_each(|step| work.sweep(&mut g, step));
+    let mut chain = bench.ours.compile(&g)?;
+    let theirs = Theirs::new(bench, "StencilChain", [length, 0])?;
+    let times = compare(
+        theirs,
+        |added| work.check(added),
+        || Ok(chain.run()?),
+        1,
+        length,
+    )?;
     bench.ours.show(&chain);
     Ok(Outcome::Times(times.per(length)))
 }
 
 pub fn long_loop(bench: &Bench, trips: [u32; 2]) -> Result<Outcome> {
-    two_runs(&bench.ours, Theirs::new(bench, "WhileNode", trips)?, trips)
+    let theirs = Theirs::new(bench, "WhileNode", trips)?;
+    two_runs(&bench.ours, theirs, Work::new(&bench.ours)?, trips)
+}
+
+pub fn one_block_loop(bench: &Bench, trips: u32) -> Result<Outcome> {
+    let theirs = Theirs::of_blocks(bench, "WhileNode", 1, [trips; 2])?;
+    two_runs(
+        &bench.ours,
+        theirs,
+        Work::of_blocks(&bench.ours, 1)?,
+        [trips; 2],
+    )
 }
 
 pub fn old_driver_loop(bench: &Bench, trips: u32) -> Result<Outcome> {
-    let capped = DeviceOptions::cuda(0).driver_cap(11, 4).open()?;
+    let ours = bench
+        .ours
+        .on(DeviceOptions::cuda(0).driver_cap(11, 4).open()?)?;
     let theirs = Theirs::new(bench, "HostLoop", [trips; 2])?;
-    two_runs(&bench.ours.on(capped)?, theirs, [trips; 2])
+    two_runs(&ours, theirs, Work::new(&ours)?, [trips; 2])
 }
 
-fn two_runs(ours: &Ours, theirs: Theirs<'_>, trips: [u32; 2]) -> Result<Outcome> {
-    let work = Work::new(ours)?;
+pub(super) fn two_runs(
+    ours: &Ours,
+    theirs: Theirs<'_>,
+    mut work: Work,
+    trips: [u32; 2],
+) -> Result<Outcome> {
     let mut looped = work.looped(ours, trips)?;
     let both = trips[0] + trips[1];
-    let times = compare(theirs, work, || Ok(looped.run()?), 2, both)?;
+    let times = compare(
+        theirs,
+        |added| work.check(added),
+        || Ok(looped.run()?),
+        2,
+        both,
+    )?;
     ours.show(&looped);
     Ok(Outcome::Times(times.per(both)))
 }
@@ -182,7 +252,7 @@ pub fn short_loop(bench: &Bench, trips: u32) -> Result<Outcome> {
 }
 
 pub fn branch(bench: &Bench, decisions: u32) -> Result<Outcome> {
-    let work = Work::new(&bench.ours)?;
+    let mut work = Work::new(&bench.ours)?;
     let is_taken = bench.ours.module.kernel("store_is_taken")?;
     let mut g = Graph::new("branch");
     let taken = g.temp::<u32>("taken", 1);
@@ -194,14 +264,20 @@ pub fn branch(bench: &Bench, decisions: u32) -> Result<Outcome> {
     }
     let mut branches = bench.ours.compile(&g)?;
     let theirs = Theirs::new(bench, "IfNodes", [decisions, 0])?;
-    let times = compare(theirs, work, || Ok(branches.run()?), 1, decisions / 2)?;
+    let times = compare(
+        theirs,
+        |added| work.check(added),
+        || Ok(branches.run()?),
+        1,
+        decisions / 2,
+    )?;
     bench.ours.show(&branches);
     Ok(Outcome::Times(times.per(decisions)))
 }
 
 /// On both sides a host step only counts itself, so that a missing one shows.
 pub fn host_steps(bench: &Bench, steps: u32) -> Result<Outcome> {
-    let (work, calls) = (Work::new(&bench.ours)?, Arc::new(AtomicU32::new(0)));
+    let (mut work, calls) = (Work::new(&bench.ours)?, Arc::new(AtomicU32::new(0)));
     let mut g = Graph::new("host steps");
     for _ in 0..steps {
         work.add(&mut g, 1);
@@ -218,7 +294,7 @@ pub fn host_steps(bench: &Bench, steps: u32) -> Result<Outcome> {
         Ok(())
     };
     let theirs = Theirs::new(bench, "HostNodes", [steps, 0])?;
-    let times = compare(theirs, work, run, 1, steps)?;
+    let times = compare(theirs, |added| work.check(added), run, 1, steps)?;
     bench.ours.show(&stepped);
     Ok(Outcome::Times(times.per(steps)))
 }
@@ -241,7 +317,7 @@ pub fn set(bench: &Bench, length: u32) -> Result<Outcome> {
     let mut theirs = Theirs::new(bench, "Set", [length, 0])?;
 
     let added = (1..=BURST).map(|value| length - 1 + value).sum();
-    let times = alternate(
+    let times = alternate_settled(
         || {
             let time = with_each_value(|value| theirs.baseline.run(value))?;
             theirs.check(added).map(|()| time)

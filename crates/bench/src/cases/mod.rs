@@ -11,7 +11,9 @@ mod cg;
 mod cold_start;
 mod libraries;
 mod memory;
+mod nvcc;
 pub mod ordinary;
+mod rk4;
 mod timers;
 mod torch;
 
@@ -50,12 +52,19 @@ macro_rules! cases {
 
 pub static CASES: &[Case] = cases! {
     "launch",      "µs/run",       0.95, 1.2, |b| bumps::chain(b, 1);
-    "chain",       "µs/kernel",    1.3,  2.0, |b| bumps::chain(b, 1000);
+    "chain",       "µs/kernel",    5.0, 10.0, |b| bumps::chain(b, 1000);
+    "chain-stencil", "µs/kernel",  1.3,  1.8, |b| bumps::stencil_chain(b, 1000);
+    "rk4-small",   "µs/step",      6.0, 14.0, |b| rk4::steps(b, 15);
+    "rk4-medium",  "µs/step",      2.2,  3.3, |b| rk4::steps(b, 20);
+    "rk4-large",   "µs/step",      2.2,  3.3, |b| rk4::steps(b, 24);
     "loop",        "µs/trip",      2.4,  4.0, |b| bumps::long_loop(b, [1000, 1000]);
     "loop-1",      "µs/trip",      1.1,  2.5, |b| bumps::short_loop(b, 1);
     "loop-3",      "µs/trip",      1.1,  2.5, |b| bumps::short_loop(b, 3);
     "loop-10",     "µs/trip",      1.1,  2.5, |b| bumps::short_loop(b, 10);
     "loop-mixed",  "µs/trip",      2.2,  4.0, |b| bumps::long_loop(b, [1, 1000]);
+    "loop-one-block", "µs/trip",  10.0, 22.0, |b| bumps::one_block_loop(b, 1000);
+    "loop-nvcc",   "µs/trip",      2.4,  4.0, |b| nvcc::own_kernels(b, 1000);
+    "optimize-while", "µs/trip",   2.0,  4.0, |b| nvcc::own_graph(b, 1000);
     "branch",      "µs/decision",  3.5,  7.0, |b| bumps::branch(b, 100);
     "cg-64",       "µs/iteration", 1.4,  2.2, |b| cg::grid(b, 64, 500);
     "cg-256",      "µs/iteration", 1.4,  2.2, |b| cg::grid(b, 256, 500);
@@ -72,6 +81,9 @@ pub static CASES: &[Case] = cases! {
     "torch-loop",  "µs/trip",      1.25, 1.8, |b| torch::case(b, "loop");
     "torch-train", "µs/step",      1.05, 1.3, |b| torch::case(b, "train");
     "torch-sample", "µs/token",    1.0,  1.3, |b| torch::case(b, "sample");
+    "triton-loop", "µs/trip",      4.0,  8.0, |b| torch::case(b, "triton");
+    "inductor-loop", "µs/trip",    2.3,  4.0, |b| torch::case(b, "inductor");
+    "cupy-chain",  "µs/run",       1.5,  3.0, torch::cupy_chain;
     "nest-potrf",  "µs/run",       0.98, 1.05, |b| libraries::nest_potrf(b, 1024);
     "library-loop", "µs/iteration", 0.95, 1.5, |b| libraries::library_loop(b, 256, 500);
     "ordinary-worst", "µs/run",    0.97, 1.0, ordinary::worst;

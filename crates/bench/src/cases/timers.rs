@@ -1,4 +1,4 @@
-//! What a timed region adds to a chain of small kernels, on each side.
+//! What a timed region adds to a chain of small kernels that cannot be fused, on each side.
 
 use anyhow::{Result, ensure};
 use kerngraph::Graph;
@@ -16,19 +16,19 @@ pub fn added(bench: &Bench, length: u32, unmodified: bool) -> Result<Outcome> {
     let chain = |class, timed: bool| {
         let (mut work, mut g) = (Work::new(&bench.ours)?, Graph::new("chain"));
         if unmodified {
-            work.bump = work.bump.unmodified();
+            work.stencil = work.stencil.unmodified();
         }
-        for _ in 0..length {
+        for step in 0..length {
             match timed {
-                true => _ = g.timed("bump", |g| work.add(g, 1)),
-                false => work.add(&mut g, 1),
+                true => _ = g.timed("bump", |g| work.sweep(g, step)),
+                false => work.sweep(&mut g, step),
             }
         }
         let (mut chain, mut runs) = (bench.ours.compile(&g)?, 0);
         let run = || Ok(chain.run().map(|()| runs += 1)?);
         let times = compare(
             Theirs::new(bench, class, [length, 0])?,
-            work,
+            |added| work.check(added),
             run,
             1,
             length,
@@ -42,7 +42,7 @@ pub fn added(bench: &Bench, length: u32, unmodified: bool) -> Result<Outcome> {
         bench.ours.show(&chain);
         Ok(times.per(length))
     };
-    let (plain, timed) = (chain("Chain", false)?, chain("EventNodes", true)?);
+    let (plain, timed) = (chain("StencilChain", false)?, chain("EventNodes", true)?);
     Ok(Outcome::Times(Times {
         baseline: (timed.baseline - plain.baseline).max(LEAST),
         ours: (timed.ours - plain.ours).max(LEAST),

@@ -54,6 +54,47 @@ pub enum Conditional {
     },
 }
 
+/// What a conditional node of someone else's was added with.
+#[derive(Clone, Debug)]
+pub struct ConditionalParts {
+    /// Its `CUgraphConditionalHandle`.
+    pub handle: u64,
+    /// What kind of node it is.
+    pub kind: Conditional,
+    /// The `CUgraph` of each body.
+    pub bodies: Vec<usize>,
+}
+
+impl ConditionalParts {
+    /// `None` unless these are the parameters of a conditional node that has been added.
+    ///
+    /// # Safety
+    /// `params` is null or points to a `CUgraphNodeParams`. If a node was added with it, that is live.
+    pub unsafe fn read(params: *const std::ffi::c_void) -> Option<Self> {
+        // SAFETY: the caller vouches for the pointer.
+        let params = unsafe { params.cast::<sys::CUgraphNodeParams_st>().as_ref() }
+            .filter(|it| it.type_ == sys::CU_GRAPH_NODE_TYPE_CONDITIONAL)?;
+        // SAFETY: the type says that this member is the one in use.
+        let node = unsafe { params.__bindgen_anon_1.conditional };
+        let kind = match (node.type_, node.size) {
+            _ if node.phGraph_out.is_null() => return None,
+            (sys::CU_GRAPH_COND_TYPE_IF, size @ 1..=2) => Conditional::If {
+                with_else: size == 2,
+            },
+            (sys::CU_GRAPH_COND_TYPE_WHILE, 1) => Conditional::While,
+            (sys::CU_GRAPH_COND_TYPE_SWITCH, arms @ 1..) => Conditional::Switch { arms },
+            _ => return None,
+        };
+        // SAFETY: the driver keeps an array of so many graphs for as long as the node lives.
+        let bodies = unsafe { std::slice::from_raw_parts(node.phGraph_out, node.size as usize) };
+        Some(Self {
+            handle: node.handle,
+            kind,
+            bodies: bodies.iter().map(|body| body.expose_provenance()).collect(),
+        })
+    }
+}
+
 impl<'g> GraphRef<'g> {
     /// Runs `add` in the context, with a place for the new handle and the live dependencies.
     #[inline]

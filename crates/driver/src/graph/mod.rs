@@ -19,7 +19,7 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-pub use build::{Conditional, ConditionalHandle, GraphRef};
+pub use build::{Conditional, ConditionalHandle, ConditionalParts, GraphRef};
 pub use capture::Capture;
 pub use exec::GraphExec;
 pub use pool::GraphMemory;

@@ -155,6 +155,13 @@ impl Code {
             .expect("launches are made only of our kernels")
     }
 
+    /// The same, shared.
+    pub fn shared(kernel: Arc<dyn target::Kernel>) -> Arc<Self> {
+        (kernel as Arc<dyn Any + Send + Sync>)
+            .downcast()
+            .expect("launches are made only of our kernels")
+    }
+
     /// `None` on the reference device, and for a variant that has not been compiled.
     pub fn function(&self, form: KernelForm) -> Option<&Function> {
         match form {

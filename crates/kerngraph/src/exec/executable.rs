@@ -59,6 +59,12 @@ impl Graph {
 }
 
 impl Executable {
+    /// Keeps a native graph until the executable and all that is exported from it are gone.
+    pub(crate) fn keeping(mut self, graph: Option<kerngraph_driver::Graph>) -> Self {
+        self.compiler.kept = graph;
+        self
+    }
+
     /// Changes a parameter for the runs launched from now on. Only the nodes that use it are updated.
     ///
     /// # Errors

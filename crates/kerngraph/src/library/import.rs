@@ -62,7 +62,7 @@ impl Device {
         )
     }
 
-    fn context_for(&self, graph: *mut c_void) -> Result<&driver::Context> {
+    pub(crate) fn context_for(&self, graph: *mut c_void) -> Result<&driver::Context> {
         if graph.is_null() {
             return Err(Error::invalid(
                 "the graph is null: pass the one that a capture or `cudaGraphCreate` gave",

@@ -22,7 +22,7 @@ const BLOCK: u64 = 256;
 type Outcome = Result<RecordedLaunch, NoVariant>;
 
 /// `graph` describes a live graph of this device's.
-pub(super) fn recorded_launches(
+pub(crate) fn recorded_launches(
     device: &Device,
     recovery: &mut Recovery<'_>,
     graph: &NativeGraph,

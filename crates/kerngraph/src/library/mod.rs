@@ -9,7 +9,7 @@ pub mod cache;
 pub mod captured_graph;
 pub mod import;
 pub mod lane;
-mod launches;
+pub mod launches;
 pub mod options;
 mod record;
 mod unchecked;

@@ -3,6 +3,7 @@
 mod access;
 mod assemblers;
 mod compiled;
+mod conditionals;
 mod executed;
 mod fused_code;
 mod fused_programs;

@@ -35,6 +35,8 @@ pub struct Ordinary {
     pub kernel: &'static WorkKernel,
     pub blocks: u32,
     pub structure: Structure,
+    /// kerngraph gets the baseline's own `__global__` functions, and not their source.
+    pub is_from_nvcc: bool,
 }
 
 impl Structure {
@@ -65,6 +67,7 @@ impl Ordinary {
             kernel: known.expect("the corpus names only its own kernels"),
             blocks,
             structure,
+            is_from_nvcc: false,
         }
     }
 }
@@ -109,9 +112,17 @@ pub fn corpus() -> Vec<Ordinary> {
         ("stencil_2d", 32_768, rotating(&[2, 20, 6, 12])),
         ("stencil_2d", 262_144, rotating(&[16])),
     ];
+    let from_nvcc = KERNELS
+        .iter()
+        .zip([looped(2, VARYING), chain(100)].into_iter().cycle());
+    let from_nvcc = from_nvcc.map(|(kernel, structure)| Ordinary {
+        is_from_nvcc: true,
+        ..Ordinary::new(kernel.name, kernel.grids[1], structure)
+    });
     crossed
         .chain(others)
         .map(|(kernel, blocks, structure)| Ordinary::new(kernel, blocks, structure))
+        .chain(from_nvcc)
         .collect()
 }
 
@@ -129,6 +140,11 @@ impl fmt::Display for Ordinary {
             Structure::Loop { kernels, .. } => format!("loop-{kernels}x{trips}"),
             Structure::RotatingLoop { .. } => format!("rotating-1x{trips}"),
         };
-        write!(f, "{}/{}/{structure}", self.kernel.name, self.blocks)
+        let origin = if self.is_from_nvcc { "/nvcc" } else { "" };
+        write!(
+            f,
+            "{}/{}/{structure}{origin}",
+            self.kernel.name, self.blocks
+        )
     }
 }

@@ -20,7 +20,9 @@ use crate::baseline::Library;
 use crate::measure::{Times, alternate_warm, burst, time};
 use crate::setup::{Bench, Ours};
 
-/// Before it is timed, kerngraph's side gets this many runs in which to tune itself, or this long.
+/// The longest that kerngraph's side is given to decide about fusion.
+const FUSING: Duration = Duration::from_millis(400);
+/// After that and before it is timed, it gets this many runs in which to tune itself, or this long.
 const WARM_UP: (usize, Duration) = (80, Duration::from_millis(300));
 /// A graph gets at least this many samples of each side, and more until this time has passed.
 const SAMPLING: (usize, Duration) = (5, Duration::from_millis(100));
@@ -127,10 +129,17 @@ fn run_times(side: &mut dyn Side, runs: usize) -> Result<()> {
 
 /// The microseconds of a graph's mean run on each side.
 fn compare(bench: &Bench, compiled: &Compiled, graph: Ordinary) -> Result<Times> {
-    let (launch, kernels) = (
+    let (launch, mut kernels) = (
         (graph.kernel.launch)(graph.blocks),
         Kernels::new(&compiled.module, graph)?,
     );
+    if graph.is_from_nvcc {
+        for kernel in [&mut kernels.work, &mut kernels.another_trip] {
+            *kernel = compiled
+                .baselines
+                .kernel(&bench.ours.device, kernel.name())?;
+        }
+    }
     let mut plain = PlainSide::new(&compiled.baselines, graph, &launch)?;
     let mut ours = KerngraphSide::new(&bench.ours, &kernels, graph, &launch)?;
     let times = steady_times(graph.structure, launch.elements, &mut plain, &mut ours);
@@ -159,6 +168,10 @@ fn steady_times(
         Ok(time)
     };
     alternate_warm(1, Duration::ZERO, || sample(plain), || sample(ours))?;
+    let started = Instant::now();
+    while ours.may_yet_fuse() && started.elapsed() < FUSING {
+        sample(ours).context("on kerngraph's side")?;
+    }
     let started = Instant::now();
     for _ in 0..WARM_UP.0.div_ceil(runs * cycles as usize) {
         if started.elapsed() < WARM_UP.1 {

@@ -26,6 +26,11 @@ pub trait Side {
 
     /// Call it once after each reset.
     fn summary(&mut self) -> Result<Summary>;
+
+    /// Whether its plan neither has fused kernels nor says why not.
+    fn may_yet_fuse(&self) -> bool {
+        false
+    }
 }
 
 /// Checks results that should all be the same.
@@ -221,6 +226,10 @@ fn describe(
 }
 
 impl Side for KerngraphSide {
+    fn may_yet_fuse(&self) -> bool {
+        !self.executable.plan().to_string().contains("fused")
+    }
+
     fn reset(&mut self) -> Result<()> {
         Ok(self.reset.run()?)
     }

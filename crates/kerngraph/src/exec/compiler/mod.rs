@@ -45,6 +45,8 @@ pub(super) struct Compiler {
     pub timer_storage: Arc<Mutex<TimerStorage>>,
     pub host_times: HostTimes,
     pub inputs: Inputs,
+    /// A copy of the native graph that this one was made from, for what its user objects own.
+    pub kept: Option<kerngraph_driver::Graph>,
     retunes: bool,
     /// With no tuner to do it, the plan is still to be fused.
     fuses_at_once: bool,
@@ -126,6 +128,7 @@ impl Compiler {
             timer_storage: Arc::new(Mutex::new(timer_storage)),
             host_times,
             inputs,
+            kept: None,
             retunes,
             fuses_at_once: !retunes,
             proofs: proofs::Proofs::default(),
