@@ -158,11 +158,9 @@ impl ObservedLaunch {
     /// An access near one of the addresses must be through a parameter that points there.
     fn check_uses(&self, analysis: &Analysis, launch: &Launch) {
         let uses = analysis.uses();
-        for access in self
-            .accesses
-            .iter()
-            .filter(|it| extent(it.address).is_some())
-        {
+        // A loop that has left its allocation can walk into another.
+        let is_inside = |it: &&Access| extent(it.address).is_some();
+        for access in self.accesses.iter().take_while(is_inside) {
             let untraced = if access.write {
                 &uses.untraced_write
             } else {
