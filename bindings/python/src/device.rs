@@ -4,6 +4,7 @@ use std::ptr::with_exposed_provenance_mut as pointer;
 use std::sync::Arc;
 
 use kerngraph as kg;
+use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
@@ -42,6 +43,7 @@ impl Library {
             "live" => kg::Pageable::Live,
             _ => kg::Pageable::Refuse,
         });
+        options = options.find_ptx(find_ptx);
         if let Some(lane) = self.lane {
             options = options.lane(lane.get().0);
         }
@@ -65,6 +67,20 @@ impl Library {
         }
         options
     }
+}
+
+/// Asks the package for the PTX of a kernel that Triton, CuPy or numba has compiled.
+fn find_ptx(function: usize, symbol: &str) -> Option<Arc<str>> {
+    Python::try_attach(|py| {
+        let found = (py.import("kerngraph._compilers"))
+            .and_then(|it| it.call_method1("find_ptx", (function, symbol)))
+            .and_then(|it| it.extract::<Option<String>>());
+        if (found.as_ref()).is_err_and(|it| it.is_instance_of::<PyKeyboardInterrupt>(py)) {
+            // SAFETY: any thread may call this at any time. Python raises the interrupt again later.
+            unsafe { pyo3::ffi::PyErr_SetInterrupt() };
+        }
+        found.ok()?.map(Arc::from)
+    })?
 }
 
 #[pymethods]
@@ -148,10 +164,20 @@ impl Device {
         Ok(Kernel(Detached::new(kernel)))
     }
 
-    fn borrow_kernel(&self, py: Python<'_>, name: &str, function: usize) -> PyResult<Kernel> {
-        // SAFETY: the user vouches for the handle, and the package keeps its owner.
+    fn borrow_kernel(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        function: usize,
+        ptx: Option<&str>,
+    ) -> PyResult<Kernel> {
+        // SAFETY: the user vouches for the handle, and the package keeps its owner. It passes only
+        // the PTX that this function's compiler has made it from.
         let kernel = blocking(py, || unsafe {
-            self.0.borrow_kernel(name, pointer(function))
+            match ptx {
+                Some(ptx) => self.0.borrow_kernel_with_ptx(name, pointer(function), ptx),
+                None => self.0.borrow_kernel(name, pointer(function)),
+            }
         })?;
         Ok(Kernel(Detached::new(kernel)))
     }

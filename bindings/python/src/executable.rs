@@ -8,7 +8,8 @@ use pyo3::prelude::*;
 
 use crate::device::Device;
 use crate::interpreter::{
-    Detached, blocking, enlist, is_interrupted, leave_if_exiting, lock, refusal,
+    Detached, MistakeFacts, blocking, enlist, is_interrupted, leave_if_exiting, lock,
+    mistake_facts, refusal,
 };
 use crate::timing::{Figures, Profile, Timings, times, timings};
 use crate::types::{typed, unfit};
@@ -180,6 +181,12 @@ impl Executable {
         self.with(py, |it| match full {
             true => Ok(format!("{:#}", it.plan())),
             false => Ok(it.plan().to_string()),
+        })
+    }
+
+    fn warnings(&self, py: Python<'_>) -> PyResult<Vec<MistakeFacts>> {
+        self.with(py, |it| {
+            Ok(it.warnings().iter().map(mistake_facts).collect())
         })
     }
 

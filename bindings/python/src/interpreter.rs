@@ -95,6 +95,20 @@ pub fn blocking<T: Send>(
     outcome.map_err(|error| exception(py, error))
 }
 
+/// A mistake's message, notes, help, label, file and line.
+pub type MistakeFacts = (String, Vec<String>, String, String, String, u32);
+
+pub fn mistake_facts(it: &kg::Mistake) -> MistakeFacts {
+    (
+        it.message().into(),
+        it.notes().map(Into::into).collect(),
+        it.help().into(),
+        it.label().into(),
+        it.file().into(),
+        it.line(),
+    )
+}
+
 fn exception(py: Python<'_>, error: kg::Error) -> PyErr {
     let error = match ask(py, "caller", ()).and_then(|place| place.extract::<(String, u32)>()) {
         Ok((file, line)) => error.at(&file, line, 0),
@@ -102,11 +116,7 @@ fn exception(py: Python<'_>, error: kg::Error) -> PyErr {
     };
     let mut sources = std::iter::successors(error.source(), |&it| it.source());
     let cause = sources.find_map(|it| it.downcast_ref::<PyErr>());
-    let mistakes = error.mistakes().iter().map(|it| {
-        let notes: Vec<_> = it.notes().collect();
-        let (file, line) = (it.file(), it.line());
-        (it.message(), notes, it.help(), it.label(), file, line)
-    });
+    let mistakes = error.mistakes().iter().map(mistake_facts);
     let facts = (
         format!("{:?}", error.kind()),
         error.to_string(),

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import re
 import subprocess
 import sys
 import textwrap
@@ -131,3 +132,37 @@ def kt(torch):
 @pytest.fixture
 def hf(request, torch):
     return framework(request, "transformers")
+
+
+@pytest.fixture
+def triton_kernels(request, torch):
+    framework(request, "triton")
+    return importlib.import_module("triton_kernels")
+
+
+@pytest.fixture
+def nb(request):
+    return framework(request, "numba.cuda")
+
+
+@pytest.fixture
+def run_with_ptx(caplog):
+    """Runs a graph once, and returns a check that its plan has the PTX of all its kernels.
+
+    A failure shows the plan, and why a search for PTX has failed.
+    """
+    caplog.set_level("DEBUG", "kerngraph")
+
+    def run(g):
+        executable = g.compile(without=["retune"])
+        plan = executable.plan()
+        print(plan)
+        executable.run()
+
+        def check():
+            assert re.search(r"fused<<<|, guarded|with no guards", plan)
+            assert "not unrolled" not in plan and "not guarded" not in plan
+
+        return check
+
+    return run

@@ -12,11 +12,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
+import triton
+import triton.language as tl
 from torch import Tensor, nn
 
 import kerngraph as kg
 
 MOST_TRIPS, SAMPLES, FEWEST_TRIPS = 10_000, 25, 20
+WARM_UP_RUNS, WARM_UP_SECONDS = 60, 1.5
 
 
 @dataclass
@@ -112,7 +115,61 @@ def sample() -> Case:
     return Case(step, more, [tokens, token, position, *cached])
 
 
-CASES = {"loop": fixed_point, "train": train, "sample": sample}
+@triton.jit
+def relax(
+    x: tl.tensor, bias: tl.tensor, changes: tl.tensor, BLOCK: tl.constexpr
+) -> None:
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    old = tl.load(x + at)
+    new = 0.98 * old + 0.02 * (tl.load(bias + at) + 0.5 * tl.sin(old))
+    tl.store(x + at, new)
+    tl.store(changes + tl.program_id(0), tl.max(tl.abs(new - old)))
+
+
+@triton.jit
+def decide(changes: tl.tensor, more: tl.tensor, BLOCKS: tl.constexpr) -> None:
+    tl.store(more, tl.max(tl.load(changes + tl.arange(0, BLOCKS))) > 1e-5)
+
+
+def triton_loop() -> Case:
+    """A damped fixed-point step in one Triton kernel, and its test in another."""
+    blocks, block = 16, 1024
+    bias = torch.randn(blocks * block, device="cuda")
+    x, changes, more = torch.zeros_like(bias), torch.zeros_like(bias[:blocks]), flag()
+
+    def step() -> None:
+        relax[(blocks,)](x, bias, changes, block)
+        decide[(1,)](changes, more, blocks)
+
+    return Case(step, more, [x])
+
+
+def inductor_loop() -> Case:
+    """Two sweeps of Sinkhorn's scaling, damped, in the kernels that `torch.compile` generates."""
+    order, tolerance, damping = 128, 1e-5, 0.02
+    weights = (torch.rand(order, order, device="cuda") + 0.5) / order
+    v, more = torch.rand(order, device="cuda") + 0.5, flag()
+
+    @torch.compile(fullgraph=True)
+    def sweeps(weights: Tensor, v: Tensor, more: Tensor) -> None:
+        new = v
+        for _ in range(2):
+            u = 1 / (weights * new).sum(1)
+            new = 1 / (weights * u[:, None]).sum(0)
+        new = (1 - damping) * v + damping * new
+        more.copy_((new - v).abs().max() > tolerance)
+        v.copy_(new)
+
+    return Case(lambda: sweeps(weights, v, more), more, [v])
+
+
+CASES = {
+    "loop": fixed_point,
+    "train": train,
+    "sample": sample,
+    "triton": triton_loop,
+    "inductor": inductor_loop,
+}
 
 
 def main() -> None:
@@ -162,6 +219,12 @@ def main() -> None:
         if case.more.item() or not all(map(torch.equal, case.state, expected)):
             sys.exit(f"{whose} result is not that of eager PyTorch")
         return elapsed * 1e6 / trips
+
+    # Fusion and the tuner's trial take some runs and some time to settle.
+    runs, warm = 0, time.perf_counter() + WARM_UP_SECONDS
+    while runs < WARM_UP_RUNS or time.perf_counter() < warm:
+        timed(ours.run, "our")
+        runs += 1
 
     pairs = [
         (

@@ -17,6 +17,7 @@ from _kerngraph import native
 from . import _audit
 from ._arrays import permuted
 from ._calls import Call, Function, Use
+from ._compilers.cupy import noting_ufuncs
 from ._errors import Hazard, InputError, Site
 from ._frameworks import CuPy, Torch, supported_torch
 from ._handle import DeviceHandle
@@ -213,6 +214,8 @@ class Capture(Call):
             if not capturing:
                 if self.torch in frameworks:
                     stack.enter_context(self._only_declared_torch(reached + arrays, pointers))
+                if self.cupy in frameworks:
+                    stack.enter_context(noting_ufuncs())
                 yield
                 return
             before = Snapshot(self.roots, with_contents=False)

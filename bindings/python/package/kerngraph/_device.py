@@ -18,7 +18,7 @@ from ._calls import Function, Scope
 from ._dtypes import dtype_of, natural
 from ._errors import InputError, expect
 from ._handle import DeviceHandle
-from ._kernels import Kernel, Module, Sides, describe_launch
+from ._kernels import AnyKernel, Kernel, Module, Sides, describe_launch
 from ._probe import Probe
 from ._streams import Stream, on_stream
 from ._views import Buffer, Memory, elements, host_array, shape_of
@@ -165,11 +165,11 @@ class Device(DeviceHandle):
     def borrow_kernel(self, name: str, function: int, *, keep: object = None) -> Kernel:
         """A `CUfunction` as a kernel. `keep` is whatever keeps it loaded."""
         handle = natural(function, "the function", 64)
-        return Kernel(self._native.borrow_kernel(name, handle), None, keep)
+        return Kernel(self._native.borrow_kernel(name, handle, None), None, keep)
 
     def launch(
         self,
-        kernel: Kernel,
+        kernel: AnyKernel,
         *args: Any,
         threads: int | None = None,
         grid: Sides | None = None,

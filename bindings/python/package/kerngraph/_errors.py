@@ -131,10 +131,7 @@ class Site:
         return at_step(kind, self._mistake(hazard))
 
     def warn(self, hazard: Hazard) -> None:
-        mistake = self._mistake(hazard)
-        warning = GraphWarning(_text(mistake))
-        warning.mistakes = (mistake,)
-        warnings.warn_explicit(warning, GraphWarning, mistake.file, mistake.line)
+        warn_of(self._mistake(hazard))
 
 
 _KINDS: dict[str, type[Error]] = {
@@ -200,6 +197,20 @@ def at_step(kind: type[Error], mistake: Mistake) -> Error:
     return error
 
 
+def warn_of(mistake: Mistake) -> None:
+    warning = GraphWarning(_text(mistake))
+    warning.mistakes = (mistake,)
+    warnings.warn_explicit(warning, GraphWarning, mistake.file, mistake.line)
+
+
+def mistakes_of(facts: Sequence[tuple[str, list[str], str, str, str, int]]) -> list[Mistake]:
+    """The library's mistakes, with their advice in this package's terms."""
+    return [
+        Mistake(message, tuple(notes), _respell(advice), label, file, line)
+        for message, notes, advice, label, file, line in facts
+    ]
+
+
 def translate(
     kind: str,
     text: str,
@@ -207,10 +218,7 @@ def translate(
     cause: BaseException | None,
 ) -> BaseException:
     """The exception for an error of the library's. The native module calls this."""
-    mistakes = [
-        Mistake(message, tuple(notes), _respell(advice), label, file, line)
-        for message, notes, advice, label, file, line in facts
-    ]
+    mistakes = mistakes_of(facts)
     if isinstance(cause, Refusal):
         site = Site(mistakes[0].label, (mistakes[0].file, mistakes[0].line))
         refusal = site.error(CaptureError, Hazard(str(cause), cause.help, cause.line))

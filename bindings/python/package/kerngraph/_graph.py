@@ -14,10 +14,10 @@ from ._calls import Call, Function, Scope, Use, host_items, is_container
 from ._capture import Capture, Library, choose_framework, parameter_names
 from ._device import Device
 from ._dtypes import dtype_of, natural
-from ._errors import InputError, Site, caller, expect
+from ._errors import InputError, Site, caller, expect, mistakes_of, warn_of
 from ._executable import Executable
 from ._frameworks import require_torch
-from ._kernels import Kernel, Sides, describe_launch
+from ._kernels import AnyKernel, Sides, describe_launch
 from ._regions import Regions
 from ._sizes import Param, Size, count, operand
 from ._streams import handle_of, wait_for_frameworks
@@ -50,6 +50,12 @@ class Options:
     locate_faults: bool
     check_writes: bool
     tune_at_compile: bool = False
+
+
+def _warned(executable: Executable) -> Executable:
+    for mistake in mistakes_of(executable._native.warnings()):
+        warn_of(mistake)
+    return executable
 
 
 class Graph(Regions):
@@ -108,7 +114,7 @@ class Graph(Regions):
 
     def launch(
         self,
-        kernel: Kernel,
+        kernel: AnyKernel,
         *args: Any,
         threads: int | Size | None = None,
         grid: Sides | None = None,
@@ -124,6 +130,9 @@ class Graph(Regions):
         A pointer is `read(x)`, `write(x)` or `update(x)`. An `int`, a `float` or a `Size` takes the
         width that the kernel asks for. A NumPy scalar, a `Param`, `bytes` and a `ctypes.Structure`
         go as they are. See also `Built` and `Probe`.
+
+        The kernel can also be a CuPy `RawKernel`, a numba kernel, or a Triton function or compiled
+        kernel. Triton's constants go by position, and its `block` is 32 times `num_warps`.
         """
         used, tokens = self._declared(uses)
         launch = describe_launch(
@@ -330,7 +339,7 @@ class Graph(Regions):
 
         if not any(capture.placeholder for capture in self._captures):
             self._check_flags(self._scope)
-            return Executable(build(steps), self._scope)
+            return _warned(Executable(build(steps), self._scope))
 
         from ._torch.step import compile_graph
 
@@ -339,7 +348,7 @@ class Graph(Regions):
         built, hooks = compile_graph(steps, self._captures, scope, build)
         executable = Executable(built, scope, hooks)
         self._check_flags(scope)
-        return executable
+        return _warned(executable)
 
     def _add_captures(self, captures: list[Capture]) -> None:
         in_branch = any(region.kind in ("if_", "else_", "case") for region in self._open)

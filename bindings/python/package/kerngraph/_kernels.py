@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from _kerngraph import native
 
 from ._calls import Call, Function, Scope, Use
+from ._compilers import find_ptx, foreign_launch
 from ._dtypes import DTYPES, DType, dtype_of, natural
 from ._errors import InputError, expect
 from ._handle import DeviceHandle
@@ -38,6 +39,10 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<kerngraph.Kernel {self.name}>"
+
+
+# Also a kernel of Triton, CuPy or numba, whose classes cannot be named without importing them.
+AnyKernel = Any
 
 
 class Module:
@@ -171,7 +176,7 @@ def _sides(given: Sides, what: str) -> tuple[Any, ...]:
 
 def describe_launch(
     scope: Scope,
-    kernel: Kernel,
+    kernel: AnyKernel,
     args: Sequence[Any],
     uses: list[Use],
     *,
@@ -183,6 +188,14 @@ def describe_launch(
     cooperative: bool,
 ) -> NativeLaunch:
     """For the reference device, this adds to `uses` what a twin must be able to find."""
+    if not isinstance(kernel, Kernel) and (
+        foreign := foreign_launch(scope, kernel, args, threads, block)
+    ):
+        ptx = find_ptx(foreign.function, foreign.name)
+        borrowed = scope.device._native.borrow_kernel(foreign.name, foreign.function, ptx)
+        kernel, args, block = Kernel(borrowed, None, foreign.owner), foreign.args, foreign.block
+        shared_bytes = foreign.shared_bytes or shared_bytes
+        cooperative = cooperative or foreign.cooperative
     scope.keep(expect(kernel, Kernel, "the kernel"))
     if threads is not None:
         if grid is not None or isinstance(block, Sequence):

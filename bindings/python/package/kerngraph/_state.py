@@ -38,11 +38,12 @@ _BOOKKEEPERS = tuple(
     f"{name}."
     for name in (
         "kerngraph _kerngraph torch._dynamo torch._inductor torch._ops torch.fx.graph torch.cuda "
-        "triton cupy logging threading queue weakref multiprocessing concurrent asyncio _pytest"
+        "triton cupy numba logging threading queue weakref multiprocessing concurrent asyncio "
+        "_pytest"
     ).split()
 )
 _INSTALLED = sysconfig.get_path("stdlib"), PACKAGE
-_NEVER_OWN = {"kerngraph", "torch", "cupy", "numpy", "triton", *sys.stdlib_module_names}
+_NEVER_OWN = {"kerngraph", "torch", "cupy", "numpy", "triton", "numba", *sys.stdlib_module_names}
 # `nn.Module` keeps what looks like its attributes in these dictionaries.
 _MEMBERS = ("_modules", "_parameters", "_buffers")
 _MISSING = object()

@@ -1,4 +1,4 @@
-//! The PyTorch cases, whose two sides are a Python program.
+//! The PyTorch and CuPy cases, whose two sides are a Python program.
 
 use std::process::{Command, Stdio};
 use std::{env, fs};
@@ -9,10 +9,19 @@ use super::Outcome;
 use crate::measure::Times;
 use crate::setup::Bench;
 
-const PROGRAM: &str = include_str!("../../python/torch_cases.py");
+const TORCH_CASES: &str = include_str!("../../python/torch_cases.py");
+const CUPY_CHAIN: &str = include_str!("../../python/cupy_chain.py");
 
-/// Runs the case that the program knows by this name.
+/// Runs the case that the PyTorch program knows by this name.
 pub fn case(bench: &Bench, name: &str) -> Result<Outcome> {
+    run(bench, TORCH_CASES, &[name])
+}
+
+pub fn cupy_chain(bench: &Bench) -> Result<Outcome> {
+    run(bench, CUPY_CHAIN, &[])
+}
+
+fn run(bench: &Bench, program: &str, args: &[&str]) -> Result<Outcome> {
     let mut python = Command::new("python3");
     // In a bundle the wheel lies beside this program. Elsewhere the installed package is timed.
     let site = tempfile::tempdir()?;
@@ -36,7 +45,11 @@ pub fn case(bench: &Bench, name: &str) -> Result<Outcome> {
             env::join_paths([site.path().into()].into_iter().chain(rest))?,
         );
     }
-    let text = output(python.args(["-c", PROGRAM, name]).args(&bench.python_args))?;
+    // Triton reads a kernel's source from its file.
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("cases.py");
+    fs::write(&file, program)?;
+    let text = output(python.arg(file).args(args).args(&bench.python_args))?;
     let figures: Vec<f64> = text
         .split_whitespace()
         .map(str::parse)
@@ -48,8 +61,7 @@ pub fn case(bench: &Bench, name: &str) -> Result<Outcome> {
 }
 
 fn output(python: &mut Command) -> Result<String> {
-    const NEEDS: &str =
-        "it needs python3 with PyTorch and transformers, and `pip install .` outside a bundle";
+    const NEEDS: &str = "it needs python3 with PyTorch, transformers and CuPy, and `pip install .` outside a bundle";
     let output = python.stderr(Stdio::inherit()).output().context(NEEDS)?;
     ensure!(
         output.status.success(),

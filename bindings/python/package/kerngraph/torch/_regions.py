@@ -19,6 +19,9 @@ from ._tree import Leaves, flatten, require_alike, tensors_of, unflatten
 
 Function = Callable[[Any], Any]
 
+# A plain copy can be guarded and fused, and PyTorch's one kernel for many copies cannot.
+_MOST_PLAIN_COPIES = 4
+
 
 def refuse_gradients(leaves: Leaves) -> None:
     for path, leaf in tensors_of(leaves).items():
@@ -62,7 +65,11 @@ def _assign(targets: dict[str, Tensor], values: Leaves) -> None:
             is_target = value.untyped_storage().data_ptr() in storages
             by_type[target.dtype].append((target, value.clone() if is_target else value))
     for pairs in by_type.values():
-        torch._foreach_copy_([target for target, _ in pairs], [value for _, value in pairs])
+        if len(pairs) > _MOST_PLAIN_COPIES:
+            torch._foreach_copy_([target for target, _ in pairs], [value for _, value in pairs])
+            continue
+        for target, value in pairs:
+            target.copy_(value)
 
 
 def _flag(predicate: Any, device: torch.device) -> Tensor:
@@ -102,7 +109,8 @@ def loop(flow: Flow, test: Function, body: Function, state: Any, is_owned: bool 
         else:
             _assign(carried, new)
         del new
-        torch.ne(_on_device(one_element(test(unflatten(state, leaves))), flow.device), 0, out=flag)
+        # A boolean is copied with no kernel of PyTorch's. Any other type is compared with 0.
+        flag.copy_(_on_device(one_element(test(unflatten(state, leaves))), flow.device))
     return unflatten(state, leaves), same
 
 
