@@ -40,7 +40,7 @@ _SCALARS = {"fp32": "float32", "fp64": "float64", "i1": "bool", "u1": "bool"} | 
 
 def find_ptx(function: int, symbol: str) -> str | None:
     def owns(kernel: Any) -> bool:
-        return vars(kernel).get("function") == function and kernel.name == symbol
+        return bool(vars(kernel).get("function") == function and kernel.name == symbol)
 
     kernel = None if _OTHERS.match(symbol) else _LOADED.owner(function, symbol, owns)
     if kernel is None:
