@@ -160,7 +160,7 @@ def run_with_ptx(caplog):
         executable.run()
 
         def check():
-            assert re.search(r"fused<<<|, guarded|with no guards", plan)
+            assert re.search(r"fused<<<|inside a kernel|, guarded|with no guards", plan)
             assert "not unrolled" not in plan and "not guarded" not in plan
 
         return check
