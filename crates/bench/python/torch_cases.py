@@ -121,7 +121,7 @@ def relax(
 ) -> None:
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     old = tl.load(x + at)
-    new = 0.98 * old + 0.02 * (tl.load(bias + at) + 0.5 * tl.sin(old))
+    new = 0.98 * old + 0.02 * (tl.load(bias + at) + 0.5 * old / (1 + tl.abs(old)))
     tl.store(x + at, new)
     tl.store(changes + tl.program_id(0), tl.max(tl.abs(new - old)))
 
