@@ -152,7 +152,7 @@ impl Device {
         let mut code = match Recovery::new(self).kernel(&function, symbol.as_deref(), ptx)? {
             Ok(recovered) => Code::clone(&recovered),
             Err(why) => {
-                let mut code = Code::of_function(self, name, function)?;
+                let mut code = Code::of_function(self, name, function, false)?;
                 code.facts.variant = Err(why);
                 code
             }

@@ -86,14 +86,20 @@ impl Device {
 }
 
 impl Code {
-    /// A kernel of which only the driver tells.
-    pub fn of_function(device: &Device, name: &str, function: Function) -> Result<Self> {
+    /// A kernel of which only the driver tells. Its signature is asked for unless it `has_ptx` to tell that.
+    pub fn of_function(
+        device: &Device,
+        name: &str,
+        function: Function,
+        has_ptx: bool,
+    ) -> Result<Self> {
         let own = function.attributes().driver_err()?;
         let sized = |param: Parameter| KernelParam {
             bytes: param.size as u32,
             float: None,
         };
-        let params = function.parameters().driver_err()?;
+        let params = (!has_ptx).then(|| function.parameters());
+        let params = params.transpose().driver_err()?.flatten();
         let facts = KernelFacts {
             takes_epilogue: false,
             params: params.map(|params| params.into_iter().map(sized).collect()),
@@ -101,7 +107,7 @@ impl Code {
             required_cluster: own.required_cluster,
             registers: Some(own.registers),
             needs_cluster: own.cluster_size_must_be_set,
-            grid_counts_clusters: super::residency::grid_counts_clusters((&function, &own)),
+            grid_counts_clusters: !has_ptx && super::residency::grid_counts_clusters((&function, &own)),
             static_shared_bytes: own.static_shared,
             ..KernelFacts::new(kerngraph_ptx::display_name(name), device.id())
         };

@@ -211,7 +211,7 @@ impl Module {
             Some(native) => {
                 let function = native.function(symbol).driver_err()?;
                 let function = function.ok_or_else(|| missing("kernel", name))?;
-                let mut code = Code::of_function(device, symbol, function.clone())?;
+                let mut code = Code::of_function(device, symbol, function.clone(), ptx.is_some())?;
                 code.module = Some(Allocation::variable(device, native, 0, 0));
                 match self.ptx_of_fat_binary(native, &function)? {
                     Ok(ptx) => drop(code.attach(&ptx, symbol)?),

@@ -17,7 +17,7 @@ use crate::ir::{Action, NodeList, Op, Plan, PlannedCapture};
 use crate::pass::Context;
 use crate::program::{ARENA, RootKind, Span};
 use crate::reason::{Decisions, NoVariant, NotLifted};
-use crate::step::Launch;
+use crate::step::{Launch, LaunchSource};
 
 /// A longer list shows only this many nodes at its start and at its end, unless printed with `{:#}`.
 const SHOWN: (usize, usize) = (12, 4);
@@ -168,7 +168,10 @@ impl Printer<'_> {
             _ if !self.cx.facts.strategy.dependent_launch => "runs no faster with a wait".into(),
             (Ok(_), Ok(())) => return None,
         };
-        Some(format!("`{}` {reason}", kernel.name))
+        Some(match launch.source {
+            LaunchSource::Fused(_) => format!("a fused kernel {reason}"),
+            _ => format!("`{}` {reason}", nodes::shortened(&kernel.name)),
+        })
     }
 
     /// Why a capture's kernels run as they are, if something can be done about it.

@@ -95,7 +95,7 @@ impl<'a> Recovery<'a> {
         {
             return Ok(Ok(code));
         }
-        let mut code = Code::of_function(self.device, symbol, function.clone())?;
+        let mut code = Code::of_function(self.device, symbol, function.clone(), false)?;
         if let Err(why) = code.attach(&ptx, symbol)? {
             return Ok(Err(why));
         }
