@@ -1,7 +1,7 @@
 #!/bin/sh
 # Runs the GPU tests of the wheel, and reports as a Rust test program does. Arguments that are not
 # options choose tests by name. It needs python3 with pip, pytest, NumPy, PyTorch,
-# transformers and CuPy.
+# Triton, transformers, CuPy and numba-cuda.
 set -u
 # Other packages' plugins can take seconds to load.
 export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1

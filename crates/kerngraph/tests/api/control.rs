@@ -338,8 +338,8 @@ fn retuning_never_runs_a_step_again(rig: &Rig) -> Result<()> {
         rig.add(g, &i, 1);
         rig.add(g, &total, 1);
     });
-    let mut executable = rig.run(&g)?;
-    (0..5).try_for_each(|_| executable.run())?;
+    let mut executable = g.compile_with(&rig.device, &crate::rig::unfused())?;
+    (0..6).try_for_each(|_| executable.run())?;
     assert_eq!(total.download()?, [18]);
     let plan = executable.plan().to_string();
     assert!(plan.contains("earlier runs took 3 trips"), "{plan}");

@@ -313,3 +313,8 @@ pub fn counter() -> impl Fn() -> usize + Send + Sync + 'static {
     let count = AtomicUsize::new(0);
     move || count.fetch_add(1, Ordering::Relaxed)
 }
+
+/// For tests of guards and unrolling, whose small loops would otherwise move inside a kernel.
+pub fn unfused() -> Options {
+    Options::default().optimization(Optimization::Fuse, false)
+}

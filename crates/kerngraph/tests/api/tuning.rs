@@ -5,7 +5,7 @@ use std::thread;
 use anyhow::Result;
 use kerngraph::*;
 
-use crate::rig::{Log, Rig, add_with, launch, launch_one, pair_of, soon};
+use crate::rig::{Log, Rig, add_with, launch, launch_one, pair_of, soon, unfused};
 
 on_both!(
     a_plan_that_was_not_in_use_catches_up_with_the_inputs,
@@ -70,7 +70,7 @@ fn run_until(executable: &mut Executable, text: &str) -> u32 {
 
 fn a_plan_that_was_not_in_use_catches_up_with_the_inputs(rig: &Rig) -> Result<()> {
     let counter = Counter::new(rig, 1, |_| {});
-    let mut executable = counter.graph.compile(&rig.device)?;
+    let mut executable = counter.graph.compile_with(&rig.device, &unfused())?;
     let (stream, mut forms) = (rig.device.stream()?, Vec::new());
     for (trips, amount) in [(200, 1), (3, 2), (1, 3), (21, 4), (3, 5), (200, 6)] {
         let total = rig.word(0)?;
@@ -91,7 +91,7 @@ fn a_plan_that_was_not_in_use_catches_up_with_the_inputs(rig: &Rig) -> Result<()
 
 fn the_plan_follows_falling_trip_counts_within_two_runs(rig: &Rig) -> Result<()> {
     let (counter, total) = (Counter::new(rig, 1, |_| {}), rig.word(0)?);
-    let mut executable = counter.graph.compile(&rig.device)?;
+    let mut executable = counter.graph.compile_with(&rig.device, &unfused())?;
     executable.bind(&counter.total, &total)?;
     let runs = run_until(&mut executable, "30 trips first");
     executable.set(counter.trips, 1)?;
@@ -109,7 +109,7 @@ fn builders_are_called_only_on_the_thread_that_runs(rig: &Rig) -> Result<()> {
         pair_of(at, bytes);
     });
     let counter = Counter::new(rig, 1, |g| _ = launch_one(g, &rig.twice, pair));
-    let mut executable = counter.graph.compile(&rig.device)?;
+    let mut executable = counter.graph.compile_with(&rig.device, &unfused())?;
     executable.bind(&counter.total, &rig.word(0)?)?;
     run_until(&mut executable, "30 trips first");
     to.upload(&[0])?;
@@ -123,7 +123,7 @@ fn builders_are_called_only_on_the_thread_that_runs(rig: &Rig) -> Result<()> {
 
 fn a_plan_tuned_at_compile_time_is_kept(rig: &Rig) -> Result<()> {
     let (counter, total) = (Counter::new(rig, 1, |_| {}), rig.word(0)?);
-    let options = Options::default().tune_at_compile();
+    let options = unfused().tune_at_compile();
     let mut executable = counter.graph.compile_with(&rig.device, &options)?;
     executable.bind(&counter.total, &total)?;
     let plan = format!("{:#}", executable.plan());
@@ -178,7 +178,7 @@ fn a_loop_that_beats_plain_launches_needs_no_trial(rig: &Rig) -> Result<()> {
     let (x, mut g) = (rig.word(0)?, Graph::new("quick"));
     g.fill(&x, 0);
     g.while_(x.lt(500), |g| rig.add(g, &x, 1));
-    let mut executable = g.compile(&rig.device)?;
+    let mut executable = g.compile_with(&rig.device, &unfused())?;
     // Elsewhere the cost of a launch is not known, so there is a trial.
     let is_known = rig.device.compute_capability() == (9, 0) && rig.has_device_loops();
     let text = if is_known {

@@ -93,6 +93,7 @@ impl Habit {
             self.describe(&mut g, &rig, &half, amount);
         }
         let options = Options::default().optimization(Optimization::Retune, false);
+        let options = options.optimization(Optimization::Fuse, false);
         // `KERNGRAPH_DRIVER_CAP` may leave it to the host.
         let lacks_form = self == Self::WhileNode && device.driver_version() < (12, 4);
         let (start, mut sum, mut runs) = (Instant::now(), 0_u32, 0);

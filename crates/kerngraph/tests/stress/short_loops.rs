@@ -41,6 +41,7 @@ fn repeat(device: &Device, body: Body, blocks: usize, time: Duration) -> Result<
         }
     });
     let options = Options::default().optimization(Optimization::UnrollLoops, false);
+    let options = options.optimization(Optimization::Fuse, false);
     let mut executable = g.compile_with(device, &options)?;
     let plan = executable.plan().to_string();
     let has_node = plan.contains("then a while node");

@@ -127,6 +127,16 @@ impl Bench {
             self.contents()? == wanted,
             "{name} gives other bits:\n{plan}"
         );
+        let at_once =
+            kerngraph::Options::default().optimization(kerngraph::Optimization::Retune, false);
+        let mut fused = g.compile_with(&self.device, &at_once)?;
+        self.reset()?;
+        (0..2).try_for_each(|_| fused.run())?;
+        assert!(
+            self.contents()? == wanted,
+            "{name} gives other bits if it is fused:\n{}",
+            fused.plan()
+        );
 
         let theirs = |line: &&str| {
             line.contains("<<<") && !line.contains(": stir<") && !line.contains(": add<")

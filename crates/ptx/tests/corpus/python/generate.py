@@ -19,12 +19,23 @@ def save(name, texts):
     header, lines = None, []
     for text in texts:
         text = re.split(r"\n\s*\.(?:file|section)\s", text)[0]
-        kept = (re.sub(r"\s+", " ", line.split("//")[0]).strip() for line in text.splitlines())
-        kept = [it for it in kept if it and not it.startswith((".loc ", ".common", "$L__tmp", "$L__func"))]
+        kept = (
+            re.sub(r"\s+", " ", line.split("//")[0]).strip()
+            for line in text.splitlines()
+        )
+        kept = [
+            it
+            for it in kept
+            if it and not it.startswith((".loc ", ".common", "$L__tmp", "$L__func"))
+        ]
         header = kept[:3]
-        lines += [it for it in kept[3:] if not (it.startswith(".extern") and it in lines)]
+        lines += [
+            it for it in kept[3:] if not (it.startswith(".extern") and it in lines)
+        ]
     note = "// Compiled from the kernels in generate.py."
-    (Path(__file__).parent / f"{name}.ptx").write_text("\n".join([note, *header, *lines, ""]))
+    (Path(__file__).parent / f"{name}.ptx").write_text(
+        "\n".join([note, *header, *lines, ""])
+    )
 
 
 @triton.jit
@@ -38,7 +49,9 @@ def tile(out, x, n, m, BLOCK: tl.constexpr):
     row = tl.program_id(1) * 8 + tl.arange(0, 8)[:, None]
     column = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)[None, :]
     mask = (row < n // m) & (column < m)
-    tl.store(out + row * m + column, 2 * tl.load(x + row * m + column, mask=mask), mask=mask)
+    tl.store(
+        out + row * m + column, 2 * tl.load(x + row * m + column, mask=mask), mask=mask
+    )
 
 
 @triton.jit
@@ -58,7 +71,13 @@ def persistent(out, x, n, m, BLOCK: tl.constexpr):
 
 
 def with_triton(kernel, name, block, aligned=False):
-    signature = {"out": "*fp32", "x": "*fp32", "n": "i32", "m": "i32", "BLOCK": "constexpr"}
+    signature = {
+        "out": "*fp32",
+        "x": "*fp32",
+        "n": "i32",
+        "m": "i32",
+        "BLOCK": "constexpr",
+    }
     attrs = {(at,): [["tt.divisibility", 16]] for at in range(3) if aligned}
     source = ASTSource(kernel, signature, {"BLOCK": block}, attrs)
     ptx = triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["ptx"]
@@ -116,25 +135,42 @@ def with_cupy(name, dimensions, contiguous, narrow):
         file.write(source)
         file.flush()
         nvcc = Path(os.environ["CUDA_HOME"]) / "bin/nvcc"
-        command = [nvcc, "-ptx", "-arch=sm_80", f"-I{include}", file.name, "-o", "/dev/stdout"]
+        command = [
+            nvcc,
+            "-ptx",
+            "-arch=sm_80",
+            f"-I{include}",
+            file.name,
+            "-o",
+            "/dev/stdout",
+        ]
         return subprocess.check_output(command, text=True)
 
 
-save("triton", [
-    with_triton(scale, "scale", 256),
-    with_triton(scale, "vectors", 1024, aligned=True),
-    with_triton(scale, "small", 32),
-    with_triton(tile, "tile", 32),
-    with_triton(row_sum, "row_sum", 128),
-    with_triton(persistent, "persistent", 256),
-])
-save("numba", [
-    *(with_numba(kernel, float32[::1]) for kernel in (each, previous)),
-    with_numba(strided, float32[:]),
-    *(with_numba(kernel, float32[:, ::1]) for kernel in (plane, rows)),
-])
-save("cupy", [
-    with_cupy("flat", 1, "true", "true"),
-    with_cupy("flat_wide", 1, "true", "false"),
-    with_cupy("strided", 2, "false", "true"),
-])
+save(
+    "triton",
+    [
+        with_triton(scale, "scale", 256),
+        with_triton(scale, "vectors", 1024, aligned=True),
+        with_triton(scale, "small", 32),
+        with_triton(tile, "tile", 32),
+        with_triton(row_sum, "row_sum", 128),
+        with_triton(persistent, "persistent", 256),
+    ],
+)
+save(
+    "numba",
+    [
+        *(with_numba(kernel, float32[::1]) for kernel in (each, previous)),
+        with_numba(strided, float32[:]),
+        *(with_numba(kernel, float32[:, ::1]) for kernel in (plane, rows)),
+    ],
+)
+save(
+    "cupy",
+    [
+        with_cupy("flat", 1, "true", "true"),
+        with_cupy("flat_wide", 1, "true", "false"),
+        with_cupy("strided", 2, "false", "true"),
+    ],
+)
