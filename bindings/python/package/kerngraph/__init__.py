@@ -38,6 +38,7 @@ from ._errors import (
 from ._executable import Executable, Exported, Run
 from ._graph import Graph
 from ._kernels import Built, Kernel, Launch, Module
+from ._optimize import optimize
 from ._pointer import Pointer
 from ._probe import Probe, Samples
 from ._sizes import Param, Size
@@ -89,6 +90,7 @@ __all__ = [
     "UnavailableError",
     "View",
     "on_host",
+    "optimize",
     "read",
     "update",
     "write",

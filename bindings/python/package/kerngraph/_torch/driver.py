@@ -121,22 +121,26 @@ class NativeGraph:
         _call("cuStreamUpdateCaptureDependencies", c_void_p(stream), *after)
 
     def arguments(self, wanted: Callable[[str], bool]) -> list[bytes] | None:
-        """The arguments of the kernels whose names are wanted.
+        return arguments_in(self._handle.value or 0, wanted)
 
-        It is `None` if the driver cannot tell, as before CUDA 12.4.
-        """
-        if not hasattr(_library(), "cuFuncGetParamInfo"):
-            return None
-        found = []
-        try:
-            for kernel in _kernels(self._handle):
-                name = c_char_p()
-                _call("cuFuncGetName", byref(name), c_void_p(kernel.function))
-                if wanted((name.value or b"").decode(errors="replace")):
-                    found += [ctypes.string_at(*argument) for argument in _arguments(kernel)]
-        except CallError:
-            return None
-        return found
+
+def arguments_in(graph: int, wanted: Callable[[str], bool]) -> list[bytes] | None:
+    """The arguments of a `CUgraph`'s kernels whose names are wanted.
+
+    It is `None` if the driver cannot tell, as before CUDA 12.4.
+    """
+    if not hasattr(_library(), "cuFuncGetParamInfo"):
+        return None
+    found = []
+    try:
+        for kernel in _kernels(c_void_p(graph)):
+            name = c_char_p()
+            _call("cuFuncGetName", byref(name), c_void_p(kernel.function))
+            if wanted((name.value or b"").decode(errors="replace")):
+                found += [ctypes.string_at(*argument) for argument in _arguments(kernel)]
+    except CallError:
+        return None
+    return found
 
 
 def _kernels(graph: c_void_p) -> Iterator[_KernelParams]:

@@ -14,6 +14,7 @@ import torch
 
 from .._errors import Hazard
 from .._ranges import AddressSet
+from . import driver
 from .memory import Reached, Storage
 from .record import Segment
 
@@ -22,6 +23,9 @@ _OPERATOR_KERNELS = re.compile(
     r"^_ZN2at|at_cuda_detail|cublas|cudnn|cutlass|nvjet|xmma|gem[mv]|pytorch_flash|fmha_"
     r"|^triton_(poi|red|per|tem|for|spl)_"
 )
+
+# Kernels that take a generator's state, by itself or inside the parameters of attention.
+_DRAWING_KERNELS = re.compile(r"PhiloxCudaState|fmha_cutlass|pytorch_flash")
 
 
 def _words(arguments: Iterable[bytes]) -> list[int]:
@@ -74,3 +78,24 @@ class KernelPointers:
                     return [Hazard(message, "declare it in `uses=`, or name it in the function")]
                 start += block["size"]
         return []
+
+
+def frozen_random_numbers(graph: int) -> list[Hazard]:
+    """Warns if a graph of PyTorch's draws, since only its own `replay` advances the generators.
+
+    A recorded generator state is two addresses, an offset, and a flag that is 1.
+    """
+
+    def has_state(argument: bytes) -> bool:
+        words = memoryview(argument[: len(argument) & ~7]).cast("Q").tolist()
+        fours = zip(words, words[1:], words[2:], [*words[3:], 0], strict=False)
+        return any(
+            seed >> 32 and offset >> 32 and 1 in (rest >> 32 & 0xFF, flag & 0xFF)
+            for seed, offset, rest, flag in fours
+        )
+
+    arguments = driver.arguments_in(graph, lambda name: bool(_DRAWING_KERNELS.search(name)))
+    if arguments is not None and not any(map(has_state, arguments)):
+        return []
+    message = "may draw random numbers, which would be the same in each run"
+    return [Hazard(message, "if it does, pass its function to `g.capture`, which advances them")]
