@@ -21,7 +21,7 @@ use crate::watch::Watch;
 /// A run is cancelled after this long. One that cannot be is given up after twice as long.
 const LIMIT: Duration = Duration::from_secs(10);
 
-pub const OPTIMIZATIONS: [Optimization; 9] = [
+pub const OPTIMIZATIONS: [Optimization; 11] = [
     Optimization::ShareTemporaries,
     Optimization::GuardBranches,
     Optimization::UnrollLoops,
@@ -31,7 +31,12 @@ pub const OPTIMIZATIONS: [Optimization; 9] = [
     Optimization::Overlap,
     Optimization::EarlyStart,
     Optimization::HoistAllocations,
+    Optimization::RecoverPtx,
+    Optimization::Fuse,
 ];
+
+/// On a GPU, only one program in so many is fused, since the driver compiles each fused kernel.
+const FUSED_ON_A_GPU: u64 = 11;
 
 /// One way to compile and run a program.
 #[derive(Clone, Debug)]
@@ -155,9 +160,16 @@ impl Campaign {
         tell(News::Started(seed, None));
         let (program, mut forms) = (generate(seed), Vec::new());
         let states = oracle::states(&program);
-        for setup in (self.setups)(seed) {
-            tell(News::Started(seed, Some(setup.clone())));
+        for mut setup in (self.setups)(seed) {
             let (bench, device) = &benches[setup.device];
+            // A program seldom runs for long enough to get its fused plan from another thread.
+            match (seed % FUSED_ON_A_GPU, seed / FUSED_ON_A_GPU % 4) {
+                _ if device.is_reference() => {}
+                (0, 0) => {}
+                (0, _) => setup.off.push(Optimization::Retune),
+                _ => setup.off.push(Optimization::Fuse),
+            }
+            tell(News::Started(seed, Some(setup.clone())));
             let options = setup
                 .off
                 .iter()

@@ -22,30 +22,22 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    /// Compiles them for a GPU, or makes their twins.
+    /// The reference device runs their twins, and fuses them by their PTX.
     pub fn new(device: &Device) -> Result<Self> {
-        if !device.is_reference() {
-            let module = device.compile(include_str!("kernels.cu"))?;
-            return Ok(Self {
-                plain: module.kernel("plain")?,
-                built: module.kernel("built")?,
-                barrier: module.kernel("barrier")?,
-                note: module.kernel("note")?,
-            });
-        }
+        let module = device.compile(include_str!("kernels.cu"))?;
         let journals = Mutex::new([0; JOURNALS]);
         Ok(Self {
-            plain: device.twin_kernel("plain", |k| by_pointers(k, Entry::Plain))?,
-            built: device.twin_kernel("built", by_struct)?,
-            barrier: device.twin_kernel("barrier", |k| by_pointers(k, Entry::Barrier))?,
-            note: device.twin_kernel("note", move |k| {
+            plain: (module.kernel("plain")?).with_twin(|k| by_pointers(k, Entry::Plain)),
+            built: module.kernel("built")?.with_twin(by_struct),
+            barrier: (module.kernel("barrier")?).with_twin(|k| by_pointers(k, Entry::Barrier)),
+            note: module.kernel("note")?.with_twin(move |k| {
                 let journal = &mut journals.lock().unwrap()[k.value::<u32>(1)? as usize];
                 note(journal, k.value(2)?);
                 match k.value::<u64>(0)? {
                     0 => Ok(()),
                     _ => k.write(0, &[*journal]),
                 }
-            })?,
+            }),
         })
     }
 

@@ -53,6 +53,7 @@ const FORMS: &[&str] = &[
     "write the results",
     "touch everything",
     ": library(",
+    "fused<<<",
     RETUNED,
 ];
 
@@ -130,7 +131,8 @@ fn programs_agree_with_the_oracle_on_a_gpu() {
         forms: FORMS,
     }
     .run();
-    assert_reached(&seen, &["guarded kernels", "a round, guarded", RETUNED]);
+    let forms = ["guarded kernels", "a round, guarded", "fused<<<", RETUNED];
+    assert_reached(&seen, &forms);
 }
 
 /// Watches a program on each of a campaign's devices, one for each cap.
