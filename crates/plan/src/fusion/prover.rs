@@ -16,6 +16,8 @@ use crate::step::{Arg, Derived, Launch, LaunchSource};
 
 /// A kernel this short has a load or two in each trip of its loop, and so few to issue together.
 const SHORT_KERNEL: usize = 48;
+/// The most pairs that are remembered. A run compares at most 64 launches with each other.
+const MOST_PAIRS: usize = 1 << 14;
 
 pub(crate) struct Prover<'a> {
     pub layout: &'a Layout,
@@ -113,6 +115,9 @@ impl<'a> Prover<'a> {
 
     /// The two have one shape.
     fn sharing(&mut self, first: &AnalysedLaunch, second: &AnalysedLaunch) -> &Sharing {
+        if self.pairs.len() > MOST_PAIRS {
+            self.pairs.clear();
+        }
         let both = [&first.footprint, &second.footprint];
         let entry = self.pairs.entry(both.map(|it| Arc::as_ptr(it).addr()));
         &(entry.or_insert_with(|| (both[0].sharing(both[1]), both.map(Arc::clone)))).0

@@ -41,13 +41,16 @@ const MOST_KERNELS: usize = 48;
 /// The most obstacles that a plan lists.
 const MOST_OBSTACLES: usize = 64;
 
+/// A group's code, its arguments, what else it touches, and its first step.
+type GroupKey = (FusedCode, Vec<ArgKey>, Vec<Span>, OriginId);
+
 struct Fuser<'a> {
     cx: Context<'a>,
     facts: &'a FusionFacts,
     prover: Prover<'a>,
     kernels: FxHashSet<FusedCode>,
     /// The copies of a loop's body share a group, so that it is proved again only once.
-    groups: FxHashMap<(FusedCode, Vec<ArgKey>, OriginId), Arc<FusedGroup>>,
+    groups: FxHashMap<GroupKey, Arc<FusedGroup>>,
     fusion: Fusion,
 }
 
@@ -179,7 +182,8 @@ impl Fuser<'_> {
         // The choose pass may have counted on a guard for what is in it.
         (self.cx.variant(&launch)).map_err(|why| NotFused::NoVariant(entries[0].origin, why))?;
         let arguments = launch.args.iter().map(ArgKey::of).collect();
-        let group = self.groups.entry((code, arguments, entries[0].origin));
+        let indirect = launch.indirect.iter().map(|it| it.at.clone()).collect();
+        let group = (self.groups).entry((code, arguments, indirect, entries[0].origin));
         let group = group.or_insert_with_key(|(code, ..)| {
             let group = Arc::new(FusedGroup {
                 steps,

@@ -38,22 +38,31 @@ pub(super) fn groups(layout: &Layout, entries: &[RunEntry]) -> Vec<(Vec<FusedSte
     groups
 }
 
-/// The loop that covers the most entries from the first on, and how many that is.
+/// The loop that fits a kernel and covers the most entries from the first on, and how many that is.
 fn repetition(entries: &[RunEntry]) -> Option<(FusedStep, usize)> {
-    let (mut period, mut covered) = (0, 0);
+    let (mut period, mut best) = (0, None::<(FusedStep, usize)>);
     for candidate in 1..=(MOST_CALLS as usize).min(entries.len() / 2) {
+        let covered = best.as_ref().map_or(0, |(_, covered)| *covered);
         // A multiple of a period that has been found covers no more, unless it reaches past that.
         if period > 0 && candidate % period == 0 && candidate <= covered {
             continue;
         }
         let pairs = entries.iter().zip(&entries[candidate..]);
-        let alike = pairs.take_while(|(a, b)| a.identity.is_some() && a.identity == b.identity);
-        let trips = 1 + alike.count() / candidate;
-        if trips > 1 && trips * candidate > covered {
-            (period, covered) = (candidate, trips * candidate);
+        let mut alike = pairs.take_while(|(a, b)| a.identity.is_some() && a.identity == b.identity);
+        if alike.nth(candidate - 1).is_none() {
+            continue;
+        }
+        // The size comes before the count, or a long run that cannot be rolled would be counted
+        // again from each of its entries.
+        let body = || Vec::from_iter(entries[..candidate].iter().flat_map(|it| it.steps.clone()));
+        if !CodeSize::default().add(&FusedStep::Repeat(2, body())) {
+            break;
+        }
+        let trips = 2 + alike.count() / candidate;
+        if trips * candidate > covered {
+            period = candidate;
+            best = Some((FusedStep::Repeat(trips as u64, body()), trips * candidate));
         }
     }
-    let body = entries[..period].iter().flat_map(|it| it.steps.clone());
-    let step = FusedStep::Repeat(covered.checked_div(period)? as u64, body.collect());
-    CodeSize::default().add(&step).then_some((step, covered))
+    best
 }
