@@ -9,7 +9,7 @@ use crate::fusion::transfers::Reshapable;
 use crate::ids::OriginId;
 use crate::program::Span;
 use crate::reason::NotFused;
-use crate::step::{Launch, Step};
+use crate::step::{Access, Launch, Mode, Step};
 use crate::target::Space;
 
 /// Statements that one block can do.
@@ -47,6 +47,13 @@ impl Chooser<'_> {
         launch: &Launch<Span>,
     ) -> InOneBlock {
         if self.cx.fusion().is_none() || launch.shape.grid != Geometry::ONE_THREAD.grid {
+            return Err(None);
+        }
+        // Each launch sees what the host has since put in pinned memory. Each trip of one kernel may not.
+        let reads_pinned = |access: &Access<Span>| {
+            access.mode != Mode::Write && self.cx.layout.space(access.at.root) == Space::Pinned
+        };
+        if launch.operands().accesses().any(reads_pinned) {
             return Err(None);
         }
         let geometry = Geometry::of(self.cx, origin, launch)?;
