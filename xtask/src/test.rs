@@ -12,6 +12,8 @@ const SLOW: &[&str] = &[
     // Thousands of cases.
     "programs_agree_with_the_oracle_on_the_reference_device",
     "timers_count_exactly_and_change_no_result_on_the_reference_device",
+    "programs_agree_with_separate_launches",
+    "fused_kernels_give_the_bits_of_their_steps",
     "failures::",
     "every_order_on_a_mock",
     "memory_stays_flat_on_a_mock",
@@ -19,6 +21,7 @@ const SLOW: &[&str] = &[
     "a_damaged_listing",
     // Very large graphs.
     "parts::",
+    "many_steps::",
     "a_wide_fan",
     "a_range_that_grows_with_each_step",
     "many_overlapping_ranges_of_one_buffer",

@@ -4,6 +4,7 @@
 //! that one mistake does not hide another.
 
 mod captures;
+mod fusion;
 mod plan;
 mod races;
 
@@ -23,6 +24,10 @@ pub enum Rule {
     TimersNest,
     /// A round has a copy for each turn of its rotations, and there is a flag or index for each copy.
     CopyCount,
+    /// A fused launch has the grid of each of its steps, and room for their threads and shared memory.
+    FusedShape,
+    /// A fused launch declares all that its steps and their conditions touch.
+    FusedAccesses,
     /// Only a kernel that has a variant has a guard or a timestamp.
     NeedsPrologue,
     /// No kernel of many threads changes what its own guard reads.
@@ -166,6 +171,7 @@ impl Verifier<'_> {
             match item {
                 Item::Task(origin, task) => {
                     task.each_access(&mut |span, _| self.in_bounds(span, *origin));
+                    (task.device().iter()).for_each(|op| self.fused_launch(op, *origin));
                     // The guard pass turns the driver's copies and fills into kernels.
                     let can_skip = |op: &Op| {
                         matches!(op, Op::TransferNode(_)) || self.cx.variant_of(op).is_some()

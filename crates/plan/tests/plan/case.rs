@@ -2,10 +2,12 @@
 
 use std::any::Any;
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use kerngraph_plan::capture::{CaptureInfo, MemoryPlan, Ownership, memory_plan};
 use kerngraph_plan::diagnostic::StepDiagnostic;
+use kerngraph_plan::fusion::{FusionFacts, InputValues};
 use kerngraph_plan::ids::LoopId;
 use kerngraph_plan::native::NativeGraph;
 use kerngraph_plan::occupancy::{Occupancy, OccupancyQuery};
@@ -17,8 +19,8 @@ use kerngraph_plan::*;
 use kerngraph_ptx::CannotWait;
 
 use crate::graph::GraphReader;
-use crate::native;
 use crate::words::Words;
+use crate::{native, ptx};
 
 /// A kernel, with what the driver would say of it.
 #[derive(Debug)]
@@ -66,6 +68,16 @@ impl TestKernel {
         })
     }
 
+    /// A kernel whose variants all compile and fit.
+    pub fn with_facts(facts: KernelFacts) -> Arc<dyn Kernel> {
+        Arc::new(Self {
+            facts,
+            compiled: Ok(1024),
+            resident: 1000,
+            variant_resident: 1000,
+        })
+    }
+
     fn of(kernel: &Arc<dyn Kernel>) -> &Self {
         (&**kernel as &dyn Any).downcast_ref().unwrap()
     }
@@ -93,6 +105,11 @@ pub struct Case {
     pub facts: Facts,
     /// By the label of the step.
     pub recordings: HashMap<String, Recording>,
+    /// What a step's captures after its first one are, if they differ from that.
+    later_recordings: HashMap<String, Recording>,
+    kernels: HashMap<String, Arc<dyn Kernel>>,
+    fuses: bool,
+    pub first_address: u64,
 }
 
 impl Case {
@@ -100,6 +117,7 @@ impl Case {
         let mut reader = GraphReader::new();
         let (mut target, mut options) = (Target::h100(0, (13, 0)), PassOptions::all(true));
         let (mut facts, mut recordings) = (Facts::default(), HashMap::new());
+        let (mut later_recordings, mut fuses) = (HashMap::new(), false);
         let mut lines = text
             .lines()
             .map(|line| line.split(';').next().unwrap())
@@ -111,7 +129,17 @@ impl Case {
                 let (major, minor) = words.word().split_once('.').unwrap();
                 target.driver = (words.parse(major), words.parse(minor));
             } else if words.has("option") {
-                set_option(&mut options, words);
+                match words.has("fuse") {
+                    true => fuses = true,
+                    false => set_option(&mut options, words),
+                }
+            } else if words.has("watchdog") {
+                target.has_watchdog = true;
+            } else if words.has("ptx") {
+                while !words.is_empty() {
+                    let name = words.word();
+                    reader.kernels.insert(name.into(), ptx::kernel(name));
+                }
             } else if words.has("kernel") {
                 let name = words.word();
                 reader
@@ -135,6 +163,10 @@ impl Case {
                 facts.conditional_refusal = Some("not supported".into());
             } else if words.has("capture") {
                 let label = words.word().to_owned();
+                let recordings = match words.has("later") {
+                    true => &mut later_recordings,
+                    false => &mut recordings,
+                };
                 let ownership = if words.has("borrowed") {
                     Ownership::Borrowed
                 } else {
@@ -162,7 +194,15 @@ impl Case {
             options,
             facts,
             recordings,
+            later_recordings,
+            kernels: reader.kernels,
+            fuses,
+            first_address: 1 << 40,
         }
+    }
+
+    pub fn inputs(&self, layout: &Layout) -> InputValues {
+        ptx::inputs(layout, self.first_address).0
     }
 
     pub fn layout(&self, observer: Observer<'_>) -> Result<Layout, Vec<StepDiagnostic>> {
@@ -185,6 +225,16 @@ impl Case {
     /// Plans as the runtime does: again and again, until what a plan asks for changes nothing.
     /// Also returns how often it has planned.
     pub fn plan(&mut self, layout: &Layout, observer: Observer<'_>) -> (Plan, usize) {
+        if self.fuses && self.facts.fusion.is_none() {
+            self.settle(layout, observer);
+            let inputs = Arc::new(self.inputs(layout));
+            self.facts.fusion = Some(FusionFacts::new(inputs, ptx::own_kernels()));
+            self.facts.strategy.fusion = true;
+        }
+        self.settle(layout, observer)
+    }
+
+    fn settle(&mut self, layout: &Layout, observer: Observer<'_>) -> (Plan, usize) {
         for rounds in 1..10 {
             let mut plan = lower_observed(
                 Context {
@@ -202,18 +252,25 @@ impl Case {
 
     /// Records the facts that a plan asks for, and returns whether it still stands.
     pub fn provide(&mut self, layout: &Layout, plan: &mut Plan) -> bool {
+        if let Some(fusion) = &mut self.facts.fusion {
+            let Ok(()) = fusion.provide::<Infallible>(plan, |code| Ok(ptx::compile(code)));
+        }
         let requests = plan.kernel_requests(layout);
         for request in &requests {
             self.facts
                 .record_variant(request, TestKernel::of(&request.kernel).compiled.clone());
         }
         self.facts.occupancy.answer(resident_blocks);
-        for capture in &plan.captures {
+        let inputs = self.inputs(layout);
+        for (at, capture) in plan.captures.iter().enumerate() {
+            let label = layout.label(capture.origin);
+            let is_later = (plan.captures.iter().take(at)).any(|it| it.origin == capture.origin);
+            let later = self.later_recordings.get(label).filter(|_| is_later);
             let Some(Recording {
                 graph,
                 ownership,
                 hoisting_fails,
-            }) = self.recordings.get(layout.label(capture.origin))
+            }) = later.or(self.recordings.get(label))
             else {
                 continue;
             };
@@ -228,8 +285,12 @@ impl Case {
                 )),
                 memory => memory,
             };
-            self.facts
-                .record_capture(capture, &CaptureInfo::new(graph, memory, &self.target));
+            let mut info = CaptureInfo::new(graph, memory, &self.target);
+            let find = |symbol: &str| self.kernels.get(symbol).cloned();
+            info.launches = (info.nodes.as_ref())
+                .and_then(|nodes| ptx::recorded_launches(nodes, &capture.step, &inputs, find));
+            let addresses = |span: &_| ptx::addresses(&inputs, span);
+            self.facts.record_capture(layout, capture, &info, addresses);
         }
         plan.refresh(&self.facts, &requests)
     }
@@ -252,6 +313,7 @@ fn set_option(options: &mut PassOptions, mut words: Words<'_>) {
         "no-unrolling" => options.unroll_loops = false,
         "no-parallel" => options.parallel = false,
         "no-dependent-launch" => options.dependent_launch = false,
+        "no-lifting" => options.recover_ptx = false,
         "no-hoisting" => options.hoist_allocations = false,
         _ => words.fail(),
     }

@@ -21,7 +21,18 @@ fn print_after(pass: Pass, input: &str) -> String {
             _ => print = format!("{:#}", ir.display(cx)),
         };
     match case.layout(&mut observer) {
-        Ok(layout) => drop(case.plan(&layout, &mut observer)),
+        Ok(layout) => {
+            let (plan, _) = case.plan(&layout, &mut observer);
+            let (layout, facts) = (&layout, &case.facts);
+            let whole = plan.display(kerngraph_plan::Context { layout, facts });
+            let whole = whole.to_string();
+            let obstacles = whole.lines().filter(|it| it.starts_with("not fused:"));
+            print.extend(
+                obstacles
+                    .filter(|_| pass == Pass::Fuse)
+                    .map(|it| format!("{it}\n")),
+            );
+        }
         Err(mistakes) => {
             return mistakes
                 .iter()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kerngraph_plan::Description;
 use kerngraph_plan::describe::*;
 use kerngraph_plan::diagnostic::Location;
-use kerngraph_plan::size::Size;
+use kerngraph_plan::size::{ParamId, Size};
 use kerngraph_plan::step::*;
 use kerngraph_plan::target::{Kernel, Memory, MemoryFacts, Space};
 use kerngraph_plan::value::{Comparison, Type};
@@ -60,6 +60,11 @@ impl GraphReader {
         let (mut label, call) = (None, || Arc::new(()) as Callback);
         let item = match words.word() {
             "buffer" => return self.buffer(words),
+            "param" => return self.param(words),
+            "slot" => {
+                let slot = self.slot(&mut words);
+                return self.graph.slots.push(slot);
+            }
             "define" => return self.define(words),
             "defined" => {
                 let graph = std::mem::replace(&mut self.graph, self.outer.pop().unwrap());
@@ -164,18 +169,34 @@ impl GraphReader {
         );
     }
 
+    fn param(&mut self, mut words: Words<'_>) {
+        self.graph.params.push(Param {
+            id: ParamId(fresh_id()),
+            name: words.word().into(),
+            location: location(self.line),
+            ty: Type::U32,
+            range: None,
+            initial: Some(Type::U32.integer(words.number())),
+        });
+    }
+
+    fn slot(&mut self, words: &mut Words<'_>) -> Slot {
+        let (name, id) = (words.word(), fresh_id());
+        let view = whole(Base::Local(id), 4 * words.number::<u64>());
+        let bytes = view.bytes.clone();
+        self.views.insert(name.into(), view);
+        Slot {
+            id,
+            name: name.into(),
+            location: location(self.line),
+            bytes,
+        }
+    }
+
     fn define(&mut self, mut words: Words<'_>) {
         let mut graph = Description::new(words.word().into(), location(self.line));
         while !words.is_empty() {
-            let (name, id) = (words.word(), fresh_id());
-            let view = whole(Base::Local(id), 4 * words.number::<u64>());
-            graph.slots.push(Slot {
-                id,
-                name: name.into(),
-                location: location(self.line),
-                bytes: view.bytes.clone(),
-            });
-            self.views.insert(name.into(), view);
+            graph.slots.push(self.slot(&mut words));
         }
         self.outer.push(std::mem::replace(&mut self.graph, graph));
     }
@@ -206,6 +227,14 @@ impl GraphReader {
         while let Some((_, mode)) = modes.into_iter().find(|(word, _)| words.has(word)) {
             args.push(Arg::Pointer(Access::new(self.view(words), mode)));
         }
+        while words.has("value") {
+            let word = words.word();
+            let param = self.graph.params.iter().find(|it| &*it.name == word);
+            args.push(Arg::Scalar(match param {
+                Some(param) => Operand::Param(param.id, param.ty),
+                None => Operand::Value(Type::U32.integer(words.parse(word))),
+            }));
+        }
         args
     }
 
@@ -219,7 +248,7 @@ impl GraphReader {
         let shape = Shape {
             grid: words.sides().map(Size::of),
             block: words.sides().map(Size::of),
-            shared_bytes: Size::ZERO,
+            shared_bytes: Size::Const(words.option("shared").unwrap_or(0)),
             cluster: None,
             cooperative: words.has("cooperative"),
         };

@@ -6,7 +6,8 @@ use kerngraph_plan::ids::{NodeId, OriginId};
 use kerngraph_plan::ir::*;
 use kerngraph_plan::pass::{Ir, Pass};
 use kerngraph_plan::program::{ARENA, Span, Statement};
-use kerngraph_plan::step::Step;
+use kerngraph_plan::size::Size;
+use kerngraph_plan::step::{Arg, Launch, Mode, Step};
 use kerngraph_plan::verify::{Rule, verify};
 use kerngraph_plan::{Context, Facts, Layout};
 use kerngraph_ptx::Form;
@@ -119,6 +120,49 @@ fn a_round_has_whole_rotations_and_a_flag_for_each_copy() {
             |_: &mut Layout, plan: &mut Plan| plan.decisions.loops[0].unrolling.copies = copies;
         assert_eq!(broken(graph, spoil), [Rule::CopyCount]);
     }
+}
+
+/// What is broken once `spoil` has changed the fused launch that a plan starts with.
+fn broken_fused(steps: &str, spoil: impl FnOnce(&mut Launch<Span>)) -> Vec<Rule> {
+    let (case, layout, plan) = Case::planned(&format!(
+        "option fuse\nptx add exchange count\nbuffer x 64\nbuffer y 64\n{steps}"
+    ));
+    let node = &plan.segments[0].parts[0][0];
+    let Op::Launch(launch) = &node.op else {
+        panic!("it is a launch")
+    };
+    let mut launch = Launch::clone(launch);
+    spoil(&mut launch);
+    let tree = [Item::Task(node.origin, Op::Launch(launch.into()).into())];
+    rules(&layout, &case.facts, Pass::Fuse, Ir::Tree(&tree))
+}
+
+const FUSED: &str = "launch add 2 32 read x update y\nlaunch exchange 2 32 shared 128 update x";
+
+#[test]
+fn a_fused_launch_has_the_shape_of_its_steps() {
+    assert_eq!(broken_fused(FUSED, |_| {}), []);
+    let changes: [fn(&mut Launch<Span>); 3] = [
+        |it| it.shape.grid[0] = Size::ONE,
+        |it| it.shape.block[0] = Size::Const(64),
+        |it| it.shape.shared_bytes = Size::Const(64),
+    ];
+    for change in changes {
+        assert_eq!(broken_fused(FUSED, change), [Rule::FusedShape]);
+    }
+}
+
+#[test]
+fn a_fused_launch_declares_what_its_steps_and_their_conditions_touch() {
+    // `x` is an argument that is read. The second step's write to it is declared beside that.
+    let found = broken_fused(FUSED, |it| it.indirect.clear());
+    assert_eq!(found, [Rule::FusedAccesses]);
+    let without_the_condition = |launch: &mut Launch<Span>| {
+        (launch.args).retain(|it| !matches!(it, Arg::Pointer(it) if it.mode == Mode::Read));
+    };
+    let branch = "if x[0] > 0\nlaunch count 1 1 update y\nend";
+    let found = broken_fused(branch, without_the_condition);
+    assert_eq!(found, [Rule::FusedAccesses]);
 }
 
 #[test]
