@@ -18,12 +18,11 @@ on_both!(
 const LIMIT: Duration = Duration::from_millis(20);
 const ENDLESS: u32 = u32::MAX;
 
+/// Adds a loop, given its counter, the count at which it ends, and its body.
+type Repeat = fn(&mut Graph, &View<u32>, Param<u32>, &dyn Fn(&mut Graph));
+
 /// Stops a loop whose trips add 1 to both arrays, by a time limit and then from another thread.
-fn stops(
-    rig: &Rig,
-    len: usize,
-    repeat: fn(&mut Graph, &View<u32>, Param<u32>, &dyn Fn(&mut Graph)),
-) -> Result<()> {
+fn stops(rig: &Rig, len: usize, repeat: Repeat) -> Result<()> {
     let (x, y) = (rig.device.zeros::<u32>(len)?, rig.device.zeros::<u32>(len)?);
     let mut g = Graph::new("endless");
     let end = g.param("end", ENDLESS);

@@ -177,7 +177,7 @@ impl KernelBuilder<'_, '_> {
 
     fn param(&mut self, arg: Arg<Span>, param: FusedParam) -> usize {
         self.accesses.extend_from_slice(arg.accesses());
-        let entry = self.positions.entry((ArgKey::of(&arg), param.clone()));
+        let entry = self.positions.entry((ArgKey::of(&arg), param));
         *entry.or_insert_with(|| {
             self.params.push(param);
             self.args.push(arg);

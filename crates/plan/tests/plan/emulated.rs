@@ -162,13 +162,11 @@ fn add_steps(text: &mut String, rng: &mut Rng, blocks: u32, depth: usize, has_tr
 }
 
 /// Returns how many fused kernels it has run.
-fn check(seed: u64) -> usize {
-    let mut rng = Rng::with_seed(seed);
-    let mut text = "option fuse\nptx scale add stencil reverse exchange spread count
-        buffer x 32\nbuffer y 32\nbuffer z 32\nbuffer words 8\n"
-        .to_owned();
-    let blocks = [1, 3][rng.usize(..2)];
-    add_steps(&mut text, &mut rng, blocks, 0, false);
+fn check(steps: &str, seed: u64) -> usize {
+    let text = format!(
+        "option fuse\nptx scale add stencil reverse exchange spread count
+        buffer x 32\nbuffer y 32\nbuffer z 32\nbuffer words 8\n{steps}\n"
+    );
     let (mut case, memory) = (Case::read(&text), emulator::Memory::default());
     let layout = case.layout(&mut |_, _, _| {}).expect(&text);
     let bytes = ptx::inputs(&layout, 0).1 as usize;
@@ -184,7 +182,7 @@ fn check(seed: u64) -> usize {
     let mut machine = Machine {
         memory: memory.clone(),
         inputs: case.inputs(layout),
-        rng,
+        rng: Rng::with_seed(seed),
         modules: HashMap::new(),
     };
     let mut checked = Vec::new();
@@ -221,6 +219,36 @@ fn check(seed: u64) -> usize {
 
 #[test]
 fn fused_kernels_give_the_bits_of_their_steps() {
-    let kernels: usize = (0..PROGRAMS).map(check).sum();
+    let check_random = |seed| {
+        let (mut steps, mut rng) = (String::new(), Rng::with_seed(seed));
+        let blocks = [1, 3][rng.usize(..2)];
+        add_steps(&mut steps, &mut rng, blocks, 0, false);
+        check(&steps, seed)
+    };
+    let kernels: usize = (0..PROGRAMS).map(check_random).sum();
     assert!(kernels as u64 > PROGRAMS, "only {kernels} are fused");
+}
+
+#[test]
+fn a_rolled_loop_has_the_barriers_that_its_edges_need() {
+    let (there, back) = (
+        "launch reverse 3 8 read x write y",
+        "launch reverse 3 8 read y write x",
+    );
+    let (scale, add) = (
+        "launch scale 3 8 update x",
+        "launch add 3 8 read y update z",
+    );
+    for steps in [
+        // Between one trip and the next.
+        format!("loop limit 3\n{scale}\n{there}\nend"),
+        // Before the first trip, and after the last.
+        format!("{there}\n3 * {add}"),
+        format!("3 * {add}\n{there}"),
+        format!("3 * {there}\n3 * {back}"),
+        // The kernel's own shared memory, from one trip to the next.
+        "3 * launch exchange 3 8 shared 32 update x".into(),
+    ] {
+        assert_eq!(check(&steps, 0), 1, "{steps}");
+    }
 }
