@@ -241,10 +241,10 @@ fn a_rolled_loop_has_the_barriers_that_its_edges_need() {
     );
     for steps in [
         // Between one trip and the next.
-        format!("loop limit 3\n{scale}\n{there}\nend"),
+        format!("loop limit 3\n{scale}\n{there}\n{add}\nend"),
         // Before the first trip, and after the last.
-        format!("{there}\n3 * {add}"),
-        format!("3 * {add}\n{there}"),
+        format!("{back}\n3 * {scale}"),
+        format!("3 * {scale}\n{there}"),
         format!("3 * {there}\n3 * {back}"),
         // The kernel's own shared memory, from one trip to the next.
         "3 * launch exchange 3 8 shared 32 update x".into(),
