@@ -743,6 +743,10 @@ kg_arg kg_write(kg_buffer *buffer);
 // The step reads this memory and writes it.
 kg_arg kg_update(kg_buffer *buffer);
 
+// For a kernel only. It counts as `kg_read` if the kernel's PTX proves that the kernel does not write
+// it, and otherwise as `kg_write`.
+kg_arg kg_buffer_arg(kg_buffer *buffer);
+
 kg_arg kg_i32(int32_t value);
 
 kg_arg kg_u32(uint32_t value);

@@ -37,6 +37,7 @@ const SIZE: u64 = 6;
 const BYTES: u64 = 7;
 const BUILT: u64 = 8;
 const PROBE: u64 = 9;
+const INFERRED: u64 = 10;
 
 /// What a function of the user's can be given.
 pub(crate) enum Declared {
@@ -72,7 +73,7 @@ impl kg_arg {
             NUMBER => "a number",
             PARAM => "a parameter",
             SIZE => "a size",
-            BYTES | BUILT | PROBE => "for kernels only",
+            BYTES | BUILT | PROBE | INFERRED => "for kernels only",
             _ => "not initialised",
         };
         invalid(format!("`{name}` is {kind}: pass {wanted}"))
@@ -131,6 +132,7 @@ impl kg_arg {
             [NUMBER | SIZE, _, ty, _] => ty,
             [PARAM, ..] => self.object::<kg_param>(name)?.ty,
             [READ | WRITE | UPDATE, ..] => return Ok(self.access(name)?.into()),
+            [INFERRED, ..] => return Ok((&self.object::<kg_buffer>(name)?.view).into()),
             [BUILT, ..] => return Ok(self.object::<kg_built>(name)?.0.clone()),
             [PROBE, ..] => return Ok((&self.object::<kg_probe>(name)?.0).into()),
             [BYTES, start, len, _] => {
@@ -188,6 +190,13 @@ pub extern "C" fn kg_write(buffer: *mut kg_buffer) -> kg_arg {
 #[unsafe(no_mangle)]
 pub extern "C" fn kg_update(buffer: *mut kg_buffer) -> kg_arg {
     kg_arg::naming(UPDATE, buffer)
+}
+
+/// For a kernel only. It counts as `kg_read` if the kernel's PTX proves that the kernel does not write
+/// it, and otherwise as `kg_write`.
+#[unsafe(no_mangle)]
+pub extern "C" fn kg_buffer_arg(buffer: *mut kg_buffer) -> kg_arg {
+    kg_arg::naming(INFERRED, buffer)
 }
 
 #[unsafe(no_mangle)]

@@ -35,6 +35,10 @@ impl Kernel {
         self.0.argument_bytes(index)
     }
 
+    fn may_write(&self, index: usize) -> bool {
+        self.0.may_write(index)
+    }
+
     fn unmodified(&self) -> Self {
         Self(Detached::new(self.0.clone().unmodified()))
     }

@@ -23,6 +23,7 @@ examples!(
     adaptive "adaptive.rs",
     bfs "bfs.rs",
     cg "cg/main.rs",
+    ensemble "ensemble.rs",
     histogram "histogram/main.rs",
     multigrid "multigrid/main.rs",
     nccl "nccl.rs",

@@ -8,6 +8,8 @@ mod adaptive;
 mod bfs;
 #[path = "../examples/cg/main.rs"]
 mod cg;
+#[path = "../examples/ensemble.rs"]
+mod ensemble;
 #[path = "../examples/histogram/main.rs"]
 mod histogram;
 #[path = "../examples/multigrid/main.rs"]

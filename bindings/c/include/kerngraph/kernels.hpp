@@ -128,6 +128,19 @@ auto twin_of(std::function<void(Launch, P...)> twin) {
 template <class... P>
 class TypedKernel;
 
+namespace impl {
+
+// A buffer that is passed as it is has its access inferred from the kernel's PTX.
+template <class A>
+Arg argument(const A& given) {
+  if constexpr (std::is_base_of_v<Handle<kg_buffer>, A>)
+    return {kg_buffer_arg(given.handle()), given.shared()};
+  else
+    return Arg(given);
+}
+
+}  // namespace impl
+
 // A kernel. The number and sizes of its arguments are checked when the graph is compiled.
 class Kernel : public Handle<kg_kernel> {
  public:
@@ -159,10 +172,11 @@ class Kernel : public Handle<kg_kernel> {
 
   template <class... A>
   static std::vector<Arg> arguments(const A&... args) {
-    static_assert((std::is_convertible_v<const A&, Arg> && ...),
-                  "pass a buffer as read(x), write(x) or update(x), a Size as size.to<int>(), and "
-                  "a struct as Arg::value(s)");
-    return {Arg(args)...};
+    static_assert(
+        ((std::is_convertible_v<const A&, Arg> || std::is_base_of_v<Handle<kg_buffer>, A>) && ...),
+        "pass a buffer as it is or as read(x), write(x) or update(x), a Size as size.to<int>(), and "
+        "a struct as Arg::value(s)");
+    return {impl::argument(args)...};
   }
   static std::vector<Arg> arguments(const std::vector<Arg>& args) { return args; }
 };
@@ -191,6 +205,13 @@ struct Pass {
     return value;
   }
 
+  template <class T>
+  static Arg inferred(const View<T>& memory) {
+    static_assert(std::is_pointer_v<P> && std::is_convertible_v<T*, P>,
+                  "the kernel's parameter is not a pointer to this buffer's elements");
+    return impl::argument(memory);
+  }
+
   static Arg argument(const Size& size) { return size.to<P>(); }
 
   template <class A>
@@ -201,8 +222,9 @@ struct Pass {
     } else if constexpr (std::is_base_of_v<Arg, A> || std::is_base_of_v<Handle<kg_param>, A> ||
                          std::is_same_v<A, Size>) {
       return argument(given);
-    } else if constexpr (std::is_base_of_v<Handle<kg_buffer>, A> ||
-                         (std::is_pointer_v<P> && !std::is_null_pointer_v<A>)) {
+    } else if constexpr (std::is_base_of_v<Handle<kg_buffer>, A>) {
+      return inferred(given);
+    } else if constexpr (std::is_pointer_v<P> && !std::is_null_pointer_v<A>) {
       static_assert(
           sizeof(A) == 0,
           "pass memory as read(x), write(x) or update(x); Device::borrow makes x of a pointer");

@@ -17,9 +17,10 @@ from ._compilers import find_ptx, foreign_launch
 from ._dtypes import DTYPES, DType, dtype_of, natural
 from ._errors import InputError, expect
 from ._handle import DeviceHandle
+from ._state import is_array
 from ._probe import Probe
 from ._sizes import Param, Size, count, operand
-from ._views import Access, Buffer, Memory
+from ._views import Access, Buffer, Memory, View, read, write
 
 Sides = int | Size | Sequence[int | Size]
 
@@ -148,10 +149,10 @@ def _scalar_type(value: Any, width: int | None) -> DType:
     return DTYPES[f"uint{bits}" if unsigned else f"int{bits}"]
 
 
-def _argument(scope: Scope, value: Any, width: int | None) -> tuple[native.Arg, Any]:
+def _argument(scope: Scope, value: Any, kernel: native.Kernel, at: int) -> tuple[native.Arg, Any]:
     """The argument, and what stands for it in a twin's."""
     if isinstance(value, (int, float, Size, np.integer, np.float32)):
-        dtype = _scalar_type(value, width)
+        dtype = _scalar_type(value, kernel.argument_bytes(at))
         return native.Arg.scalar(dtype.code, operand(value, dtype)), dtype
     if isinstance(value, (bytes, np.generic, ctypes.Structure, ctypes.Array)):
         raw = value.tobytes() if isinstance(value, np.generic) else bytes(value)
@@ -163,6 +164,8 @@ def _argument(scope: Scope, value: Any, width: int | None) -> tuple[native.Arg, 
         return native.Arg.built(
             value._nbytes, [use.pair for use in uses], scope.weakly(value)
         ), uses
+    if isinstance(value, View) or is_array(value):
+        value = write(value) if kernel.may_write(at) else read(value)
     use = scope.use(value)
     return native.Arg.pointer(use.pair), use
 
@@ -204,7 +207,7 @@ def describe_launch(
         grid = Size(
             native.Size.apply("div_ceil", count(threads, "`threads`"), count(block, "`block`"))
         )
-    both = [_argument(scope, arg, kernel._native.argument_bytes(at)) for at, arg in enumerate(args)]
+    both = [_argument(scope, arg, kernel._native, at) for at, arg in enumerate(args)]
     blocks = None if cluster is None else _sides(cluster, "cluster")
     launch = NativeLaunch(
         kernel._native,

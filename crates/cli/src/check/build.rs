@@ -97,6 +97,8 @@ pub struct Cubin {
     pub instance: Option<String>,
     /// The PTX of the same kernels, or why there is none to use.
     pub ptx: Result<String, Obstacle>,
+    /// Whether its module is a program's own, to which no variant can be added.
+    pub is_in_program: bool,
     /// Whether a driver can load it as it is.
     pub linked: bool,
     /// The member of an archive that it is from.
@@ -156,6 +158,7 @@ impl Args {
                 "a cubin holds machine code only",
                 Some("give kerngraph its source, or the output of `nvcc -ptx`"),
             )),
+            is_in_program: false,
             linked: true,
             member: None,
             scratch: tempfile::tempdir().context("cannot make a scratch folder")?,

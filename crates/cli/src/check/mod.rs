@@ -206,7 +206,7 @@ impl Checker<'_> {
         );
 
         let wanted = find(name, listing.kernels.iter().map(|kernel| kernel.symbol))?;
-        let speedups = Speedups::new(cubin.ptx.as_deref(), target.compute);
+        let speedups = Speedups::new(cubin.ptx.as_deref(), cubin.is_in_program, target.compute);
         for kernel in (listing.kernels.iter()).filter(|it| wanted.is_none_or(|w| w == it.symbol)) {
             let function = loaded.as_ref().map(|module| module.function(kernel.symbol));
             let function = function.transpose()?.flatten();

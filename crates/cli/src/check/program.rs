@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use kerngraph_fatbin::{FatBinary, Image, Kind, cubin_kernels};
+use kerngraph_fatbin::{FatBinary, Image, Kind, Running, Unusable, cubin_kernels};
 use kerngraph_plan::diagnostic::Plain;
 use kerngraph_plan::launch;
 use kerngraph_ptx::Module;
@@ -140,6 +140,7 @@ impl<'p> Unit<'p> {
         let input = input.context("its code is damaged")?;
         let mut cubin = build.cubin(input, file, Some(&format!("sm_{}", self.sm)), None)?;
         cubin.ptx = self.ptx();
+        cubin.is_in_program = true;
         cubin.linked = !self.binary.relocatable;
         cubin.member = (self.binary.member).map(|name| String::from_utf8_lossy(name).into());
         Ok(cubin)
@@ -153,9 +154,18 @@ impl<'p> Unit<'p> {
             let help = "build its file without -rdc=true, or CMake's CUDA_SEPARABLE_COMPILATION";
             return Err(Obstacle::new("separate-compilation", reason, Some(help)));
         }
+        // Machine code is taken to have been made from PTX for its own architecture.
         let usable = self.binary.best(Kind::Ptx, sm);
-        if let Some(text) = usable.and_then(Image::ptx) {
-            return Ok(text);
+        let ptx_sm = self.image.architecture.sm;
+        match self.binary.ptx_of(Running { sm, ptx_sm }) {
+            Ok(text) => return Ok(text),
+            Err(why @ Unusable::OtherTarget { .. }) => {
+                return Err(Obstacle::new("other-target", why, None));
+            }
+            Err(why @ Unusable::AssemblerOption(_)) => {
+                return Err(Obstacle::new("assembler-option", why, None));
+            }
+            Err(_) => {}
         }
         if usable.is_some() || self.binary.incomplete {
             let reason = "part of its fat binary is damaged, or in a form that is not known";

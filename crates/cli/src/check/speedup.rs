@@ -52,14 +52,19 @@ pub struct Speedups {
 
 impl Speedups {
     /// `ptx` is the module's PTX, or why there is none. `compute` is the GPU's compute capability.
-    pub fn new(ptx: Result<&str, &Obstacle>, compute: (u32, u32)) -> Self {
+    pub fn new(ptx: Result<&str, &Obstacle>, is_in_program: bool, compute: (u32, u32)) -> Self {
         let unreadable = |error| {
             let reason = format!("its PTX cannot be read: {error}");
             Obstacle::new("unreadable-ptx", reason, None)
         };
+        let read = if is_in_program {
+            Generator::for_loaded
+        } else {
+            Generator::new
+        };
         let generator = ptx
             .map_err(Obstacle::clone)
-            .and_then(|ptx| Generator::new(ptx, compute >= (9, 0)).map_err(unreadable));
+            .and_then(|ptx| read(ptx, compute >= (9, 0)).map_err(unreadable));
         let mut by_symbol = HashMap::new();
         if let Ok(generator) = &generator {
             for (index, entry) in generator.module().entries().iter().enumerate() {

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::Cursor;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
 use fastrand::Rng;
-use kerngraph_fatbin::{Kind, LARGEST_IMAGE, cubin_kernels, find, is_container};
+use kerngraph_fatbin::{
+    Index, Kind, LARGEST_IMAGE, Running, Sections, Unusable, cubin_kernels, find, is_container,
+};
 
 const FIRST: &str = "extern \"C\" __global__ void first(int* x) { *x = 1; }\nint main() {}";
 const SECOND: &str = "__device__ __noinline__ int two(int* x) { return *x + 2; }\n\
@@ -29,6 +32,9 @@ const BUILDS: &str = "\
     nvcc -fatbin -gencode=arch=compute_90a,code=[sm_90a,compute_90a] first.cu -o specific.fatbin
     nvcc -fatbin -gencode=arch=compute_100f,code=compute_100f first.cu -o family.fatbin
     nvcc -fatbin -gencode=arch=compute_90,code=lto_90 -rdc=true first.cu -o lto.fatbin
+    nvcc -fatbin -arch=sm_90 -Xptxas=-dlcm=cg first.cu -o uncached.fatbin
+    nvcc -fatbin -arch=sm_90 -fmad=false -lineinfo first.cu -o unfused.fatbin
+    nvcc -fatbin -gencode=arch=compute_90,code=sm_90 -gencode=arch=compute_80,code=compute_80 first.cu -o older.fatbin
     nvcc -fatbin -arch=sm_90 --compress-mode=none second.cu -o plain.fatbin
     nvcc -fatbin -arch=sm_90 --compress-mode=speed -Xfatbin=-compress-all second.cu -o lz4.fatbin
     nvcc -fatbin -arch=sm_90 --compress-mode=size -Xfatbin=-compress-all second.cu -o zstd.fatbin";
@@ -115,6 +121,62 @@ fn programs_libraries_and_archives_give_the_code_of_each_source_file() {
         .map(|it| it.member)
         .collect();
     assert_eq!(members, [Some(&b"first.o"[..]), Some(b"second.o")]);
+}
+
+/// The PTX of the module that has only this kernel, on an H100.
+fn search(file: &[u8], kernel: &str, ptx_sm: u32) -> Option<Result<String, Unusable>> {
+    let (binaries, running) = (find(file), Running { sm: 90, ptx_sm });
+    Index::new(&binaries).search(&binaries, &[kernel.into()], running)
+}
+
+#[test]
+fn a_modules_ptx_is_found_in_each_kind_of_build() {
+    for name in ["program", "stripped", "shared.so", "stripped.so"] {
+        let sections = Sections::read(Cursor::new(&FILES[name])).unwrap();
+        assert!(!sections.fat_binaries.is_empty() && !sections.has_relocatable);
+        for (kernel, sm) in [("first", 90), ("second", 80)] {
+            let text = search(&FILES[name], kernel, sm).unwrap().unwrap();
+            assert!(text.contains(&format!(".entry {kernel}(")), "{name}");
+        }
+        assert_eq!(search(&FILES[name], "third", 90), None);
+    }
+    for name in ["plain.fatbin", "lz4.fatbin", "zstd.fatbin"] {
+        assert!(search(&FILES[name], "second", 90).unwrap().is_ok());
+    }
+    for name in ["specific.fatbin", "unfused.fatbin"] {
+        assert!(search(&FILES[name], "first", 90).unwrap().is_ok());
+    }
+    assert!(
+        Sections::read(Cursor::new(&FILES["linked"]))
+            .unwrap()
+            .has_relocatable
+    );
+}
+
+#[test]
+fn ptx_that_the_running_code_was_not_made_from_is_not_used() {
+    for (name, words) in [
+        ("real.fatbin", "`90-real`"),
+        (
+            "older.fatbin",
+            "its PTX is for sm_80, and the code that runs is for sm_90",
+        ),
+        ("uncached.fatbin", "`-dlcm=cg`"),
+    ] {
+        let why = search(&FILES[name], "first", 90).unwrap().unwrap_err();
+        assert!(why.to_string().contains(words), "{why}");
+    }
+    let both =
+        |a: &str, b: &str| search(&[&FILES[a][..], &FILES[b]].concat(), "first", 90).unwrap();
+    assert_eq!(
+        both("unfused.fatbin", "specific.fatbin"),
+        Err(Unusable::Ambiguous)
+    );
+    assert_eq!(
+        both("real.fatbin", "specific.fatbin"),
+        Err(Unusable::Ambiguous)
+    );
+    assert!(both("specific.fatbin", "specific.fatbin").is_ok());
 }
 
 #[test]
@@ -232,6 +294,10 @@ fn damaged_files_give_images_of_their_stated_size_or_none() {
                 _ => file[at] ^= 1 << rng.u8(..8),
             }
         }
+        drop((
+            search(&file, "first", 90),
+            Sections::read(Cursor::new(&file)),
+        ));
         for image in find(&file).iter().flat_map(|binary| &binary.images) {
             let Some(bytes) = image.bytes() else {
                 refused += 1;

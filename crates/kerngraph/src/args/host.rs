@@ -246,7 +246,7 @@ pub(crate) fn host_step<A: HostArgs, T: 'static, R: HostResult<T>>(
     }));
     Step::Host(Arc::new(HostStep {
         call: Arc::new(call),
-        args: args.into_iter().map(|arg| arg.0).collect(),
+        args: args.into_iter().map(|arg| arg.inner).collect(),
         decision: None,
         indirect: Vec::new(),
     }))

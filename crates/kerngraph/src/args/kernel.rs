@@ -7,7 +7,8 @@ use kerngraph_plan::{describe, step};
 use super::for_tuples;
 use super::host::HostResult;
 use super::param::{Operand, Param};
-use super::view::{Access, Read, Write};
+use super::view::{Access, Read, Slot, View, Write, write};
+use crate::device::buffer::Buffer;
 use crate::element::{Element, Scalar, bytes_of};
 use crate::error::Cause;
 use crate::sealed::Sealed;
@@ -15,9 +16,15 @@ use crate::sealed::Sealed;
 /// One argument of a kernel.
 ///
 /// Numbers, [`Param`]s and [`Operand`]s convert to it by value; [`read`](crate::read),
-/// [`write`](crate::write()) and [`update`](crate::update) as a pointer to the first element.
+/// [`write`](crate::write()) and [`update`](crate::update) as a pointer to the first element. So does a
+/// reference to a buffer or a view, which counts as read if the kernel's PTX proves that the kernel does not
+/// write it, and otherwise as written.
 #[derive(Clone, Debug)]
-pub struct Arg(pub(crate) step::Arg<describe::View>);
+pub struct Arg {
+    pub(crate) inner: step::Arg<describe::View>,
+    /// It is a pointer that is taken to be written unless the kernel's PTX shows otherwise.
+    pub(crate) is_inferred: bool,
+}
 
 /// Where a range of memory has come to lie, for a [built](Arg::built) argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,6 +41,13 @@ type BuildFn = dyn Fn(&[Placed], &mut [u8]) -> Result<(), Cause> + Send + Sync;
 pub(crate) struct ArgBuilder(pub Box<BuildFn>);
 
 impl Arg {
+    fn new(inner: step::Arg<describe::View>) -> Self {
+        Self {
+            inner,
+            is_inferred: false,
+        }
+    }
+
     /// A struct or an array, by value.
     pub fn value<T: Element>(value: T) -> Self {
         Self::bytes(bytes_of(&[value]))
@@ -41,7 +55,7 @@ impl Arg {
 
     /// These bytes, by value.
     pub fn bytes(bytes: &[u8]) -> Self {
-        Self(step::Arg::Bytes(bytes.into()))
+        Self::new(step::Arg::Bytes(bytes.into()))
     }
 
     /// An argument of `bytes` bytes that holds addresses: a struct of pointers, or a `CUtensorMap`.
@@ -70,7 +84,7 @@ impl Arg {
         let build = Arc::new(ArgBuilder(Box::new(move |at, bytes| {
             build(at, bytes).into_result()
         })));
-        Self(step::Arg::Built {
+        Self::new(step::Arg::Built {
             bytes,
             uses: uses.into_iter().map(|access| access.0).collect(),
             build,
@@ -80,7 +94,7 @@ impl Arg {
 
 impl<T: Scalar> From<Operand<T>> for Arg {
     fn from(operand: Operand<T>) -> Self {
-        Self(step::Arg::Scalar(operand.0))
+        Self::new(step::Arg::Scalar(operand.0))
     }
 }
 
@@ -98,7 +112,7 @@ impl<T: Scalar> From<Param<T>> for Arg {
 
 impl From<Access> for Arg {
     fn from(access: Access) -> Self {
-        Self(step::Arg::Pointer(access.0))
+        Self::new(step::Arg::Pointer(access.0))
     }
 }
 
@@ -114,9 +128,26 @@ impl<T> From<Write<T>> for Arg {
     }
 }
 
+macro_rules! inferred_args {
+    ($($kind:ident),*) => {$(
+        impl<T> From<&$kind<T>> for Arg {
+            fn from(memory: &$kind<T>) -> Self {
+                let view: &View<T> = memory;
+                Self {
+                    is_inferred: true,
+                    ..write(view).into()
+                }
+            }
+        }
+
+        impl<T> Sealed for &$kind<T> {}
+    )*};
+}
+inferred_args!(Buffer, View, Slot);
+
 /// All arguments of a kernel: one [`Arg`], a tuple of up to 16, or a `Vec<Arg>` of any length.
 #[diagnostic::on_unimplemented(
-    note = "pass a buffer as `read(&x)`, `write(&x)` or `update(&x)`, and a `Size` as `size.to::<u32>()`",
+    note = "pass a buffer as `&x`, `read(&x)`, `write(&x)` or `update(&x)`, and a `Size` as `size.to::<u32>()`",
     note = "pass a `bool` as `u8::from(flag)`, and a struct as `Arg::value(it)`"
 )]
 pub trait Args: Sealed {

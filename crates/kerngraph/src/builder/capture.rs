@@ -86,7 +86,7 @@ impl Graph {
             lane: options.lane_id(),
             eager: options.eager,
             device: None,
-            args: declared.into_iter().map(|arg| arg.0).collect(),
+            args: declared.into_iter().map(|arg| arg.inner).collect(),
             call: Arc::new(LibraryCall {
                 work: LibraryWork::Closure(Box::new(enqueue)),
                 options,

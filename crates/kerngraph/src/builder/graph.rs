@@ -184,7 +184,20 @@ impl Graph {
     /// that the parameters admit and every buffer that is bound to a slot.
     #[track_caller]
     pub unsafe fn launch(&mut self, kernel: &Kernel, shape: Shape, args: impl Args) -> Step<'_> {
-        let args = args.into_args().into_iter().map(|arg| arg.0).collect();
+        let declared = |(index, mut arg): (usize, crate::Arg)| {
+            if let (true, step::Arg::Pointer(access)) = (arg.is_inferred, &mut arg.inner)
+                && !kernel.may_write(index)
+            {
+                access.mode = step::Mode::Read;
+            }
+            arg.inner
+        };
+        let args = args
+            .into_args()
+            .into_iter()
+            .enumerate()
+            .map(declared)
+            .collect();
         self.step(step::Step::Launch(Arc::new(Launch {
             source: step::LaunchSource::Written,
             kernel: kernel.0.clone(),

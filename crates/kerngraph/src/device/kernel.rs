@@ -43,6 +43,17 @@ impl Kernel {
         Some(self.0.facts.params.as_ref()?.get(index)?.bytes as usize)
     }
 
+    /// Whether it may write through the pointer that is its argument with this number. This is not part
+    /// of the API: the Python package infers accesses with it.
+    #[doc(hidden)]
+    pub fn may_write(&self, index: usize) -> bool {
+        self.0.facts.ptx.as_ref().is_none_or(|ptx| {
+            let uses = ptx.analysis().uses();
+            let mut own = uses.pointers.iter().filter(|it| it.param == index);
+            uses.untraced_write.is_some() || own.any(|it| it.written.is_some())
+        })
+    }
+
     /// The kernel with a Rust function that does the work of a whole launch in its place on the
     /// [reference device](Device::reference). A GPU ignores it.
     #[must_use]
@@ -107,7 +118,8 @@ impl Code {
             required_cluster: own.required_cluster,
             registers: Some(own.registers),
             needs_cluster: own.cluster_size_must_be_set,
-            grid_counts_clusters: !has_ptx && super::residency::grid_counts_clusters((&function, &own)),
+            grid_counts_clusters: !has_ptx
+                && super::residency::grid_counts_clusters((&function, &own)),
             static_shared_bytes: own.static_shared,
             ..KernelFacts::new(kerngraph_ptx::display_name(name), device.id())
         };

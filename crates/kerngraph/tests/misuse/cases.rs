@@ -25,7 +25,7 @@ fn device_pointers_read_on_the_host(g: &mut Graph, x: &Buffer<u32>) {
 }
 
 unsafe fn arguments_that_declare_nothing(g: &mut Graph, k: &Kernel, x: &Buffer<f32>, n: Size) {
-    g.launch(k, Shape::single(), (x, 1)); //~ E0277
+    g.launch(k, Shape::single(), (x.clone(), 1)); //~ E0277
     g.launch(k, Shape::single(), (std::ptr::null::<f32>(), 1)); //~ E0277
     g.launch(k, Shape::single(), (read(x), n)); //~ E0277
     g.launch(k, Shape::single(), (read(x), true)); //~ E0277

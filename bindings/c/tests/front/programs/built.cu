@@ -193,9 +193,18 @@ static void a_write_to_what_is_declared_as_read_is_warned_of(const kg::Device& d
   CHECK(plan, says(plan, "is declared as read") == recovers(device));
 }
 
+static void accesses_are_inferred(const kg::Device& device) {
+  auto x = device.upload(ramp(), "x"), y = device.zeros<float>(N, "y");
+  kg::Graph g("inferred");
+  g.launch(device.kernel(block_mean), kg::Shape::blocks(BLOCKS, THREADS), x, y);
+  auto plan = g.compile(device).plan();
+  CHECK(plan, says(plan, recovers(device) ? "(read x, write y)" : "(write x, write y)"));
+}
+
 int main(int, char** arguments) {
   own_ptx = arguments[1];
   return run_all(kg::Device::cuda(0), kernels_share_the_programs_variables,
                  captured_kernels_give_the_bits_of_plain_launches, kernels_of_one_name_are_never_confused,
-                 loading_the_programs_own_ptx_is_warned_of, a_write_to_what_is_declared_as_read_is_warned_of);
+                 loading_the_programs_own_ptx_is_warned_of, a_write_to_what_is_declared_as_read_is_warned_of,
+                 accesses_are_inferred);
 }

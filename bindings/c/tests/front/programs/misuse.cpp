@@ -13,7 +13,7 @@ void misuse(Graph& g, Kernel k, Shape s, Buffer<float> x, Param<int> n, float* r
   g.launch(k.typed<double*>(), s, update(x));      // not a pointer to this buffer's elements
   g.launch(k.typed<int*>(), s, read(x));           // not a pointer to this buffer's elements
   g.launch(k.typed<long>(), s, n);                 // has another type than this argument
-  g.launch(k.typed<const float*>(), s, x);         // pass memory as read(x)
+  g.launch(k.typed<const int*>(), s, x);           // not a pointer to this buffer's elements
   g.launch(k.typed<void*>(), s, raw);              // pass memory as read(x)
   g.launch(k.typed<Pair>(), s, 1.5);               // does not convert to the kernel's parameter
   g.launch(k, s, x.size());                        // a Size as size.to<int>()
