@@ -1,6 +1,6 @@
 //! Many damped oscillators, each with a stiffness of its own, integrated by separate small kernels.
 //!
-//! No thread needs another's oscillator, so kerngraph fuses the kernels and moves the loop inside. The
+//! No thread needs another's oscillator, so kerngraph makes one kernel of many time steps. The
 //! program times that against the same graph unfused, and checks that the bits are the same and close
 //! to the closed form. It needs a GPU and NVRTC.
 
@@ -94,13 +94,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_whole_loop_is_fused() -> Result<()> {
+    fn time_steps_are_a_loop_inside_a_kernel() -> Result<()> {
         let options = Options::default().tune_at_compile();
         let (executable, _) = integrator(&Device::reference(), &[1.0; 1000], &options)?;
         let plan = executable.plan().to_string();
-        let launches = plan.lines().filter(|line| line.contains("<<<"));
-        assert!(launches.clone().all(|it| it.contains("fused<<<")), "{plan}");
-        assert!((1..=2).contains(&launches.count()), "{plan}");
+        let mut launches = plan.lines().filter(|line| line.contains("<<<"));
+        assert!(launches.all(|it| it.contains("fused<<<")), "{plan}");
+        assert!(plan.contains(" × (axpy, force, axpy, axpy)"), "{plan}");
         Ok(())
     }
 

@@ -8,7 +8,6 @@ use super::for_tuples;
 use super::host::HostResult;
 use super::param::{Operand, Param};
 use super::view::{Access, Read, Slot, View, Write, write};
-use crate::device::buffer::Buffer;
 use crate::element::{Element, Scalar, bytes_of};
 use crate::error::Cause;
 use crate::sealed::Sealed;
@@ -143,7 +142,7 @@ macro_rules! inferred_args {
         impl<T> Sealed for &$kind<T> {}
     )*};
 }
-inferred_args!(Buffer, View, Slot);
+inferred_args!(View, Slot);
 
 /// All arguments of a kernel: one [`Arg`], a tuple of up to 16, or a `Vec<Arg>` of any length.
 #[diagnostic::on_unimplemented(

@@ -12,9 +12,11 @@ use super::Device;
 use super::memory::{Allocation, pointer};
 use super::stream::Stream;
 use super::usage::{Claim, Fence};
+use crate::args::kernel::Arg;
 use crate::args::view::View;
 use crate::element::{Element, bytes_of, bytes_of_mut, zeroed};
 use crate::error::{Error, ErrorKind, MapDriverError, Result};
+use crate::sealed::Sealed;
 
 /// Elements in device or pinned memory. It dereferences to the [`View`] of all of them.
 ///
@@ -258,6 +260,14 @@ impl<T> Deref for Buffer<T> {
         &self.view
     }
 }
+
+impl<T> From<&Buffer<T>> for Arg {
+    fn from(buffer: &Buffer<T>) -> Self {
+        Self::from(&buffer.view)
+    }
+}
+
+impl<T> Sealed for &Buffer<T> {}
 
 impl<T: Element> Download<T> {
     /// Whether [`wait`](Self::wait) would return at once.
