@@ -16,7 +16,7 @@ use walkdir::WalkDir;
 use crate::{install, pack, shell};
 
 const MIB: u64 = 1 << 20;
-const SIZE_LIMIT: u64 = 40 * MIB;
+const SIZE_LIMIT: u64 = 52 * MIB;
 /// Marks a folder as ours to replace.
 const MARKER: &str = ".kerngraph-bundle";
 const SCRIPTS: [(&str, &str); 3] = [

@@ -24,13 +24,12 @@ impl Generator {
         let form = Form::NonWaiting;
         let selection = self.select([Request { entry, form }])?;
         let text = selection.without_prologues().text(address_of)?;
-        let declared = Module::parse(&text).ok().and_then(|module| {
-            let mut declarations = module.declarations.iter();
-            let found = declarations.find(|it| {
-                matches!(it.kind, Kind::Function(None)) && module.text(&it.name) == SETTER
-            });
-            found.map(|it| it.span.clone())
-        });
+        let module = Module::parse(&text).map_err(|_| RequestError {
+            symbol: self.module.entries[entry].name.clone(),
+        })?;
+        let declared = (module.declarations.iter())
+            .find(|it| matches!(it.kind, Kind::Function(None)) && module.text(&it.name) == SETTER)
+            .map(|it| &it.span);
         let Some(span) = declared else {
             return Ok(None);
         };

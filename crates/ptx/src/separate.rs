@@ -175,6 +175,7 @@ impl<'g> Selection<'g> {
                     addresses,
                 );
                 if !self.has_prologues {
+                    out.push_str("\n.visible .entry ");
                     module.splice(
                         out,
                         module.declarations[kernel.declaration].span.clone(),

@@ -32,8 +32,14 @@ fn with_own_kernels() -> Result<Project> {
     }
     let flags = ["--extended-lambda", "built.cu"];
     run(project.nvcc("built.ptx").arg("-ptx").args(flags))?;
+    // A shared library's kernels are known to the program only if the two share the runtime.
+    for folder in ["../lib", "../lib64"] {
+        let folder = crate::project::nvcc().with_file_name(folder);
+        link.arg(format!("-Xlinker=-rpath,{}", folder.display()));
+    }
     run(link
         .args(flags)
+        .args(["-cudart=none", "-l:libcudart.so.13"])
         .args(["-Xlinker=--export-dynamic,--strip-all", "-lkerngraph"]))?;
     Ok(project)
 }

@@ -13,12 +13,6 @@ use super::speedup::Speedup;
 const SPAN_LINES: usize = 24;
 const WARNING_LINES: usize = 4;
 
-const PROGRAM_NOTE: &str = "\
-note: kerngraph speeds up only kernels that it is given as source or PTX, not those launched from this file
-   = help: pass the source to `Device::compile`, or the output of `nvcc -ptx` to `Device::load`
-   = such a module has its own __device__ and __constant__ variables, which the program's writes do not reach
-";
-
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         let file = Plain(&self.file);
@@ -146,9 +140,6 @@ impl Report {
             )?;
         }
         let can = self.kernels.iter().filter(|it| it.speedup.guard).count();
-        if can > 0 {
-            writeln!(f, "{PROGRAM_NOTE}")?;
-        }
         writeln!(
             f,
             "{can} of {} can be sped up",

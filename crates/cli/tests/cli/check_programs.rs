@@ -72,19 +72,17 @@ fn programs_libraries_and_objects_list_their_kernels() {
         "-arch=sm_90 -shared -cudart=none main.o other.o -o shared.so",
     );
     nvcc(&here, "-lib main.o other.o -o static.a");
-    let all = [
-        "other false no-ptx",
-        "plain true -",
-        "stepped true cached-reads",
-    ];
+    let all = ["other false no-ptx", "plain true -", "stepped true -"];
     for file in ["program", "shared.so", "static.a"] {
         assert_eq!(speedups(&here, file), all, "{file}");
     }
     assert_eq!(speedups(&here, "main.o"), all[1..]);
-    assert_eq!(speedups(&here, "main.cu --arch sm_90"), all[1..]);
+    // Only the copy of a program's own kernel reads constants by their global addresses.
+    let from_source = ["plain true -", "stepped true cached-reads"];
+    assert_eq!(speedups(&here, "main.cu --arch sm_90"), from_source);
     assert_eq!(
         speedups(&here, "main.cu --arch sm_90 --compiler nvrtc"),
-        all[1..]
+        from_source
     );
     assert_eq!(speedups(&here, "program --kernel other"), all[..1]);
     insta::assert_snapshot!("archive", run(&here, "check static.a").out);

@@ -175,7 +175,7 @@ static void a_twin_cannot_change_what_is_only_read() {
   auto x = device.zeros<int>(1);
   kg::Graph g("sly");
   g.launch(add, kg::Shape::single(), kg::Arg(kg::read(x)), 1, 1);
-  auto checked = g.compile(device, kg::Options().check_writes());
+  auto checked = g.compile(device, kg::Options().check_writes().quiet());
   EXPECT(says(thrown_by([&] { checked.run(); }).what(), "declare"));
 }
 

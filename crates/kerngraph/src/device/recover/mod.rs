@@ -167,9 +167,11 @@ impl<'a> Recovery<'a> {
         };
         let names = module.variables().iter().map(|it| &it.name);
         let names = names.filter(|name| !name.starts_with('$') && !name.starts_with("__"));
-        (names.filter(|name| self.process().defines(&kernel.name, name)))
-            .cloned()
-            .collect()
+        let names = Vec::from_iter(names.cloned());
+        match names.is_empty() {
+            true => names,
+            false => self.process().variables_beside(&kernel.name, names),
+        }
     }
 }
 

@@ -65,7 +65,9 @@ impl DeviceCode {
 }
 
 /// The objects that have device code.
-pub(super) struct Process(Vec<(HostObject, Arc<DeviceCode>)>);
+pub(super) struct Process(Vec<Object>);
+
+type Object = (HostObject, Arc<DeviceCode>);
 
 impl Process {
     /// As it is now, for a GPU of this compute capability.
@@ -88,9 +90,9 @@ impl Process {
 
     /// Calls `visit` for each object whose host code names this symbol, as it does to register a
     /// kernel or a variable with the CUDA runtime.
-    fn each_naming(&self, symbol: &str, mut visit: impl FnMut(&DeviceCode, &[u8])) {
+    fn each_naming(&self, symbol: &str, mut visit: impl FnMut(&Object, &[u8])) {
         let needle = [symbol.as_bytes(), b"\0"].concat();
-        for (object, code) in &self.0 {
+        for both @ (object, code) in &self.0 {
             let Some(held) = object.hold() else { continue };
             let sections = [&code.sections.constants, &code.sections.fat_binaries];
             // SAFETY: as in `DeviceCode::of`.
@@ -98,7 +100,7 @@ impl Process {
             if let [Some(constants), Some(fat_binaries)] = bytes
                 && memmem::find(constants, &needle).is_some()
             {
-                visit(code, fat_binaries);
+                visit(both, fat_binaries);
             }
         }
     }
@@ -112,7 +114,7 @@ impl Process {
         running: Running,
     ) -> Option<Result<String, Unusable>> {
         let (mut found, mut listed) = (None, None);
-        self.each_naming(symbol, |code, fat_binaries| {
+        self.each_naming(symbol, |(_, code), fat_binaries| {
             let binaries = Vec::from_iter(FatBinary::read_all(fat_binaries));
             let kernels = listed.get_or_insert_with(&mut kernels);
             if let Some(next) = code.index.search(&binaries, kernels, running) {
@@ -128,17 +130,16 @@ impl Process {
         found
     }
 
-    /// Whether one object of the program has both a kernel and a variable of these symbols.
-    pub fn defines(&self, kernel: &str, variable: &str) -> bool {
-        let mut with_kernel = Vec::new();
-        self.each_naming(kernel, |code, _| with_kernel.push(std::ptr::from_ref(code)));
-        let mut both = false;
-        if !with_kernel.is_empty() {
-            self.each_naming(variable, |code, _| {
-                both |= with_kernel.contains(&std::ptr::from_ref(code))
-            });
-        }
-        both
+    /// Those of these variables that an object with this kernel has too.
+    pub fn variables_beside(&self, kernel: &str, mut variables: Vec<String>) -> Vec<String> {
+        let mut with_kernel = Self(Vec::new());
+        self.each_naming(kernel, |it, _| with_kernel.0.push(it.clone()));
+        variables.retain(|variable| {
+            let mut is_named = false;
+            with_kernel.each_naming(variable, |_, _| is_named = true);
+            is_named
+        });
+        variables
     }
 }
 
@@ -190,8 +191,9 @@ mod tests {
         assert!(find("found").unwrap().unwrap().contains("4711"));
         std::fs::remove_file(folder.path().join("a.so")).unwrap();
         assert!(find("found").unwrap().unwrap().contains("4711"));
-        assert!(Process::new(90).defines("found", "found_step"));
-        assert!(!Process::new(90).defines("found", "no_such_variable"));
+        let variables = ["found_step", "no_such_variable"].map(String::from);
+        let shared = Process::new(90).variables_beside("found", variables.to_vec());
+        assert_eq!(shared, ["found_step"]);
         let other_module = || vec!["found".into(), "other".into()];
         assert_eq!(Process::new(90).find("found", other_module, H100), None);
 
