@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{Context, driver::call, release::Pause, sys};
+use crate::{Context, capture_mode::CaptureMode, release::Pause};
 
 /// A thread can wait for a kernel that never ends, or for an interpreter that is gone.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -90,14 +90,7 @@ impl Context {
         wait_at_exit();
         let context = self.clone();
         spawn(thread::Builder::new().name(name.into()), move || {
-            let mut mode = sys::CU_STREAM_CAPTURE_MODE_RELAXED;
-            // SAFETY: the pointer is to a valid mode. The call has no other way to fail.
-            drop(unsafe {
-                call!(
-                    context.driver(),
-                    cuThreadExchangeStreamCaptureMode(&mut mode)
-                )
-            });
+            let _relaxed = CaptureMode::relaxed(&context);
             work()
         })
     }

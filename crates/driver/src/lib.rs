@@ -8,6 +8,7 @@
 //! Each handle keeps its [`Context`] alive, makes it current for a call and then restores what was
 //! current, so other libraries on the same thread are not disturbed.
 
+mod capture_mode;
 mod context;
 mod driver;
 mod error;
@@ -25,6 +26,7 @@ mod objects;
 mod properties;
 mod release;
 mod stream;
+mod stream_pool;
 mod sys;
 mod table;
 pub mod toolkit;
@@ -47,4 +49,5 @@ pub use objects::{HeldObject, HostObject};
 pub use properties::Properties;
 pub use release::Foreign;
 pub use stream::Stream;
+pub use stream_pool::RaisedThreshold;
 pub use version::Version;

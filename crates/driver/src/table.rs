@@ -102,6 +102,9 @@ table! {
     cuMemHostAlloc: PFN_cuMemHostAlloc_v2020,
     cuMemHostGetDevicePointer: PFN_cuMemHostGetDevicePointer_v3020,
     cuMemFreeHost: PFN_cuMemFreeHost_v2000,
+    cuDeviceGetMemPool: PFN_cuDeviceGetMemPool_v11020,
+    cuMemPoolGetAttribute: PFN_cuMemPoolGetAttribute_v11020,
+    cuMemPoolSetAttribute: PFN_cuMemPoolSetAttribute_v11020,
     cuMemcpyAsync: PFN_cuMemcpyAsync_v4000,
     cuMemsetD8Async: PFN_cuMemsetD8Async_v3020,
 
@@ -156,6 +159,7 @@ table! {
     cuStreamEndCapture: PFN_cuStreamEndCapture_v10000,
     cuThreadExchangeStreamCaptureMode: PFN_cuThreadExchangeStreamCaptureMode_v10010,
     cuStreamGetCaptureInfo: PFN_cuStreamGetCaptureInfo_v11030,
+    cuStreamUpdateCaptureDependencies: PFN_cuStreamUpdateCaptureDependencies_v11030,
     cuPointerGetAttributes: PFN_cuPointerGetAttributes_v7000,
     cuGraphClone: PFN_cuGraphClone_v10000,
     cuGraphGetNodes: PFN_cuGraphGetNodes_v10000,

@@ -77,6 +77,12 @@ pub struct CUgraphExec_st {
 pub type CUgraphExec = *mut CUgraphExec_st;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
+pub struct CUmemPoolHandle_st {
+    _unused: [u8; 0],
+}
+pub type CUmemoryPool = *mut CUmemPoolHandle_st;
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct CUuserObject_st {
     _unused: [u8; 0],
 }
@@ -1235,6 +1241,16 @@ impl Default for CUmemAccessDesc_st {
 }
 pub type CUmemAccessDesc_v1 = CUmemAccessDesc_st;
 pub type CUmemAccessDesc = CUmemAccessDesc_v1;
+pub const CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES: CUmemPool_attribute_enum = 1;
+pub const CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC: CUmemPool_attribute_enum = 2;
+pub const CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES: CUmemPool_attribute_enum = 3;
+pub const CU_MEMPOOL_ATTR_RELEASE_THRESHOLD: CUmemPool_attribute_enum = 4;
+pub const CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT: CUmemPool_attribute_enum = 5;
+pub const CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH: CUmemPool_attribute_enum = 6;
+pub const CU_MEMPOOL_ATTR_USED_MEM_CURRENT: CUmemPool_attribute_enum = 7;
+pub const CU_MEMPOOL_ATTR_USED_MEM_HIGH: CUmemPool_attribute_enum = 8;
+pub type CUmemPool_attribute_enum = ::std::os::raw::c_uint;
+pub use self::CUmemPool_attribute_enum as CUmemPool_attribute;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct CUmemPoolProps_st {
@@ -1442,6 +1458,9 @@ pub type PFN_cuDeviceGetAttribute_v2000 = ::std::option::Option<
         dev: CUdevice_v1,
     ) -> CUresult,
 >;
+pub type PFN_cuDeviceGetMemPool_v11020 = ::std::option::Option<
+    unsafe extern "C" fn(pool: *mut CUmemoryPool, dev: CUdevice_v1) -> CUresult,
+>;
 pub type PFN_cuDevicePrimaryCtxRetain_v7000 =
     ::std::option::Option<unsafe extern "C" fn(pctx: *mut CUcontext, dev: CUdevice_v1) -> CUresult>;
 pub type PFN_cuDevicePrimaryCtxRelease_v11000 =
@@ -1510,6 +1529,20 @@ pub type PFN_cuMemHostGetDevicePointer_v3020 = ::std::option::Option<
         pdptr: *mut CUdeviceptr_v2,
         p: *mut ::std::os::raw::c_void,
         Flags: ::std::os::raw::c_uint,
+    ) -> CUresult,
+>;
+pub type PFN_cuMemPoolSetAttribute_v11020 = ::std::option::Option<
+    unsafe extern "C" fn(
+        pool: CUmemoryPool,
+        attr: CUmemPool_attribute,
+        value: *mut ::std::os::raw::c_void,
+    ) -> CUresult,
+>;
+pub type PFN_cuMemPoolGetAttribute_v11020 = ::std::option::Option<
+    unsafe extern "C" fn(
+        pool: CUmemoryPool,
+        attr: CUmemPool_attribute,
+        value: *mut ::std::os::raw::c_void,
     ) -> CUresult,
 >;
 pub type PFN_cuPointerGetAttributes_v7000 = ::std::option::Option<
@@ -1883,6 +1916,14 @@ pub type PFN_cuStreamGetCaptureInfo_v11030 = ::std::option::Option<
         graph_out: *mut CUgraph,
         dependencies_out: *mut *const CUgraphNode,
         numDependencies_out: *mut usize,
+    ) -> CUresult,
+>;
+pub type PFN_cuStreamUpdateCaptureDependencies_v11030 = ::std::option::Option<
+    unsafe extern "C" fn(
+        hStream: CUstream,
+        dependencies: *mut CUgraphNode,
+        numDependencies: usize,
+        flags: ::std::os::raw::c_uint,
     ) -> CUresult,
 >;
 pub type PFN_cuGraphUpload_v11010 =

@@ -53,6 +53,7 @@ struct CaptureClone {
 pub(super) struct Graphs {
     pub segments: IndexVec<SegmentId, SegmentGraphs>,
     pub captures: StepCaptures,
+    pub has_eager_steps: bool,
     clones: Vec<CaptureClone>,
     patches: Vec<Patch>,
     /// For each input, the positions of the patches that depend on it.
@@ -204,6 +205,7 @@ impl<'a> GraphBuilder<'a> {
         Self {
             graphs: Graphs {
                 segments,
+                has_eager_steps: loaded.plan.captures.iter().any(|it| it.step.eager),
                 captures,
                 ..Graphs::default()
             },

@@ -148,11 +148,11 @@ impl Backend for CudaBackend {
     ) -> Result<()> {
         let stream = stream.cuda()?;
         claim.order(stream)?;
+        let graphs = (self.graphs.as_ref()).expect("the graphs are built before a run");
+        // Otherwise each wait between two calls of an eager step unmaps the scratch memory that it has freed.
+        let _raised = (graphs.has_eager_steps).then(|| self.gpu.context.raise_release_threshold());
         drive(&mut CudaQueue {
-            graphs: self
-                .graphs
-                .as_ref()
-                .expect("the graphs are built before a run"),
+            graphs,
             issued: &self.issued,
             gpu: &self.gpu,
             tickets: &mut self.tickets,
