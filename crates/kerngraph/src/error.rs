@@ -282,6 +282,12 @@ impl std::error::Error for Error {
 }
 
 impl Mistake {
+    /// What kind of mistake it is, such as `undeclared-write`. Every [warning](crate::Executable::warnings)
+    /// has a code, and few errors do. `docs/decisions.md` lists them, and each keeps its meaning.
+    pub fn code(&self) -> Option<&'static str> {
+        self.0.diagnostic.code
+    }
+
     /// What is wrong.
     pub fn message(&self) -> &str {
         &self.0.diagnostic.message

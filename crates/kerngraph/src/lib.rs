@@ -74,6 +74,7 @@ pub use device::twin::Twin;
 pub use device::{Device, DeviceOptions};
 pub use element::{Element, Integer, Scalar};
 pub use error::{Error, ErrorKind, Mistake, Result};
+pub use exec::decision::Decision;
 pub use exec::executable::{Executable, Plan};
 pub use exec::export::Exported;
 pub use exec::options::{Optimization, Options};

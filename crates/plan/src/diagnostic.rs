@@ -36,6 +36,8 @@ pub struct Diagnostic {
     /// The facts behind the message, a line each.
     pub notes: Vec<String>,
     pub help: String,
+    /// Every warning has one. It is public, and never changes.
+    pub code: Option<&'static str>,
 }
 
 impl Diagnostic {
@@ -44,7 +46,14 @@ impl Diagnostic {
             message: message.into(),
             notes: Vec::new(),
             help: help.into(),
+            code: None,
         }
+    }
+
+    #[must_use]
+    pub fn code(mut self, code: &'static str) -> Self {
+        self.code = Some(code);
+        self
     }
 
     #[must_use]

@@ -12,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::capture::{CaptureInfo, Placement};
 use crate::cost::LaunchCosts;
+use crate::diagnostic::StepDiagnostic;
 use crate::fusion::FusionFacts;
 use crate::ids::OriginId;
 use crate::ir::{CaptureKey, Op, Plan, PlannedCapture};
@@ -33,7 +34,8 @@ pub struct Facts {
     pub avoids_conditional_nodes: bool,
     /// `None` unless they have been measured on this device.
     pub costs: Option<LaunchCosts>,
-    /// These two are only printed.
+    /// These three are only printed.
+    pub warnings: Vec<StepDiagnostic>,
     pub measurements: Vec<Measurement>,
     pub fusion_obstacles: Vec<([OriginId; 2], NotFused)>,
     /// `None` until the inputs are known and a fused plan is wanted.

@@ -126,8 +126,11 @@ impl Executable {
 
     /// What may be wrong with the graph and does not stop it from running, such as an argument that is
     /// declared as read and that its kernel writes. The plan prints these too.
+    ///
+    /// A run that records a library step can add to the end of the list.
     pub fn warnings(&self) -> Vec<Mistake> {
         let warnings = self.compiler.layout.warnings.iter();
+        let warnings = warnings.chain(&self.compiler.warnings.list);
         warnings.cloned().map(Mistake).collect()
     }
 

@@ -14,6 +14,7 @@ pub struct Options {
     pub(crate) retune: bool,
     pub(crate) tune_at_compile: bool,
     pub(crate) check_writes: bool,
+    forbid_host_regions: bool,
     pub(crate) stop_when: Option<StopWhen>,
     /// Nothing is taken off the timers' readings. It is for measuring what should be.
     pub(crate) raw_timers: bool,
@@ -111,6 +112,20 @@ impl Options {
         self.locate_faults()
     }
 
+    /// Makes each loop or branch that the host would drive an error of kind
+    /// [`Graph`](crate::ErrorKind::Graph), with the reason. Host steps outside regions are allowed.
+    ///
+    /// The error comes from `compile`, or from the run that first records a library step which is the
+    /// cause. With [`locate_faults`](Self::locate_faults) this option does nothing.
+    pub fn forbid_host_regions(mut self) -> Self {
+        self.forbid_host_regions = true;
+        self
+    }
+
+    pub(crate) fn forbids_host_regions(&self) -> bool {
+        self.forbid_host_regions && !self.passes.stepwise
+    }
+
     /// The passes, without those that the debugging options rule out.
     pub(crate) fn passes(&self) -> PassOptions {
         let mut passes = self.passes;
@@ -157,6 +172,7 @@ impl Default for Options {
             retune: true,
             tune_at_compile: false,
             check_writes: false,
+            forbid_host_regions: false,
             stop_when: None,
             raw_timers: false,
         }

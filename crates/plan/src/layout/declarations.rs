@@ -19,14 +19,19 @@ impl Inliner<'_> {
                     facts.name
                 ),
                 "pass the program's own `__global__` function instead, which is as fast; or set the module's `variable`",
-            ));
+            ).code("duplicate-variable"));
         }
         let (name, uses) = (&facts.name, facts.ptx.as_ref()?.analysis().uses());
         if uses.uses_dynamic_shared && launch.shape.shared_bytes == Size::ZERO {
-            self.warn(Diagnostic::new(
-                format!("kernel `{name}` uses dynamic shared memory, and its launch gives it none"),
-                "give the shape the bytes that its `extern __shared__` array needs",
-            ));
+            self.warn(
+                Diagnostic::new(
+                    format!(
+                        "kernel `{name}` uses dynamic shared memory, and its launch gives it none"
+                    ),
+                    "give the shape the bytes that its `extern __shared__` array needs",
+                )
+                .code("no-dynamic-shared"),
+            );
         }
         let mut corrected = None;
         for pointer in uses.pointers.iter().filter(|it| it.offset == 0) {
@@ -42,13 +47,13 @@ impl Inliner<'_> {
                 pointer.param + 1,
                 self.layout.root(span.root).name,
             );
+            let warning = |help| Diagnostic::new(message, help).code("undeclared-write");
             // A trip index cannot be written, and a stepwise run looks for such writes itself.
             if span.root == CONTROL || self.layout.options.stepwise {
-                self.warn(Diagnostic::new(message, "pass memory that it may write"));
+                self.warn(warning("pass memory that it may write"));
                 continue;
             }
-            self.warn(Diagnostic::new(
-                message,
+            self.warn(warning(
                 "it is ordered as if it were written; declare it with `write` or `update`",
             ));
             let args: &mut Vec<_> = corrected.get_or_insert_with(|| launch.args.clone());

@@ -1,5 +1,6 @@
 //! A plan as text for a person to read.
 
+mod codes;
 mod dot;
 mod fusion;
 mod nodes;
@@ -10,13 +11,14 @@ mod stages;
 use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
+pub use self::codes::{CodedDecision, HOST_DRIVEN};
 use crate::diagnostic::{Plain, counted};
 use crate::features::Feature;
 use crate::ids::OriginId;
 use crate::ir::{Action, NodeList, Op, Plan, PlannedCapture};
 use crate::pass::Context;
 use crate::program::{ARENA, RootKind, Span};
-use crate::reason::{Decisions, NoVariant, NotLifted};
+use crate::reason::{Decisions, NeedsHost, NoVariant, NotLifted};
 use crate::step::{Launch, LaunchSource};
 
 /// A longer list shows only this many nodes at its start and at its end, unless printed with `{:#}`.
@@ -30,6 +32,11 @@ struct Printer<'a> {
 }
 
 struct PlanText<'a>(Context<'a>, &'a Plan);
+
+/// What follows "since" in a sentence that says that the host drives a region.
+pub(crate) fn needs_host(cx: Context<'_>, why: &NeedsHost) -> String {
+    Printer { cx, plan: None }.needs_host(why)
+}
 
 impl Plan {
     /// The reason for the form of each region, and then the actions and the nodes.
@@ -59,7 +66,7 @@ impl Display for PlanText<'_> {
             Plain(&heading),
             counted(plan.segments.len(), "segment")
         )?;
-        for warning in &layout.warnings {
+        for warning in layout.warnings.iter().chain(&cx.facts.warnings) {
             let message = format!("{} ({})", warning.diagnostic.message, warning.location);
             writeln!(f, "warning: {}", Plain(&message))?;
         }
@@ -129,26 +136,12 @@ impl Printer<'_> {
         decisions: &Decisions,
         with_locations: bool,
     ) -> fmt::Result {
-        let branches = decisions
-            .branches
-            .iter()
-            .map(|branch| (branch.origin, self.branch_form(&branch.form)));
-        let loops = decisions
-            .loops
-            .iter_enumerated()
-            .map(|(id, l)| (l.origin, self.loop_form(id, l)));
-        let libraries = decisions
-            .libraries
-            .iter()
-            .map(|(origin, placement)| (*origin, placement.to_string()));
-        let mut lines = Vec::from_iter(branches.chain(loops).chain(libraries));
-        lines.sort_by_key(|(origin, _)| *origin);
-        for (origin, reason) in lines {
+        for CodedDecision { origin, text, .. } in decisions.coded(self.cx) {
             write!(f, "{}", Plain(self.label(origin)))?;
             if with_locations {
                 write!(f, " ({})", self.cx.layout.origins[origin].location)?;
             }
-            writeln!(f, ": {}", Plain(&reason))?;
+            writeln!(f, ": {}", Plain(&text))?;
         }
         Ok(())
     }

@@ -139,7 +139,7 @@ impl Printer<'_> {
         }
     }
 
-    fn needs_host(&self, why: &NeedsHost) -> String {
+    pub(super) fn needs_host(&self, why: &NeedsHost) -> String {
         match *why {
             NeedsHost::Stepwise => "steps run one at a time".into(),
             NeedsHost::DecidedByHost => "a host step decides it".into(),

@@ -20,6 +20,7 @@ use super::options::Options;
 use super::reference::ReferenceBackend;
 use super::timer_storage::{TimerBuffers, TimerStorage};
 use super::tune::{self, Tuner};
+use super::warnings::Warnings;
 use crate::device::Device;
 use crate::device::usage::Fence;
 use crate::error::{Error, ErrorKind, Result};
@@ -47,6 +48,8 @@ pub(super) struct Compiler {
     pub inputs: Inputs,
     /// A copy of the native graph that this one was made from, for what its user objects own.
     pub kept: Option<kerngraph_driver::Graph>,
+    pub warnings: Warnings,
+    pub forbids_host_regions: bool,
     retunes: bool,
     /// With no tuner to do it, the plan is still to be fused.
     fuses_at_once: bool,
@@ -129,6 +132,8 @@ impl Compiler {
             host_times,
             inputs,
             kept: None,
+            warnings: Warnings::default(),
+            forbids_host_regions: options.forbids_host_regions(),
             retunes,
             fuses_at_once: !retunes,
             proofs: proofs::Proofs::default(),
@@ -145,9 +150,11 @@ impl Compiler {
 
     /// The facts to print the plan in use with, which include the latest measurements.
     pub fn latest_facts(&self) -> Facts {
-        match &self.tuner {
+        let mut facts = match &self.tuner {
             Some(tuner) => tuner.facts(self),
             None => self.active.facts.clone(),
-        }
+        };
+        facts.warnings = self.warnings.list.clone();
+        facts
     }
 }

@@ -6,6 +6,7 @@
 use std::time::Instant;
 
 use kerngraph_plan::capture::Placement;
+use kerngraph_plan::limits::WARNINGS;
 use kerngraph_plan::reason::NotInConditional;
 use kerngraph_plan::step::Input;
 use kerngraph_plan::tuning::Strategy;
@@ -157,8 +158,16 @@ impl Compiler {
                 && self.proofs.hold(plan, &self.inputs.resolver(), &changed)?
             {
                 let has_conditional_nodes = plan.has_conditional_nodes();
+                // Until a library step is captured, the form of the regions around it is a guess.
+                if self.forbids_host_regions && (captures.is_some() || plan.captures.is_empty()) {
+                    let (layout, facts) = (&*self.layout, &self.active.facts);
+                    refuse_host_regions(plan, Context { layout, facts })?;
+                }
                 match self.load(candidate.take(), captures.clone(), &changed, runs) {
-                    Ok(()) => return Ok(()),
+                    Ok(()) => {
+                        self.warn_of_host_regions();
+                        return Ok(());
+                    }
                     Err(error) => self.learn_from_refusal(
                         error,
                         &captures.unwrap_or_default(),
@@ -167,6 +176,17 @@ impl Compiler {
                 }
             }
             candidate = Some(self.lower());
+        }
+    }
+
+    fn warn_of_host_regions(&mut self) {
+        let BuiltPlan { loaded, facts, .. } = &self.active;
+        let (layout, decisions) = (&*self.layout, &loaded.plan.decisions);
+        let cx = Context { layout, facts };
+        for region in decisions.host_regions() {
+            if decisions.is_unexpected(cx, region.1) {
+                self.warnings.add(decisions.host_diagnostic(cx, region));
+            }
         }
     }
 
@@ -266,4 +286,13 @@ impl Compiler {
         }
         if learnt { Ok(()) } else { Err(error) }
     }
+}
+
+fn refuse_host_regions(plan: &Plan, cx: Context<'_>) -> Result<()> {
+    let refuse = |region| {
+        let diagnostic = plan.decisions.host_diagnostic(cx, region);
+        Error::of_diagnostics(ErrorKind::Graph, vec![diagnostic])
+    };
+    let errors = plan.decisions.host_regions().take(WARNINGS).map(refuse);
+    errors.reduce(Error::and).map_or(Ok(()), Err)
 }

@@ -47,6 +47,7 @@ pub(super) struct PlanJob {
     inputs: Arc<InputValues>,
     /// The plan in use does, so that a launch already waits for the device.
     may_need_the_host: bool,
+    forbids_host_regions: bool,
 }
 
 impl Running {
@@ -95,6 +96,7 @@ impl PlanJob {
             timer_storage: compiler.timer_storage.clone(),
             inputs,
             may_need_the_host: plan.needs_the_host(),
+            forbids_host_regions: compiler.forbids_host_regions,
         })
     }
 
@@ -169,7 +171,8 @@ impl PlanJob {
     }
 
     fn build(&mut self, plan: Plan) -> Result<Option<BuiltPlan>> {
-        if plan.needs_the_host() && !self.may_need_the_host {
+        let is_forbidden = self.forbids_host_regions && plan.decisions.host_regions().count() > 0;
+        if is_forbidden || (plan.needs_the_host() && !self.may_need_the_host) {
             return Ok(None);
         }
         // The reference device captures nothing.
