@@ -136,6 +136,12 @@ extern "C" {
 // Does not write the graph's warnings to standard error. The text of the plan has them too.
 #define KG_OPTION_QUIET 16
 
+// Makes each loop or branch that the host would drive a `KG_GRAPH` error, with the reason.
+#define KG_OPTION_FORBID_HOST_REGIONS 32
+
+// Calls the function of each captured step twice, and warns if the two calls queue different work.
+#define KG_OPTION_CHECK_CAPTURES 64
+
 // How the plan runs and why, for people. Long lists are shortened.
 #define KG_PLAN_TEXT 0
 
@@ -182,6 +188,9 @@ extern "C" {
 // What a `cudaFunction_t` or a `CUfunction` points to.
 typedef struct CUfunc_st CUfunc_st;
 
+// What a `cudaGraphNode_t` or a `CUgraphNode` points to.
+typedef struct CUgraphNode_st CUgraphNode_st;
+
 // What a `cudaGraph_t` or a `CUgraph` points to.
 typedef struct CUgraph_st CUgraph_st;
 
@@ -213,6 +222,9 @@ typedef struct kg_download kg_download;
 // A graph that is ready to run on one device. Each run follows the one before, whatever their
 // streams. While one call uses it, any other but `kg_executable_cancel` fails with `KG_BUSY`.
 typedef struct kg_executable kg_executable;
+
+// The decisions and the warnings of an executable at one moment.
+typedef struct kg_explanation kg_explanation;
 
 // A native graph that kerngraph has made. Releasing this destroys it.
 typedef struct kg_exported kg_exported;
@@ -284,6 +296,8 @@ typedef struct {
   const char *label;
   const char *file;
   size_t line;
+  // What kind of mistake it is, such as "undeclared-write", or "". Every warning has a code.
+  const char *code;
 } kg_mistake;
 
 // Frees your `data`; it may be null. It is called exactly once, on any thread, when nothing needs
@@ -390,6 +404,23 @@ typedef struct {
   // The multiprocessors that they leave with no block.
   size_t idle_multiprocessors;
 } kg_residency;
+
+// How a loop, a branch or a library step runs, and why. The strings last as long as the explanation.
+// `docs/decisions.md` lists the codes. Each keeps its meaning, and later versions may add others.
+typedef struct {
+  size_t struct_size;
+  // A code, such as "while-node" or "host-driven".
+  const char *form;
+  // A code, such as "host-step" or "array-copy".
+  const char *reason;
+  // The label of the step or region inside it that the reason is about, or "".
+  const char *cause;
+  // The form and the reason in words, which may change.
+  const char *message;
+  const char *label;
+  const char *file;
+  size_t line;
+} kg_decision;
 
 typedef struct {
   size_t struct_size;
@@ -868,6 +899,20 @@ kg_status kg_device_residency_at(kg_site at,
                                  kg_residency *residency,
                                  size_t *sizes);
 
+// Gives the decisions of its plan at present, and its warnings so far.
+kg_status kg_executable_explain_at(kg_site at, kg_executable *executable, kg_explanation **out);
+
+// Fills in one of the decisions, from 0 and in the order written. Returns false if there is no such.
+bool kg_explanation_decision(kg_explanation *explanation,
+                             size_t index,
+                             kg_decision *decision);
+
+// Fills in one of the warnings, from 0. Returns false if there is no such. The strings last as long as
+// the explanation.
+bool kg_explanation_warning(kg_explanation *explanation,
+                            size_t index,
+                            kg_mistake *warning);
+
 // An empty graph. Its name is for errors and plans.
 kg_status kg_graph_new_at(kg_site at, const char *name, kg_graph **out);
 
@@ -1085,6 +1130,19 @@ kg_status kg_executable_export_at(kg_site at,
                                   CUgraph_st **native,
                                   kg_exported **out);
 
+// Adds its nodes to a native graph, after `count` nodes of that. `last`, which may be null, gets a node
+// that ends when all of them have. The plan may have loops and branches, but must need no host.
+//
+// The nodes keep the parameters and bindings of now. What they use lives until the graph and all that
+// is made of it are gone, even if the executable is released. You keep the graph's launches from
+// overlapping the executable's runs, and other work on its buffers or its libraries' handles.
+kg_status kg_executable_add_to_graph_at(kg_site at,
+                                        kg_executable *executable,
+                                        CUgraph_st *native,
+                                        CUgraphNode_st *const *dependencies,
+                                        size_t count,
+                                        CUgraphNode_st **last);
+
 // Checks a graph, and makes it ready to run. All its mistakes are reported at once, each with its line.
 kg_status kg_graph_compile_at(kg_site at,
                               kg_graph *graph,
@@ -1128,6 +1186,9 @@ kg_status kg_executable_run_at(kg_site at,
 
 // Queues a run on a stream. If the host has a part in it, this does that part, and returns when
 // the last segment is queued. `out` may be null.
+//
+// If the stream is being captured, nothing runs. Its nodes join the capture, as with
+// `kg_executable_add_to_graph`, and the run cannot be waited for.
 kg_status kg_executable_launch_at(kg_site at,
                                   kg_executable *executable,
                                   CUstream_st *stream,
@@ -1322,6 +1383,7 @@ static inline kg_site kg_site_of(const char *file, uint32_t line) {
 #define kg_kernel_name(...) kg_kernel_name_at(KG_HERE, __VA_ARGS__)
 #define kg_device_launch(...) kg_device_launch_at(KG_HERE, __VA_ARGS__)
 #define kg_device_residency(...) kg_device_residency_at(KG_HERE, __VA_ARGS__)
+#define kg_executable_explain(...) kg_executable_explain_at(KG_HERE, __VA_ARGS__)
 #define kg_graph_new(...) kg_graph_new_at(KG_HERE, __VA_ARGS__)
 #define kg_graph_param(...) kg_graph_param_at(KG_HERE, __VA_ARGS__)
 #define kg_graph_param_in(...) kg_graph_param_in_at(KG_HERE, __VA_ARGS__)
@@ -1362,6 +1424,7 @@ static inline kg_site kg_site_of(const char *file, uint32_t line) {
 #define kg_device_adopt(...) kg_device_adopt_at(KG_HERE, __VA_ARGS__)
 #define kg_graph_import(...) kg_graph_import_at(KG_HERE, __VA_ARGS__)
 #define kg_executable_export(...) kg_executable_export_at(KG_HERE, __VA_ARGS__)
+#define kg_executable_add_to_graph(...) kg_executable_add_to_graph_at(KG_HERE, __VA_ARGS__)
 #define kg_graph_compile(...) kg_graph_compile_at(KG_HERE, __VA_ARGS__)
 #define kg_device_optimize(...) kg_device_optimize_at(KG_HERE, __VA_ARGS__)
 #define kg_executable_set(...) kg_executable_set_at(KG_HERE, __VA_ARGS__)

@@ -7,11 +7,11 @@ use kerngraph::{CaptureOptions, Exported, Imported, Pageable};
 use crate::arg::kg_arg;
 use crate::callback::{Callback, Owned, kg_destructor, kg_function, sort};
 use crate::device::{CUstream_st, borrowed, kg_device};
-use crate::executable::kg_executable;
+use crate::executable::{kg_executable, using};
 use crate::graph::{add, kg_graph, kg_token};
 use crate::handle::{get, make, optional};
-use crate::pointer::{Text, choice, known_flags, place, read_sized};
-use crate::status::{Result, kg_site, kg_status};
+use crate::pointer::{Text, choice, items, known_flags, place, read_sized};
+use crate::status::{Result, guard, kg_site, kg_status};
 
 /// Calls the function for real before each capture, so that the library can allocate and load what
 /// it needs. What that call writes to declared memory is undone.
@@ -34,6 +34,10 @@ pub const KG_PAGEABLE_LIVE: u32 = 2;
 /// What a `cudaGraph_t` or a `CUgraph` points to.
 #[derive(Debug)]
 pub enum CUgraph_st {}
+
+/// What a `cudaGraphNode_t` or a `CUgraphNode` points to.
+#[derive(Debug)]
+pub enum CUgraphNode_st {}
 
 /// A native graph that is ready to be a step of any number of graphs.
 #[derive(Debug)]
@@ -215,5 +219,33 @@ pub extern "C" fn kg_executable_export_at(
             .export()?;
         *native = exported.raw().cast();
         Ok(kg_exported(exported.into()))
+    })
+}
+
+/// Adds its nodes to a native graph, after `count` nodes of that. `last`, which may be null, gets a node
+/// that ends when all of them have. The plan may have loops and branches, but must need no host.
+///
+/// The nodes keep the parameters and bindings of now. What they use lives until the graph and all that
+/// is made of it are gone, even if the executable is released. You keep the graph's launches from
+/// overlapping the executable's runs, and other work on its buffers or its libraries' handles.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kg_executable_add_to_graph_at(
+    at: kg_site,
+    executable: *mut kg_executable,
+    native: *mut CUgraph_st,
+    dependencies: *const *mut CUgraphNode_st,
+    count: usize,
+    last: Option<&mut *mut CUgraphNode_st>,
+) -> kg_status {
+    guard(at, || {
+        using(executable, |executable, _| {
+            // SAFETY: the caller vouches for the array, the graph and its launches.
+            let node = unsafe {
+                let after = items(dependencies.cast::<*mut c_void>(), count, "dependencies")?;
+                executable.add_to_graph(native.cast(), after)
+            }?;
+            last.into_iter().for_each(|last| *last = node.cast());
+            Ok(())
+        })
     })
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::io::Write;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use kerngraph::{Canceller, ConditionalNode, Device, Executable, Optimization, Options, Plan, Run};
@@ -76,6 +77,10 @@ pub const KG_OPTION_CHECK_WRITES: u64 = 4;
 pub const KG_OPTION_TUNE_AT_COMPILE: u64 = 8;
 /// Does not write the graph's warnings to standard error. The text of the plan has them too.
 pub const KG_OPTION_QUIET: u64 = 16;
+/// Makes each loop or branch that the host would drive a `KG_GRAPH` error, with the reason.
+pub const KG_OPTION_FORBID_HOST_REGIONS: u64 = 32;
+/// Calls the function of each captured step twice, and warns if the two calls queue different work.
+pub const KG_OPTION_CHECK_CAPTURES: u64 = 64;
 
 /// How the plan runs and why, for people. Long lists are shortened.
 pub const KG_PLAN_TEXT: u32 = 0;
@@ -105,21 +110,29 @@ pub struct kg_executable {
     pub(crate) inner: Exclusive<Executable>,
     device: Device,
     canceller: Canceller,
+    /// How many warnings have been written, or `None` if none is to be.
+    warned: Option<AtomicUsize>,
 }
 
 impl kg_executable {
     fn new(executable: Executable, device: Device, options: &kg_options) -> Self {
-        if options.flags & KG_OPTION_QUIET == 0 {
-            for warning in executable.warnings() {
-                // A closed standard error is no reason to fail.
-                _ = writeln!(std::io::stderr(), "kerngraph: warning: {warning}");
-            }
-        }
+        let warned = (options.flags & KG_OPTION_QUIET == 0).then(AtomicUsize::default);
+        warned.iter().for_each(|it| write_warnings(&executable, it));
         Self {
             canceller: executable.canceller(),
             inner: Exclusive::new(executable),
             device,
+            warned,
         }
+    }
+}
+
+/// Writes the warnings after the first `written` to standard error.
+fn write_warnings(executable: &Executable, written: &AtomicUsize) {
+    let all = executable.warnings();
+    for warning in all.iter().skip(written.swap(all.len(), Ordering::Relaxed)) {
+        // A closed standard error is no reason to fail.
+        _ = writeln!(std::io::stderr(), "kerngraph: warning: {warning}");
     }
 }
 
@@ -127,16 +140,16 @@ impl kg_executable {
 #[derive(Debug)]
 pub struct kg_run(Exclusive<Run>);
 
-/// Lends the executable behind a handle.
+/// Lends the executable behind a handle, and then writes the warnings that are new.
 pub(crate) fn using<T>(
     executable: *mut kg_executable,
     body: impl FnOnce(&mut Executable, &Device) -> Result<T>,
 ) -> Result<T> {
     let executable = get(executable, "executable")?;
-    body(
-        &mut *executable.inner.borrow("executable")?,
-        &executable.device,
-    )
+    let mut inner = executable.inner.borrow("executable")?;
+    let outcome = body(&mut inner, &executable.device);
+    (executable.warned.iter()).for_each(|it| write_warnings(&inner, it));
+    outcome
 }
 
 pub(crate) fn limit(seconds: f64) -> Result<Option<Duration>> {
@@ -149,12 +162,14 @@ pub(crate) fn limit(seconds: f64) -> Result<Option<Duration>> {
 }
 
 fn options_of(theirs: &kg_options) -> Result<Options> {
-    let switches: [(u64, fn(_) -> _); 5] = [
+    let switches: [(u64, fn(_) -> _); 7] = [
         (KG_OPTION_QUIET, |options| options),
         (KG_OPTION_PROFILE, Options::profile),
         (KG_OPTION_LOCATE_FAULTS, Options::locate_faults),
         (KG_OPTION_CHECK_WRITES, Options::check_writes),
         (KG_OPTION_TUNE_AT_COMPILE, Options::tune_at_compile),
+        (KG_OPTION_FORBID_HOST_REGIONS, Options::forbid_host_regions),
+        (KG_OPTION_CHECK_CAPTURES, Options::check_captures),
     ];
     known_flags(
         theirs.flags,
@@ -306,6 +321,9 @@ pub unsafe extern "C" fn kg_executable_run_at(
 
 /// Queues a run on a stream. If the host has a part in it, this does that part, and returns when
 /// the last segment is queued. `out` may be null.
+///
+/// If the stream is being captured, nothing runs. Its nodes join the capture, as with
+/// `kg_executable_add_to_graph`, and the run cannot be waited for.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kg_executable_launch_at(
     at: kg_site,

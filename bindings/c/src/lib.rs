@@ -22,6 +22,7 @@ mod arg;
 mod kernel;
 mod shape;
 
+mod explanation;
 mod graph;
 mod region;
 

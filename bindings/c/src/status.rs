@@ -73,6 +73,33 @@ pub struct kg_mistake {
     label: *const c_char,
     file: *const c_char,
     line: usize,
+    /// What kind of mistake it is, such as "undeclared-write", or "". Every warning has a code.
+    code: *const c_char,
+}
+
+/// What a `kg_mistake` points into.
+#[derive(Debug)]
+pub(crate) struct MistakeTexts([CString; 5], u32);
+
+impl MistakeTexts {
+    pub fn of(it: &kerngraph::Mistake) -> Self {
+        let code = it.code().unwrap_or_default();
+        let texts = [it.message(), it.help(), it.label(), it.file(), code];
+        Self(texts.map(c_string), it.line())
+    }
+
+    pub fn view(&self) -> kg_mistake {
+        let [message, help, label, file, code] = self.0.each_ref().map(|text| text.as_ptr());
+        kg_mistake {
+            struct_size: 0,
+            message,
+            help,
+            label,
+            file,
+            line: self.1 as usize,
+            code,
+        }
+    }
 }
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
@@ -98,8 +125,7 @@ pub(crate) fn invalid(message: impl Into<String>) -> Failure {
 pub(crate) struct Report {
     pub status: kg_status,
     text: CString,
-    /// Each one's message, help, label and file, and its line.
-    mistakes: Vec<([CString; 4], u32)>,
+    mistakes: Vec<MistakeTexts>,
     error: Option<kerngraph::Error>,
     cause: Option<Owned>,
 }
@@ -133,10 +159,7 @@ impl Report {
             [] => placed(error.to_string()),
             _ => error.to_string(),
         };
-        let mistakes = error.mistakes().iter().map(|it| {
-            let texts = [it.message(), it.help(), it.label(), it.file()];
-            (texts.map(c_string), it.line())
-        });
+        let mistakes = error.mistakes().iter().map(MistakeTexts::of);
         Self {
             status: status_of(error.kind()),
             text: c_string(&text),
@@ -237,18 +260,7 @@ pub extern "C" fn kg_error_message() -> *const c_char {
 /// Fills in one of the steps at fault in that failure, from 0. Returns false if there is no such.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kg_error_mistake(index: usize, mistake: *mut kg_mistake) -> bool {
-    let found = read_latest(|report| {
-        let (texts, line) = report.mistakes.get(index)?;
-        let [message, help, label, file] = texts.each_ref().map(|text| text.as_ptr());
-        Some(kg_mistake {
-            struct_size: 0,
-            message,
-            help,
-            label,
-            file,
-            line: *line as usize,
-        })
-    });
+    let found = read_latest(|report| Some(report.mistakes.get(index)?.view()));
     // SAFETY: the caller vouches for the pointer.
     found.is_some_and(|found| unsafe { write_sized(mistake, found, "mistake") }.is_ok())
 }

@@ -134,6 +134,10 @@ impl Device {
         blocking(py, || self.borrow_stream(stream).synchronize())
     }
 
+    fn is_capturing(&self, py: Python<'_>, stream: usize) -> PyResult<bool> {
+        blocking(py, || self.borrow_stream(stream).is_capturing())
+    }
+
     fn load(&self, py: Python<'_>, image: &[u8]) -> PyResult<Module> {
         blocking(py, || self.0.load(image)).map(|module| Module(Detached::new(module)))
     }

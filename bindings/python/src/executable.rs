@@ -54,6 +54,17 @@ pub struct Executable {
     canceller: Arc<kg::Canceller>,
 }
 
+/// The fields of the package's `Decision`.
+type DecisionFacts = (
+    &'static str,
+    &'static str,
+    Option<String>,
+    String,
+    String,
+    String,
+    u32,
+);
+
 fn optimization(name: &str) -> PyResult<kg::Optimization> {
     use kg::Optimization::*;
     Ok(match name {
@@ -87,6 +98,8 @@ pub struct Options {
     locate_faults: bool,
     check_writes: bool,
     tune_at_compile: bool,
+    forbid_host_regions: bool,
+    check_captures: bool,
 }
 
 impl Options {
@@ -109,6 +122,12 @@ impl Options {
         }
         if self.tune_at_compile {
             options = options.tune_at_compile();
+        }
+        if self.forbid_host_regions {
+            options = options.forbid_host_regions();
+        }
+        if self.check_captures {
+            options = options.check_captures();
         }
         Ok(options.stop_when(is_interrupted))
     }
@@ -173,6 +192,23 @@ impl Executable {
         Ok(Run(Exclusive::new(run, "run")))
     }
 
+    fn keep_in_next_graph(&self, py: Python<'_>, value: Py<PyAny>) -> PyResult<()> {
+        self.with(py, |it| {
+            it.keep_in_next_graph(value);
+            Ok(())
+        })
+    }
+
+    fn add_to_graph(&self, py: Python<'_>, graph: usize, after: Vec<usize>) -> PyResult<usize> {
+        self.with(py, |it| {
+            let pointer = std::ptr::with_exposed_provenance_mut;
+            let after = Vec::from_iter(after.into_iter().map(pointer));
+            // SAFETY: the package's documentation makes the user vouch for the graph and its launches.
+            let last = unsafe { it.add_to_graph(pointer(graph), &after) }?;
+            Ok(last.expose_provenance())
+        })
+    }
+
     fn canceller(&self) -> Canceller {
         Canceller(self.canceller.clone())
     }
@@ -188,6 +224,23 @@ impl Executable {
         self.with(py, |it| {
             Ok(it.warnings().iter().map(mistake_facts).collect())
         })
+    }
+
+    fn decisions(&self, py: Python<'_>) -> PyResult<Vec<DecisionFacts>> {
+        let facts = |it: &kg::Decision| {
+            let (cause, message) = (it.cause().map(Into::into), it.message().into());
+            let (label, file) = (it.label().into(), it.file().into());
+            (
+                it.form(),
+                it.reason(),
+                cause,
+                message,
+                label,
+                file,
+                it.line(),
+            )
+        };
+        self.with(py, |it| Ok(it.decisions().iter().map(facts).collect()))
     }
 
     fn dot(&self, py: Python<'_>) -> PyResult<String> {

@@ -95,8 +95,16 @@ pub fn blocking<T: Send>(
     outcome.map_err(|error| exception(py, error))
 }
 
-/// A mistake's message, notes, help, label, file and line.
-pub type MistakeFacts = (String, Vec<String>, String, String, String, u32);
+/// A mistake's message, notes, help, label, file, line and code.
+pub type MistakeFacts = (
+    String,
+    Vec<String>,
+    String,
+    String,
+    String,
+    u32,
+    Option<&'static str>,
+);
 
 pub fn mistake_facts(it: &kg::Mistake) -> MistakeFacts {
     (
@@ -106,6 +114,7 @@ pub fn mistake_facts(it: &kg::Mistake) -> MistakeFacts {
         it.label().into(),
         it.file().into(),
         it.line(),
+        it.code(),
     )
 }
 

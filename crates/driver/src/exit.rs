@@ -70,12 +70,15 @@ fn spawn<T: Send + 'static>(
 }
 
 /// It makes no CUDA call itself. With no thread to be had, the value is leaked.
-pub(crate) fn drop_elsewhere(value: Box<dyn Send>) {
-    let value = ManuallyDrop::new(value);
+pub(crate) fn drop_elsewhere(context: Context, value: Box<dyn Send>) {
+    let both = ManuallyDrop::new((context, value));
     spawn(thread::Builder::new(), move || {
+        let (context, value) = ManuallyDrop::into_inner(both);
+        // A program that destroys one graph is often about to capture the next.
+        let _relaxed = CaptureMode::relaxed(&context);
         // The destruction of the graph that held the value may still be going on.
         drop(Pause::new());
-        drop(ManuallyDrop::into_inner(value));
+        drop(value);
     });
 }
 

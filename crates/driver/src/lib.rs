@@ -38,8 +38,8 @@ pub use error::{CallErrorKind, Error, Result};
 pub use event::Event;
 pub use function::{Function, FunctionAttributes, Parameter};
 pub use graph::{
-    Capture, Conditional, ConditionalHandle, ConditionalParts, Dependency, Graph, GraphExec,
-    GraphMemory, GraphRef, Node,
+    Capture, Conditional, ConditionalHandle, ConditionalParts, Dependency, ForeignCapture, Graph,
+    GraphExec, GraphMemory, GraphRef, Node,
 };
 pub use launch::KernelLaunch;
 pub use memory::{DeviceMemory, MemoryKind, PinnedMemory};

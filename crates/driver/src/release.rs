@@ -32,10 +32,24 @@ fn state() -> MutexGuard<'static, ReleaseState> {
 /// Runs `free` now, or when no capture is in progress. It must not panic.
 pub(crate) fn release(free: impl FnOnce() + Send + 'static) {
     let mut held = state();
-    if held.captures > 0 || held.catching_up {
-        return held.postponed.push_back(Box::new(free));
+    if held.captures > 0 || held.catching_up || !held.postponed.is_empty() {
+        held.postponed.push_back(Box::new(free));
+        return catch_up(held);
     }
     drop(run(held, free));
+}
+
+/// Runs what has been put off, unless a capture is in progress or another thread is doing so.
+fn catch_up(mut held: MutexGuard<'static, ReleaseState>) {
+    if std::mem::replace(&mut held.catching_up, true) {
+        return;
+    }
+    while held.captures == 0
+        && let Some(free) = held.postponed.pop_front()
+    {
+        held = run(held, free);
+    }
+    held.catching_up = false;
 }
 
 fn run(
@@ -90,21 +104,19 @@ impl Pause {
         drop(RELEASED.wait_while(held, |state| state.releasing > 0));
         Self(())
     }
+
+    /// Leaves what has been put off to the next release, or the end of the next pause.
+    pub fn end_without_releasing(self) {
+        std::mem::forget(self);
+        state().captures -= 1;
+    }
 }
 
 impl Drop for Pause {
     fn drop(&mut self) {
         let mut held = state();
         held.captures -= 1;
-        if std::mem::replace(&mut held.catching_up, true) {
-            return;
-        }
-        while held.captures == 0
-            && let Some(free) = held.postponed.pop_front()
-        {
-            held = run(held, free);
-        }
-        held.catching_up = false;
+        catch_up(held);
     }
 }
 
@@ -125,5 +137,13 @@ mod tests {
         drop(second);
         let order: Vec<_> = released.try_iter().collect();
         assert_eq!(order, ["asked for earlier", "asked for later"]);
+
+        let ((sender, released), pause) = (channel(), Pause::new());
+        let next = sender.clone();
+        release(move || sender.send("left").unwrap());
+        pause.end_without_releasing();
+        assert!(released.try_recv().is_err());
+        release(move || next.send("next").unwrap());
+        assert_eq!(Vec::from_iter(released.iter()), ["left", "next"]);
     }
 }

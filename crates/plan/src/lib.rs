@@ -16,6 +16,7 @@ pub mod check;
 pub mod cost;
 pub mod describe;
 pub mod diagnostic;
+pub mod difference;
 pub mod facts;
 pub mod features;
 pub mod flow;

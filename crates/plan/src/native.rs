@@ -134,6 +134,17 @@ impl NativeWork {
         }
     }
 
+    /// Whether the two are known to do the same. Not all that a node does is described here.
+    pub fn is_known_to_equal(&self, other: &Self) -> bool {
+        let is_complete = match self {
+            Self::Kernel(kernel) => kernel.arguments.is_some(),
+            Self::Copy(copy) => copy.on_device.is_some(),
+            Self::Fill { pattern, .. } => pattern.is_some(),
+            _ => false,
+        };
+        is_complete && self == other
+    }
+
     /// Whether updating the parameters of an instantiated node turns it into `other`. An update
     /// changes a kernel's grid, block and arguments, but none of its attributes.
     fn can_become(&self, other: &Self) -> bool {

@@ -38,6 +38,8 @@ struct At {
 struct Mistake {
   std::string message, help, label, file;
   std::size_t line;
+  // What kind of mistake it is, or empty. Every warning has a code.
+  std::string code{};
 };
 
 // A failure. Its text names the step, the value, the limit and the way out.
@@ -47,7 +49,7 @@ class Error : public std::runtime_error {
   explicit Error(kg_status status) : std::runtime_error(kg_error_message()), status_(status) {
     kg_mistake it = KG_INIT(kg_mistake);
     while (kg_error_mistake(mistakes_.size(), &it))
-      mistakes_.push_back({it.message, it.help, it.label, it.file, it.line});
+      mistakes_.push_back({it.message, it.help, it.label, it.file, it.line, it.code});
   }
 
   kg_status status() const { return status_; }

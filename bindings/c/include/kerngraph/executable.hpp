@@ -26,6 +26,10 @@ class Options {
   Options& check_writes() { return raw_.flags |= KG_OPTION_CHECK_WRITES, *this; }
   // Tunes for the device while compiling, and then keeps the one plan.
   Options& tune_at_compile() { return raw_.flags |= KG_OPTION_TUNE_AT_COMPILE, *this; }
+  // Makes each loop or branch that the host would drive an error.
+  Options& forbid_host_regions() { return raw_.flags |= KG_OPTION_FORBID_HOST_REGIONS, *this; }
+  // Calls each captured lambda twice, and warns if the two calls queue different work.
+  Options& check_captures() { return raw_.flags |= KG_OPTION_CHECK_CAPTURES, *this; }
 
   // Does not write the graph's warnings to standard error.
   Options& quiet() { return raw_.flags |= KG_OPTION_QUIET, *this; }
@@ -85,6 +89,12 @@ class Exported : public Handle<kg_exported> {
   CUgraph_st* raw_;
 };
 
+// How a loop, a branch or a library step runs, and why. The form and the reason are codes.
+struct Decision {
+  std::string form, reason, cause, message, label, file;
+  std::size_t line;
+};
+
 // A graph that is ready to run. Each run follows the one before, and the last copy waits for them.
 class Executable : public Handle<kg_executable> {
  public:
@@ -110,7 +120,8 @@ class Executable : public Handle<kg_executable> {
     impl::check(kg_executable_run_at(at, handle(), stream, impl::limit(limit)));
   }
 
-  // Queues a run. If the host has a part in it, this does that part first.
+  // Queues a run. If the host has a part in it, this does that part first. On a stream that is
+  // being captured it adds its nodes to the capture, and the result cannot be waited for.
   Run launch(CUstream_st* stream, Site at = here()) {
     return Run(impl::make<kg_run>(kg_executable_launch_at, at, handle(), stream));
   }
@@ -121,6 +132,26 @@ class Executable : public Handle<kg_executable> {
   // How it runs and why, in the form of a KG_PLAN_ constant.
   std::string plan(uint32_t form = KG_PLAN_TEXT, Site at = here()) const {
     return impl::text(kg_executable_plan_at, at, handle(), form);
+  }
+
+  // The decisions of that plan, in the order written.
+  std::vector<Decision> decisions(Site at = here()) const {
+    auto explanation = impl::make<kg_explanation>(kg_executable_explain_at, at, handle());
+    std::vector<Decision> all;
+    kg_decision it = KG_INIT(kg_decision);
+    while (kg_explanation_decision(explanation.get(), all.size(), &it))
+      all.push_back({it.form, it.reason, it.cause, it.message, it.label, it.file, it.line});
+    return all;
+  }
+
+  // What may be wrong with the graph, and does not stop it from running.
+  std::vector<Mistake> warnings(Site at = here()) const {
+    auto explanation = impl::make<kg_explanation>(kg_executable_explain_at, at, handle());
+    std::vector<Mistake> all;
+    kg_mistake it = KG_INIT(kg_mistake);
+    while (kg_explanation_warning(explanation.get(), all.size(), &it))
+      all.push_back({it.message, it.help, it.label, it.file, it.line, it.code});
+    return all;
   }
 
   Timings timings(Site at = here()) const {
@@ -137,6 +168,16 @@ class Executable : public Handle<kg_executable> {
   Benchmark benchmark(const BenchmarkOptions& options = {}, Site at = here()) {
     return Benchmark(
         impl::make<kg_benchmark>(kg_executable_benchmark_at, at, handle(), options.raw()));
+  }
+
+  // Adds its nodes to a cudaGraph_t, which keeps what they use alive, and returns a node that ends
+  // when all of them have. The plan must need no host.
+  CUgraphNode_st* add_to_graph(CUgraph_st* graph, const std::vector<CUgraphNode_st*>& after = {},
+                               Site at = here()) {
+    CUgraphNode_st* last = nullptr;
+    impl::check(
+        kg_executable_add_to_graph_at(at, handle(), graph, after.data(), after.size(), &last));
+    return last;
   }
 
   // Uses it up to make a native graph. The plan must need no host and no conditional node.

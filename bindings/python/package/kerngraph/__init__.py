@@ -35,7 +35,7 @@ from ._errors import (
     OutOfMemoryError,
     UnavailableError,
 )
-from ._executable import Executable, Exported, Run
+from ._executable import Decision, Executable, Exported, Run
 from ._graph import Graph
 from ._kernels import Built, Kernel, Launch, Module
 from ._optimize import optimize
@@ -58,6 +58,7 @@ __all__ = [
     "CaptureError",
     "CompileError",
     "Condition",
+    "Decision",
     "Device",
     "DriverError",
     "Error",

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 T = TypeVar("T")
+# The fields of a `Mistake`, as the native module gives them.
+_Facts = tuple[str, list[str], str, str, str, int, str | None]
 
 PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -24,6 +26,8 @@ class Mistake:
     label: str
     file: str
     line: int
+    # What kind of mistake it is. Each of `Executable.warnings` has a code.
+    code: str | None = None
 
 
 class Error(Exception):
@@ -73,7 +77,7 @@ class FileError(Error, OSError):
 
 
 class GraphWarning(UserWarning):
-    """A step is likely to give another result than its code suggests. See its `mistakes`."""
+    """A step is likely not to run as its code suggests. See its `mistakes`."""
 
     mistakes: tuple[Mistake, ...] = ()
 
@@ -203,18 +207,18 @@ def warn_of(mistake: Mistake) -> None:
     warnings.warn_explicit(warning, GraphWarning, mistake.file, mistake.line)
 
 
-def mistakes_of(facts: Sequence[tuple[str, list[str], str, str, str, int]]) -> list[Mistake]:
+def mistakes_of(facts: Sequence[_Facts]) -> list[Mistake]:
     """The library's mistakes, with their advice in this package's terms."""
     return [
-        Mistake(message, tuple(notes), _respell(advice), label, file, line)
-        for message, notes, advice, label, file, line in facts
+        Mistake(message, tuple(notes), _respell(advice), label, file, line, code)
+        for message, notes, advice, label, file, line, code in facts
     ]
 
 
 def translate(
     kind: str,
     text: str,
-    facts: Sequence[tuple[str, list[str], str, str, str, int]],
+    facts: Sequence[_Facts],
     cause: BaseException | None,
 ) -> BaseException:
     """The exception for an error of the library's. The native module calls this."""

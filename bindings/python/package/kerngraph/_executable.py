@@ -8,16 +8,22 @@ import os
 import time
 import traceback
 import weakref
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
 
 from _kerngraph import native
 
 from ._calls import Scope
-from ._errors import BusyError, CancelledError, InputError, expect
+from ._capture import Capture
+from ._dtypes import natural
+from ._errors import BusyError, CancelledError, InputError, Mistake, expect, mistakes_of, warn_of
 from ._sizes import Param
-from ._streams import on_stream, wait_for_frameworks
+from ._streams import captured_stream, on_stream, wait_for_frameworks
 from ._timing import Benchmark, Profile, Statistics, Timings, timings_of
 from ._views import View
+
+T = TypeVar("T")
 
 _LIVE: weakref.WeakSet[Executable] = weakref.WeakSet()
 # How long the interpreter's exit waits for a daemon thread to leave its run.
@@ -37,6 +43,24 @@ class RunHooks(Protocol):
     @property
     def draws(self) -> bool: ...
     def running(self) -> contextlib.AbstractContextManager[None]: ...
+    def recordings(self) -> list[object]: ...
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How a loop, a branch or a captured step runs, and why.
+
+    `form` and `reason` are codes, such as "host-driven" and "array-copy", which keep their meanings.
+    `cause` is the label of the step or region inside it that the reason is about.
+    """
+
+    form: str
+    reason: str
+    cause: str | None
+    message: str
+    label: str
+    file: str
+    line: int
 
 
 class Executable:
@@ -54,16 +78,20 @@ class Executable:
         self._device, self._kept = scope.device, list(scope.kept.values())
         self._latest: _Flight | None = None
         self._is_open, self._process = True, os.getpid()
+        # How many warnings have been issued, and whether the next run may record a step and add one.
+        self._warned, self._may_record = 0, True
         _LIVE.add(self)
 
     def set(self, param: Param, value: float) -> None:
         """Changes a parameter for the runs from now on."""
         self._native.set(expect(param, Param, "what is set")._native, param._dtype.number(value))
+        self._may_record = True
 
     def bind(self, slot: View, target: Any) -> None:
         """Gives a slot a buffer or an array of its type and size, for the runs from now on."""
         view = Scope(self._device).binding(slot, target)
         self._native.bind(slot._native, view._native)
+        self._may_record = True
 
     def run(self, *, timeout: float | None = None, stream: Any = None) -> None:
         """Runs it and waits, with the GIL released. Ctrl-C stops it, and so does the `timeout`.
@@ -74,20 +102,69 @@ class Executable:
         device, limit = self._device, _seconds(timeout)
         with self._running():
             on_stream(device, stream, lambda it: self._native.run(device._native, it, limit))
+        self._after_run()
 
     def launch(self, *, stream: Any = None) -> Run:
         """Queues a run, as `run` does. Later work on the same streams follows it.
 
         It returns at once, unless the host has a part in the plan: then when that part is done. If
         recorded PyTorch steps draw random numbers it waits, since only the run knows how many.
+
+        On a stream that is being captured, as inside `torch.cuda.graph`, nothing runs. Its nodes
+        join the capture, as with `add_to_graph`, and the result cannot be waited for.
         """
         device = self._device
+        if captured := captured_stream(device, stream):
+            run = self._embed(lambda: self._native.launch(device._native, captured))
+            return Run(self, _Flight(run))
         with self._running():
             run = on_stream(device, stream, lambda it: self._native.launch(device._native, it))
             self._latest = _Flight(run)
             if self._hooks and self._hooks.draws:
                 self._latest.wait(None)
+        self._after_run()
         return Run(self, self._latest)
+
+    def add_to_graph(self, graph: int, dependencies: Iterable[int] = ()) -> int:
+        """Adds its nodes to a `CUgraph`, after some of that graph's, and returns the last.
+
+        The plan may have loops and branches, but must need no host. The nodes keep the parameters
+        and bindings of now, and the graph keeps what they use alive. You keep its launches from
+        overlapping this executable's runs, and other work on its arrays.
+        """
+        handle = natural(graph, "the graph's handle", 64)
+        after = [natural(node, "a node's handle", 64) for node in dependencies]
+        return self._embed(lambda: self._native.add_to_graph(handle, after))
+
+    def _embed(self, add: Callable[[], T]) -> T:
+        self._refuse_random_numbers()
+        kept = [*self._kept, self._hooks]
+        self._native.keep_in_next_graph(kept)
+        with self._running():
+            added = add()
+        # These may have been recorded just now.
+        kept += self._hooks.recordings() if self._hooks else []
+        kept += [list(capture.held) for capture in self._kept if isinstance(capture, Capture)]
+        self._refuse_random_numbers()
+        self._after_run()
+        return added
+
+    def _refuse_random_numbers(self) -> None:
+        if self._hooks and self._hooks.draws:
+            raise InputError(
+                "the graph draws PyTorch's random numbers, whose state only its own runs hand to "
+                "the device: draw them outside the graph"
+            )
+
+    def _after_run(self) -> None:
+        if self._may_record:
+            self._may_record = False
+            self._warn()
+
+    def _warn(self) -> None:
+        for mistake in self.warnings()[self._warned :]:
+            self._warned += 1
+            warn_of(mistake)
 
     def _running(self) -> contextlib.AbstractContextManager[None]:
         return self._hooks.running() if self._hooks else _NOTHING
@@ -99,6 +176,14 @@ class Executable:
     def plan(self, *, full: bool = False) -> str:
         """How it runs at present, and why. Long lists are shortened unless `full`."""
         return self._native.plan(full)
+
+    def decisions(self) -> list[Decision]:
+        """The decisions of its plan, in the order written."""
+        return [Decision(*facts) for facts in self._native.decisions()]
+
+    def warnings(self) -> list[Mistake]:
+        """The warnings that its plan prints. Each has also been issued as a `GraphWarning`."""
+        return mistakes_of(self._native.warnings())
 
     def dot(self) -> str:
         """The plan as a picture, in Graphviz's dot language."""
@@ -130,11 +215,7 @@ class Executable:
 
     def export(self) -> Exported:
         """Closes it, and returns it as a `CUgraph`. It must need no host or conditional node."""
-        if self._hooks and self._hooks.draws:
-            raise InputError(
-                "the graph draws PyTorch's random numbers, whose state only `run` and `launch` "
-                "hand to the device: draw them outside the graph"
-            )
+        self._refuse_random_numbers()
         return Exported(self._native.export(), [*self._kept, self._hooks])
 
     def close(self) -> None:

@@ -14,7 +14,7 @@ from ._calls import Call, Function, Scope, Use, host_items, is_container
 from ._capture import Capture, Library, choose_framework, parameter_names
 from ._device import Device
 from ._dtypes import dtype_of, natural
-from ._errors import InputError, Site, caller, expect, mistakes_of, warn_of
+from ._errors import InputError, Site, caller, expect
 from ._executable import Executable
 from ._frameworks import require_torch
 from ._kernels import AnyKernel, Sides, describe_launch
@@ -50,11 +50,12 @@ class Options:
     locate_faults: bool
     check_writes: bool
     tune_at_compile: bool = False
+    forbid_host_regions: bool = False
+    check_captures: bool = False
 
 
 def _warned(executable: Executable) -> Executable:
-    for mistake in mistakes_of(executable._native.warnings()):
-        warn_of(mistake)
+    executable._warn()
     return executable
 
 
@@ -315,12 +316,16 @@ class Graph(Regions):
         optimize: bool = True,
         without: Iterable[str] = (),
         tune_at_compile: bool = False,
+        forbid_host_regions: bool = False,
+        check_captures: bool = False,
     ) -> Executable:
         """Checks the graph, and makes it ready to run. A `GraphError` lists all its mistakes.
 
         `profile` times every step, down to a captured step's kernels. `without` switches
         optimisations off by name, and `optimize=False` all of them. `tune_at_compile` tunes for
         the device now and then keeps the one plan, so that every run is alike.
+        `forbid_host_regions` makes a loop or branch that the host would drive a `GraphError`.
+        `check_captures` records each CuPy or raw step twice, and warns if the two differ.
 
         Two options are for debugging, and slow. `locate_faults` waits for each step, so that a
         fault names its step. `check_writes` also stops at the first that changes undeclared memory.
@@ -330,6 +335,7 @@ class Graph(Regions):
             raise InputError(f"{name!r} is no optimisation: choose from {', '.join(OPTIMIZATIONS)}")
         steps, device = self._finish(), self._scope.device
         options = Options(optimize, names, profile, locate_faults, check_writes, tune_at_compile)
+        options.forbid_host_regions, options.check_captures = forbid_host_regions, check_captures
         for capture in self._captures:
             capture.name_arrays()
 

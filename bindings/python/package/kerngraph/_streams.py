@@ -61,6 +61,13 @@ def current_streams(device: DeviceHandle) -> list[int]:
     return list(dict.fromkeys(streams))
 
 
+def captured_stream(device: DeviceHandle, stream: Any) -> int | None:
+    """The given stream, or else a framework's current one, if that is being captured."""
+    handles = current_streams(device) if stream is None else [handle_of(stream)]
+    # The default stream cannot be captured, and to ask is an error while a blocking stream is.
+    return next((it for it in handles if it and device._native.is_capturing(it)), None)
+
+
 def wait_for_frameworks(device: DeviceHandle) -> None:
     for stream in current_streams(device):
         device._native.synchronize(stream)

@@ -217,6 +217,14 @@ impl<'g> GraphRef<'g> {
         })
     }
 
+    /// A node that ends when all of these have: the only one, or else a new empty node.
+    pub fn join(self, nodes: &[Node]) -> Result<Node> {
+        match *nodes {
+            [only] => Ok(only),
+            _ => self.add_empty(&Vec::from_iter(nodes.iter().map(|&node| node.into()))),
+        }
+    }
+
     /// Creates the variable for a conditional node that will be added here (12.3).
     ///
     /// A `default` is assigned once per launch of the whole graph, not each time a body is entered.

@@ -2,9 +2,12 @@
 
 use std::{marker::PhantomData, ptr};
 
+use smallvec::SmallVec;
+
 use super::{Graph, Node};
 use crate::{
     Error, Result, Stream,
+    capture_mode::CaptureMode,
     context::{call_in, insist_in},
     driver::status,
     log,
@@ -25,12 +28,14 @@ pub struct Capture<'s> {
     pause: Option<Pause>,
     /// A blocking stream that is being captured too, and is given no work.
     sentinel: Option<Stream>,
+    _mode: Option<CaptureMode>,
     on_this_thread: PhantomData<*const ()>,
 }
 
 impl Stream {
     /// Begins to record what is queued here, in place of running it.
     pub fn capture(&self) -> Result<Capture<'_>> {
+        let thread_mode = CaptureMode::strict_again(self.context())?;
         let (pause, mut log) = (Pause::new(), 0);
         // SAFETY: it writes one iterator.
         let logs = unsafe { status!(self.context().driver(), cuLogsCurrent(&mut log, 0)) };
@@ -43,8 +48,39 @@ impl Stream {
             log: (logs == Ok(sys::CUDA_SUCCESS)).then_some(log),
             pause: Some(pause),
             sentinel: None,
+            _mode: thread_mode,
             on_this_thread: PhantomData,
         })
+    }
+
+    /// The graph that it is being captured into, and the nodes that its next work would follow.
+    pub(super) fn capture_info(&self) -> Result<(sys::CUgraph, SmallVec<[sys::CUgraphNode; 2]>)> {
+        let (mut status, id, mut graph) = (0, ptr::null_mut(), ptr::null_mut());
+        let (mut last, mut count) = (ptr::null(), 0);
+        // SAFETY: the handle is live, and an output that is not wanted may be null.
+        unsafe {
+            call_in!(
+                self.context(),
+                cuStreamGetCaptureInfo(
+                    self.raw,
+                    &mut status,
+                    id,
+                    &mut graph,
+                    &mut last,
+                    &mut count
+                )
+            )
+        }?;
+        if status != sys::CU_STREAM_CAPTURE_STATUS_ACTIVE {
+            return Err(Error::InvalidInput(
+                "an earlier call has broken the stream's capture: end it, and begin another".into(),
+            ));
+        }
+        // SAFETY: the driver keeps an array of so many nodes until the next call on the stream.
+        Ok((
+            graph,
+            (0..count).map(|at| unsafe { *last.add(at) }).collect(),
+        ))
     }
 }
 
@@ -62,18 +98,7 @@ impl Capture<'_> {
 
     /// The nodes that have been recorded so far.
     pub fn nodes(&self) -> Result<Vec<Node>> {
-        let (context, mut status, mut raw) = (self.stream.context(), 0, ptr::null_mut());
-        let (id, tips, count) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
-        // SAFETY: the handle is live, and the outputs that are not wanted may be null.
-        unsafe {
-            call_in!(
-                context,
-                cuStreamGetCaptureInfo(self.stream.raw, &mut status, id, &mut raw, tips, count)
-            )
-        }?;
-        if status != sys::CU_STREAM_CAPTURE_STATUS_ACTIVE {
-            return Err(Error::InvalidInput("the capture has been broken".into()));
-        }
+        let (context, (raw, _)) = (self.stream.context(), self.stream.capture_info()?);
         // SAFETY: the graph is live until the capture ends, and only this thread can end it.
         let graph = unsafe { Graph::borrow(context, raw.cast()) };
         let ours = |raw| Node {
@@ -81,6 +106,15 @@ impl Capture<'_> {
             graph: self.id,
         };
         Ok(graph.handles(raw)?.into_iter().map(ours).collect())
+    }
+
+    /// The node that the stream's next work would follow, if there is exactly one.
+    pub fn last_node(&self) -> Result<Option<Node>> {
+        let graph = self.id;
+        Ok(match self.stream.capture_info()?.1[..] {
+            [raw] => Some(Node { raw, graph }),
+            _ => None,
+        })
     }
 
     /// Ends it. The error gives the first call of this thread that the capture refused, if the

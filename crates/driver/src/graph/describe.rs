@@ -29,17 +29,46 @@ struct Signature {
     parameters: Option<Vec<Parameter>>,
 }
 
-#[derive(Default)]
-struct Reading {
+struct Reading<'a> {
     graph: NativeGraph,
-    signatures: HashMap<sys::CUfunction, Signature>,
+    /// By function, and by whether the node packs its arguments into one buffer.
+    signatures: HashMap<(sys::CUfunction, bool), Signature>,
+    known: &'a HashMap<usize, &'a NativeKernel>,
+}
+
+impl Signature {
+    /// It lacks the offsets of the parameters, which only packed arguments need.
+    fn of(kernel: &NativeKernel) -> Option<Self> {
+        let sizes = kernel.arguments.as_ref()?.iter().map(|bytes| bytes.len());
+        Some(Self {
+            symbol: kernel.symbol.clone(),
+            parameters: Some(sizes.map(|size| Parameter { offset: 0, size }).collect()),
+        })
+    }
 }
 
 impl Graph {
     /// Its nodes and edges as plain data.
     pub fn describe(&self) -> Result<NativeGraph> {
+        // SAFETY: no kernel is given.
+        unsafe { self.describe_knowing(&HashMap::new()) }
+    }
+
+    /// As [`describe`](Self::describe), without asking for the names and parameters of the `known`
+    /// functions again.
+    ///
+    /// # Safety
+    /// Each kernel is from a description, is listed under its function, and has stayed loaded since.
+    pub unsafe fn describe_knowing(
+        &self,
+        known: &HashMap<usize, &NativeKernel>,
+    ) -> Result<NativeGraph> {
         let _entered = self.context.enter()?;
-        let mut reading = Reading::default();
+        let mut reading = Reading {
+            graph: NativeGraph::default(),
+            signatures: HashMap::new(),
+            known,
+        };
         self.describe_level(self.raw, None, 0, &mut reading)?;
         let mut graph = reading.graph;
         // The driver knows nothing of a graph's own allocations until it has run.
@@ -94,7 +123,7 @@ impl Graph {
         graph: sys::CUgraph,
         entry: Option<NativeId>,
         depth: usize,
-        reading: &mut Reading,
+        reading: &mut Reading<'_>,
     ) -> Result<Vec<NativeId>> {
         if depth > DEPTH {
             return Err(Error::InvalidInput(format!(
@@ -247,7 +276,7 @@ impl Graph {
     fn work(
         &self,
         node: sys::CUgraphNode,
-        reading: &mut Reading,
+        reading: &mut Reading<'_>,
     ) -> Result<(NativeWork, Option<sys::CUgraph>)> {
         let (driver, mut kind) = (self.context.driver(), 0);
         // SAFETY: the node is live, and one type is written.
@@ -291,7 +320,7 @@ impl Graph {
         Ok((work, None))
     }
 
-    fn kernel(&self, node: sys::CUgraphNode, reading: &mut Reading) -> Result<NativeKernel> {
+    fn kernel(&self, node: sys::CUgraphNode, reading: &mut Reading<'_>) -> Result<NativeKernel> {
         let (driver, params) = (self.context.driver(), self.kernel_params(node)?);
         let attribute = |id| -> Result<[u32; 3]> {
             let mut value = sys::CUlaunchAttributeValue::default();
@@ -340,10 +369,14 @@ impl Graph {
                     has_access_policy: window.is_some_and(|words| words[..2] != [0; 2]),
                 });
 
-        let signature = reading
-            .signatures
-            .entry(params.func)
-            .or_insert_with(|| self.signature(&params));
+        let is_packed = params.kernelParams.is_null();
+        let known = reading
+            .known
+            .get(&params.func.addr())
+            .filter(|_| !is_packed);
+        let signature = (reading.signatures.entry((params.func, is_packed))).or_insert_with(|| {
+            (known.and_then(|it| Signature::of(it))).unwrap_or_else(|| self.signature(&params))
+        });
         // SAFETY: the node is unchanged since it gave `params`, and these are its function's parameters.
         let arguments = signature
             .parameters

@@ -8,6 +8,7 @@ mod capture;
 mod clone_node;
 mod describe;
 mod exec;
+mod foreign;
 mod hoist;
 mod pool;
 mod transfer;
@@ -22,6 +23,7 @@ use std::{
 pub use build::{Conditional, ConditionalHandle, ConditionalParts, GraphRef};
 pub use capture::Capture;
 pub use exec::GraphExec;
+pub use foreign::ForeignCapture;
 pub use pool::GraphMemory;
 
 use crate::{
@@ -150,10 +152,13 @@ impl Graph {
         /// The driver calls this on a thread of its own, which must not call CUDA.
         unsafe extern "C" fn destroy(boxed: *mut c_void) {
             // SAFETY: it is the box made below, and the driver calls this once.
-            drop_elsewhere(*unsafe { Box::<Box<dyn Send>>::from_raw(boxed.cast()) });
+            let (context, value) =
+                *unsafe { Box::<(Context, Box<dyn Send>)>::from_raw(boxed.cast()) };
+            drop_elsewhere(context, value);
         }
         wait_at_exit();
-        let (boxed, mut object) = (Box::into_raw(Box::new(value)), ptr::null_mut());
+        let boxed = Box::into_raw(Box::new((self.context.clone(), value)));
+        let mut object = ptr::null_mut();
         let (unordered, moved) = (
             sys::CU_USER_OBJECT_NO_DESTRUCTOR_SYNC,
             sys::CU_GRAPH_USER_OBJECT_MOVE,

@@ -89,14 +89,19 @@ impl Stream {
         })
     }
 
-    /// Checks that a user's stream can take work of this device now.
-    pub(crate) fn accept(&self, device: &Device) -> Result<()> {
+    pub(crate) fn belongs_to(&self, device: &Device) -> Result<()> {
         if self.device != device.id() {
             return Err(Error::invalid(format!(
                 "the stream belongs to another device than {}: make it with that device",
                 device.name()
             )));
         }
+        Ok(())
+    }
+
+    /// Checks that a user's stream can take work of this device now.
+    pub(crate) fn accept(&self, device: &Device) -> Result<()> {
+        self.belongs_to(device)?;
         if self.is_capturing()? {
             return Err(Error::invalid(
                 "the stream is being captured, and this work cannot be: end the capture, or use another stream",

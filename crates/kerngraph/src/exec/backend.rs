@@ -13,7 +13,7 @@ use super::timer_storage::TimerBuffers;
 use crate::args::resolve::{Input, Resolver};
 use crate::device::stream::Stream;
 use crate::device::usage::Claim;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::library::cache::{StepCapture, StepCaptures};
 
 /// A plan, with the device memory that only this plan uses.
@@ -60,8 +60,17 @@ pub(super) trait Backend: Debug + Send {
         captures: Option<StepCaptures>,
     ) -> Result<()>;
 
-    /// A new native graph with the nodes of the built plan, which has at most one segment.
-    fn export(&self, loaded: &LoadedPlan, resolver: &Resolver<'_>) -> Result<driver::Graph>;
+    /// Adds the nodes of the built plan, which has nothing for the host to do, to a native graph. They
+    /// follow `after`. Returns the nodes that later ones must follow.
+    fn assemble(
+        &self,
+        _: &LoadedPlan,
+        _: &Resolver<'_>,
+        _: &driver::Graph,
+        _after: Vec<driver::Node>,
+    ) -> Result<Vec<driver::Node>> {
+        Err(Error::invalid("only a GPU has native graphs"))
+    }
 
     /// Orders `stream` after the work that `claim` must follow, and calls `drive` once with a queue
     /// for the segments of one run of the built plan.

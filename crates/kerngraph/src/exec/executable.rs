@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use kerngraph_plan::Context;
 
 use super::compiler::Compiler;
+use super::embed::Embeddings;
 use super::options::Options;
 use super::run::{Canceller, Run};
 use super::runner::Runner;
@@ -25,6 +26,7 @@ pub struct Executable {
     // The runner is dropped first, since it waits for the runs that use what the compiler owns.
     pub(super) runner: Runner,
     pub(super) compiler: Compiler,
+    pub(super) embeddings: Embeddings,
 }
 
 /// How an executable runs, and why: print it.
@@ -54,6 +56,7 @@ impl Graph {
             stream: device.stream()?,
             runner,
             compiler,
+            embeddings: Embeddings::default(),
         })
     }
 }
@@ -61,7 +64,7 @@ impl Graph {
 impl Executable {
     /// Keeps a native graph until the executable and all that is exported from it are gone.
     pub(crate) fn keeping(mut self, graph: Option<kerngraph_driver::Graph>) -> Self {
-        self.compiler.kept = graph;
+        self.compiler.kept = graph.map(|graph| Arc::new(graph.into()));
         self
     }
 
@@ -117,10 +120,17 @@ impl Executable {
     /// returns when the last segment is queued: so with host steps, and for loops on a driver before
     /// CUDA 12.4.
     ///
+    /// If the stream is being captured, nothing runs. Its nodes join the capture, as
+    /// [`add_to_graph`](Self::add_to_graph) describes, and the result cannot be waited for.
+    ///
     /// # Errors
-    /// As for [`run`](Self::run), or the stream is another device's or is being captured.
+    /// As for [`run`](Self::run), or the stream is another device's. Or it is being captured, and the
+    /// plan needs the host.
     pub fn launch(&mut self, stream: &Stream) -> Result<Run> {
-        stream.accept(&self.compiler.device)?;
+        stream.belongs_to(&self.compiler.device)?;
+        if stream.is_capturing()? {
+            return self.add_to_capture(stream);
+        }
         self.runner.start(&mut self.compiler, stream, false, None)
     }
 

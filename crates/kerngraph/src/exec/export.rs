@@ -7,6 +7,7 @@ use kerngraph_plan::diagnostic::Diagnostic;
 use kerngraph_plan::ids::OriginId;
 use kerngraph_plan::ir::{Action, Op};
 
+use super::compiler::Compiler;
 use super::executable::Executable;
 use crate::device::usage::Claim;
 use crate::error::{Error, ErrorKind, MapDriverError, Result};
@@ -40,42 +41,18 @@ impl Executable {
         // In this order, so that the runs are waited for before what they use is dropped.
         let mut owned = (self.runner, self.compiler);
         let (runner, compiler) = &mut owned;
-        compiler.device.context("export a native graph")?;
+        let context = compiler.device.context("export a native graph")?.clone();
         compiler.prepare_export(&runner.registry)?;
-        let (layout, plan) = (&compiler.layout, &compiler.active.loaded.plan);
-        let for_host = plan.actions.iter().find_map(|action| match action {
-            Action::Launch(_) | Action::Wait(_) => None,
-            Action::Host(origin, _) | Action::Library(origin, _) => Some(*origin),
-            Action::Choose { origin, .. }
-            | Action::Repeat { origin, .. }
-            | Action::RunAhead { origin, .. } => Some(*origin),
-        });
-        let first = |wanted: fn(&Op) -> bool| {
-            plan.parts()
-                .flatten()
-                .find(|node| wanted(&node.op))
-                .map(|node| node.origin)
-        };
-        let emits = first(|op| matches!(op, Op::Emit(_)));
-        let conditional = first(|op| matches!(op, Op::Conditional(_)));
-        let refuse = |origin: OriginId, needs: &str| {
-            let message = format!(
-                "`{}` cannot be exported: `{}` needs {needs}",
-                layout.name,
-                layout.label(origin)
-            );
-            let help = "export the part without it, or launch the executable on your stream; its printed plan gives the reason";
-            Err(Error::of_step(
-                ErrorKind::InvalidInput,
-                layout,
-                origin,
-                Diagnostic::new(message, help),
-            ))
-        };
-        if let Some(origin) = for_host.or(emits) {
-            return refuse(origin, "the host");
-        } else if let Some(origin) = conditional {
-            return refuse(origin, "a conditional node");
+        refuse_host_work(compiler, "exported")?;
+        if let Some(origin) = first_node(compiler, |op| matches!(op, Op::Conditional(_))) {
+            let help =
+                "add the executable to your graph, or launch it on a stream that you capture";
+            return Err(refusal(
+                compiler,
+                "exported",
+                (origin, "a conditional node"),
+                help,
+            ));
         }
         let uses = compiler
             .inputs
@@ -84,11 +61,56 @@ impl Executable {
             .map(|(memory, writes)| (&**memory, *writes));
         Claim::new(None, false, uses)?.wait_on_host()?;
         runner.registry.clear_cancel()?;
-        let graph = compiler
-            .active
-            .backend
-            .export(&compiler.active.loaded, &compiler.inputs.resolver())?;
+        let graph = driver::Graph::new(&context).driver_err()?;
+        let (active, resolver) = (&compiler.active, compiler.inputs.resolver());
+        (active.backend).assemble(&active.loaded, &resolver, &graph, Vec::new())?;
+        drop(resolver);
         graph.hold(Box::new(owned)).driver_err()?;
         Ok(Exported(graph))
     }
+}
+
+/// Fails if the plan in use has work for the host, and so cannot be `done`.
+pub(super) fn refuse_host_work(compiler: &Compiler, done: &str) -> Result<()> {
+    let plan = &compiler.active.loaded.plan;
+    let action = plan.actions.iter().find_map(|action| match action {
+        Action::Launch(_) | Action::Wait(_) => None,
+        Action::Host(origin, _) | Action::Library(origin, _) => Some(*origin),
+        Action::Choose { origin, .. }
+        | Action::Repeat { origin, .. }
+        | Action::RunAhead { origin, .. } => Some(*origin),
+    });
+    let help = "compile the part without it, or launch the executable on a stream that is not being captured";
+    match action.or_else(|| first_node(compiler, |op| matches!(op, Op::Emit(_)))) {
+        Some(origin) => Err(refusal(compiler, done, (origin, "the host"), help)),
+        None => Ok(()),
+    }
+}
+
+fn first_node(compiler: &Compiler, wanted: fn(&Op) -> bool) -> Option<OriginId> {
+    let mut first = None;
+    compiler.active.loaded.plan.each_node(&mut |node| {
+        first = first.or(wanted(&node.op).then_some(node.origin));
+    });
+    first
+}
+
+/// It has the plan's decisions about the step or region, and about what causes those, as notes.
+fn refusal(
+    compiler: &Compiler,
+    done: &str,
+    (origin, needs): (OriginId, &str),
+    help: &str,
+) -> Error {
+    let layout = &compiler.layout;
+    let (graph, label) = (&layout.name, layout.label(origin));
+    let message = format!("`{graph}` cannot be {done}: `{label}` needs {needs}");
+    let decisions = (compiler.active.loaded.plan.decisions).coded(compiler.context());
+    let about = |origin| decisions.iter().find(|it| it.origin == origin);
+    let chain = std::iter::successors(about(origin), |it| {
+        about(it.cause.filter(|&cause| cause != it.origin)?)
+    });
+    let notes = chain.map(|it| format!("`{}`: {}", layout.label(it.origin), it.text));
+    let diagnostic = Diagnostic::new(message, help);
+    Error::of_step(ErrorKind::InvalidInput, layout, origin, diagnostic).noting(notes)
 }

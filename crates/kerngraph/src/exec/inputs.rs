@@ -144,6 +144,17 @@ impl Inputs {
         Resolver::new(&self.layout, &self.values, &self.addresses)
     }
 
+    /// Calls `call` with a resolver that has another mailbox in place of the executable's.
+    pub fn with_mailbox<T>(
+        &self,
+        mailbox: &Allocation,
+        call: impl FnOnce(&Resolver<'_>) -> T,
+    ) -> T {
+        let mut addresses = self.addresses.clone();
+        addresses[MAILBOX.index()] = mailbox.address;
+        call(&Resolver::new(&self.layout, &self.values, &addresses))
+    }
+
     /// Whether every parameter and every slot has been given something.
     pub fn are_complete(&self) -> bool {
         self.unset.is_empty() && self.slots.values().all(|(_, bound)| bound.is_some())

@@ -14,6 +14,7 @@ mod deadline;
 mod debug;
 pub mod decision;
 mod direct;
+mod embed;
 mod emit;
 pub mod executable;
 pub mod export;

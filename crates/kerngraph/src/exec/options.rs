@@ -14,6 +14,7 @@ pub struct Options {
     pub(crate) retune: bool,
     pub(crate) tune_at_compile: bool,
     pub(crate) check_writes: bool,
+    pub(crate) check_captures: bool,
     forbid_host_regions: bool,
     pub(crate) stop_when: Option<StopWhen>,
     /// Nothing is taken off the timers' readings. It is for measuring what should be.
@@ -112,6 +113,14 @@ impl Options {
         self.locate_faults()
     }
 
+    /// Calls the closure of each captured step twice, and [warns](crate::Executable::warnings) if the
+    /// two calls queue different work. Such a closure has state on the host, such as the offset of a
+    /// quasi-random generator, which stands still in the graph. The first recording is the one that runs.
+    pub fn check_captures(mut self) -> Self {
+        self.check_captures = true;
+        self
+    }
+
     /// Makes each loop or branch that the host would drive an error of kind
     /// [`Graph`](crate::ErrorKind::Graph), with the reason. Host steps outside regions are allowed.
     ///
@@ -172,6 +181,7 @@ impl Default for Options {
             retune: true,
             tune_at_compile: false,
             check_writes: false,
+            check_captures: false,
             forbid_host_regions: false,
             stop_when: None,
             raw_timers: false,

@@ -249,11 +249,36 @@ impl Canceller {
 }
 
 impl Run {
+    /// What a launch on a stream that is being captured returns. No run has its number.
+    pub(super) fn captured(registry: &Arc<RunRegistry>, fence: Arc<Fence>) -> Self {
+        let (number, cancelled, undecided) = Default::default();
+        let state = Arc::new(RunState {
+            number,
+            fence,
+            cancelled,
+            undecided,
+        });
+        Self {
+            registry: registry.clone(),
+            state,
+        }
+    }
+
+    fn refuse_if_captured(&self) -> Result<()> {
+        match self.state.number {
+            0 => Err(Error::invalid(
+                "the launch was captured, so nothing has run: launch the captured graph, and wait for its stream",
+            )),
+            _ => Ok(()),
+        }
+    }
+
     /// Whether it has finished. It also calls the closures for what has been emitted so far.
     ///
     /// # Errors
     /// As for [`wait`](Self::wait), once it has finished.
     pub fn poll(&self) -> Result<bool> {
+        self.refuse_if_captured()?;
         let (done, monitor) = (self.state.fence.is_done()?, self.monitor(None));
         if done {
             monitor.conclude()
@@ -278,6 +303,7 @@ impl Run {
     }
 
     fn wait_with(self, limit: Option<(Instant, Duration)>) -> Result<()> {
+        self.refuse_if_captured()?;
         let (monitor, fence) = (self.monitor(limit), &self.state.fence);
         if let Err(error) = monitor.wait(|| fence.is_done(), || fence.wait()) {
             // The runs have been cancelled, so this returns soon.

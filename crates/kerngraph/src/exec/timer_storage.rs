@@ -36,7 +36,7 @@ pub(crate) struct TimerStorage {
 #[derive(Debug, Default)]
 pub(crate) struct TimerBuffers {
     /// The timestamps, then a table for each collector.
-    memory: Option<Buffer<u64>>,
+    pub memory: Option<Buffer<u64>>,
     /// By the plan's number of a timer: the address of its block, and its samples less one.
     pub blocks: Vec<(u64, u64)>,
     /// By the address of a collector's intervals, the word at which its table starts.

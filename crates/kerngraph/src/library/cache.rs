@@ -1,18 +1,22 @@
 //! An executable's captured graphs: those that its plan needs now, and recent ones.
 
+use std::cell::RefCell;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use index_vec::IndexVec;
 use kerngraph_driver as driver;
+use kerngraph_plan::diagnostic::StepDiagnostic;
 use kerngraph_plan::ids::{CaptureId, OriginId};
 use kerngraph_plan::ir::PlannedCapture;
+use kerngraph_plan::native::NativeGraph;
 use kerngraph_plan::{Facts, Plan};
 
 use super::captured_graph::CapturedGraph;
 use super::lane::Lane;
 use super::record::Recorder;
+use super::record_again::expected_nodes;
 use super::{LibraryWork, ResolvedCall};
 use crate::args::resolve::{Input, Resolved, Resolver};
 use crate::device::memory::Allocation;
@@ -34,6 +38,17 @@ pub(crate) struct CaptureCache {
     /// With the number of the last call of `collect` that needed each.
     recent: HashMap<CallKey, (Arc<CapturedGraph>, u64)>,
     generation: u64,
+    /// How many of them the last call of `collect` needed.
+    in_use: usize,
+    /// Some captured graph has had hoisted memory.
+    holds_memory: bool,
+    /// For each step, the captured graph that was needed last.
+    latest: HashMap<OriginId, Weak<CapturedGraph>>,
+    /// The steps of each capture of several that had to be discarded.
+    varying: HashSet<OriginId>,
+    records_twice: bool,
+    /// The differences between recordings, until the compiler takes them.
+    pub warnings: Vec<StepDiagnostic>,
     lanes: BTreeMap<u64, Arc<Lane>>,
     /// The inputs on which some captured graph depends.
     inputs: HashSet<Input>,
@@ -57,6 +72,13 @@ impl StepCapture {
 }
 
 impl CaptureCache {
+    pub fn new(records_twice: bool) -> Self {
+        Self {
+            records_twice,
+            ..Self::default()
+        }
+    }
+
     pub fn depends_on(&self, changed: &[Input]) -> bool {
         changed.iter().any(|input| self.inputs.contains(input))
     }
@@ -80,43 +102,48 @@ impl CaptureCache {
         };
         let requests = Vec::from_iter(plan.captures.iter().map(resolve));
         self.inputs.extend(resolver.take_seen());
+        let keys = Vec::from_iter(requests.iter().map(key));
         let (mut missing, mut asked) = (
             BTreeMap::<u64, Vec<&ResolvedCall<'_>>>::new(),
             HashSet::new(),
         );
         // Closures are called in the order in which their steps were written.
-        let mut as_written = Vec::from_iter(&requests);
-        as_written.sort_by_key(|request| request.origin);
-        for request in as_written {
+        let mut as_written = Vec::from_iter(requests.iter().zip(&keys));
+        as_written.sort_by_key(|(request, _)| request.origin);
+        for (request, key) in as_written {
             let (options, lane) = (&request.call.options, request.call.options.lane_id());
             if let Entry::Vacant(entry) = self.lanes.entry(lane) {
                 entry.insert(Lane::of(device, context, lane)?);
             }
             let captured = matches!(request.call.work, LibraryWork::Closure(_)) && !options.eager;
-            if captured && !self.recent.contains_key(&key(request)) && asked.insert(key(request)) {
+            if captured && !self.recent.contains_key(key) && asked.insert(key) {
                 missing.entry(lane).or_default().push(request);
             }
         }
-        self.generation += 1;
+        (self.generation, self.in_use) = (self.generation + 1, 0);
         self.capture(device, context, uses, &missing, behind)?;
 
         let (mut captures, mut recovery) = (StepCaptures::new(), Recovery::new(device));
-        for (planned, request) in plan.captures.iter().zip(&requests) {
+        for ((planned, request), key) in plan.captures.iter().zip(&requests).zip(&keys) {
             let captured = match &request.call.work {
                 LibraryWork::Imported(captured) => Some(captured.clone()),
-                LibraryWork::Closure(_) => {
-                    self.recent
-                        .get_mut(&key(request))
-                        .map(|(captured, needed)| {
-                            *needed = self.generation;
-                            captured.clone()
-                        })
-                }
+                LibraryWork::Closure(_) => self.recent.get_mut(key).map(|(captured, needed)| {
+                    self.in_use += usize::from(*needed != self.generation);
+                    *needed = self.generation;
+                    captured.clone()
+                }),
             };
             if let Some(captured) = &captured {
                 let finder = request.call.options.ptx_finder.as_deref();
+                let earlier = self.latest.insert(planned.origin, Arc::downgrade(captured));
+                let earlier = earlier.as_ref().and_then(Weak::upgrade);
                 let info = match resolver.layout.options.recover_ptx {
-                    true => captured.info_with_launches(device, &mut recovery, finder)?,
+                    true => captured.info_with_launches(
+                        device,
+                        &mut recovery,
+                        finder,
+                        earlier.as_deref(),
+                    )?,
                     false => captured.info.clone(),
                 };
                 facts.record_capture(resolver.layout, planned, &info, |span| {
@@ -154,45 +181,80 @@ impl CaptureCache {
             .map_or(Ok(()), Stream::synchronize)?;
         let claim = warms_up.then(|| Claim::new(None, true, uses)).transpose()?;
         claim.iter().try_for_each(Claim::wait_on_host)?;
-        let mut errors = Vec::new();
+        let (mut errors, warnings) = (Vec::new(), RefCell::default());
         for (lane, requests) in missing {
             let recorder = Recorder {
                 device,
                 context,
                 lane: &self.lanes[lane],
                 hoist: requests[0].resolver.layout.options.hoist_allocations,
+                records_twice: self.records_twice,
+                warnings: &warnings,
             };
-            for (request, captured) in requests.iter().zip(recorder.record(requests)) {
+            let expected = self.expected_nodes(requests);
+            let again = (expected.as_ref()).map(|nodes| recorder.record_again(requests, nodes));
+            let recorded = match again.transpose().map(Option::flatten) {
+                Ok(Some(captured)) => captured.into_iter().map(Ok).collect(),
+                Ok(None) => {
+                    let origins = requests.iter().map(|request| request.origin);
+                    self.varying.extend(origins.filter(|_| expected.is_some()));
+                    recorder.record(requests)
+                }
+                Err(error) => vec![Err(error)],
+            };
+            for (request, captured) in requests.iter().zip(recorded) {
                 match captured {
-                    Ok(captured) => drop(
-                        self.recent
-                            .insert(key(request), (Arc::new(captured), self.generation)),
-                    ),
+                    Ok(captured) => {
+                        self.holds_memory |= captured.storage.bytes > 0;
+                        let entry = (Arc::new(captured), self.generation - 1);
+                        self.recent.insert(key(request), entry);
+                    }
                     Err(error) => errors.push(error),
                 }
             }
         }
+        self.warnings.append(&mut warnings.into_inner());
         errors.into_iter().reduce(Error::and).map_or(Ok(()), Err)
     }
 
-    /// Drops the captured graphs that were needed longest ago, down to the budget. The graphs are
-    /// up to date.
+    /// The nodes that each request is likely to record, if all can be recorded in one capture.
+    fn expected_nodes(&self, requests: &[&ResolvedCall<'_>]) -> Option<Vec<Arc<NativeGraph>>> {
+        if self.records_twice || requests.len() < 2 {
+            return None;
+        }
+        let expected = |request: &&ResolvedCall<'_>| {
+            let earlier = self.latest.get(&request.origin)?.upgrade()?;
+            expected_nodes(request, &earlier).filter(|_| !self.varying.contains(&request.origin))
+        };
+        requests.iter().map(expected).collect()
+    }
+
+    /// The captured graphs that own memory to which a library, and so any later capture, may hold pointers.
+    pub fn leaking(&self) -> impl Iterator<Item = &Arc<CapturedGraph>> {
+        let all = self.recent.values().map(|(captured, _)| captured);
+        all.filter(|captured| captured.leaks)
+    }
+
+    /// Drops the captured graphs that were needed longest ago, if the cache is over its budget. The
+    /// graphs are up to date.
+    ///
+    /// That takes a wait for the runs in flight. So if there are too many, half are dropped at once.
     pub fn evict(&mut self) -> Result<()> {
+        let most = SPARE_CAPTURES * self.in_use;
+        if self.recent.len() <= self.in_use + most && !self.holds_memory {
+            return Ok(());
+        }
         let spare = |(captured, needed): &(Arc<CapturedGraph>, u64)| {
             // A plan that is not in use may still hold one, and may run it again.
             *needed < self.generation && !captured.leaks && Arc::strong_count(captured) == 1
         };
-        let in_use = self
-            .recent
-            .values()
-            .filter(|(_, needed)| *needed == self.generation)
-            .count();
         let mut by_age: Vec<_> = self
             .recent
             .iter()
             .filter(|(_, entry)| spare(entry))
             .collect();
         by_age.sort_by_key(|(_, (_, needed))| std::cmp::Reverse(*needed));
+        let kept = if by_age.len() > most { most / 2 } else { most };
         let (mut bytes, mut counted) = (0, HashSet::new());
         let mut fits = |(at, (_, (captured, _))): &(usize, (_, &(Arc<CapturedGraph>, u64)))| {
             bytes += if counted.insert(Arc::as_ptr(&captured.storage)) {
@@ -200,7 +262,7 @@ impl CaptureCache {
             } else {
                 0
             };
-            *at < SPARE_CAPTURES * in_use && bytes <= SPARE_BYTES
+            *at < kept && bytes <= SPARE_BYTES
         };
         let excess = by_age
             .into_iter()

@@ -13,7 +13,7 @@ use kerngraph_plan::lift::RecordedLaunches;
 use kerngraph_plan::native::{NativeGraph, NativeNode, NativeWork};
 use parking_lot::Mutex;
 
-use super::launches::recorded_launches;
+use super::launches::{launches_like, recorded_launches};
 use crate::device::recover::{PtxFinder, Recovery};
 use crate::{Device, Result};
 
@@ -40,7 +40,7 @@ pub(crate) struct CaptureStorage {
     pub bytes: u64,
     memory: OnceLock<GraphMemory>,
     native: Mutex<StoredGraph>,
-    _snapshots: Vec<PinnedMemory>,
+    snapshots: Vec<PinnedMemory>,
 }
 
 #[derive(Debug)]
@@ -66,8 +66,12 @@ impl CaptureStorage {
             bytes: bytes.next_multiple_of(GRAPH_MEMORY),
             memory: hoisted.map_or_else(OnceLock::new, OnceLock::from),
             native: Mutex::new(native),
-            _snapshots: snapshots,
+            snapshots,
         }
+    }
+
+    pub(super) fn has_memory(&self) -> bool {
+        self.bytes > 0 || self.memory.get().is_some() || !self.snapshots.is_empty()
     }
 }
 
@@ -91,15 +95,26 @@ impl CapturedGraph {
         Self::new(info, self.leaks, self.storage.clone())
     }
 
-    /// [`info`](Self::info), with a launch for each node whose PTX can be found.
+    /// [`info`](Self::info), with a launch for each node whose PTX can be found. If an `earlier`
+    /// capture of the step has the same kernels, they are not looked for again.
     pub(super) fn info_with_launches(
         &self,
         device: &Device,
         recovery: &mut Recovery<'_>,
         finder: Option<&PtxFinder>,
+        earlier: Option<&Self>,
     ) -> Result<CaptureInfo> {
         if let (None, Some(nodes)) = (self.launches.get(), &self.info.nodes) {
-            drop((self.launches).set(recorded_launches(device, recovery, nodes, finder)?));
+            let alike = earlier.filter(|it| {
+                (it.info.nodes.as_ref()).is_some_and(|earlier| nodes.has_structure_of(earlier))
+            });
+            drop(
+                self.launches
+                    .set(match alike.and_then(|it| it.launches.get()) {
+                        Some(earlier) => launches_like(device, nodes, earlier)?,
+                        None => recorded_launches(device, recovery, nodes, finder)?,
+                    }),
+            );
         }
         Ok(CaptureInfo {
             launches: self.launches.get().cloned(),
@@ -124,6 +139,12 @@ impl CapturedGraph {
             .as_ref()
             .and_then(|graph| graph.nodes.get(id));
         node.ok_or_else(|| not_planned("it has no such node"))
+    }
+
+    /// Whether this node is known to do the same in both captures.
+    pub fn has_same_node(&self, other: &Self, id: NativeId) -> bool {
+        let pair = self.node(id).ok().zip(other.node(id).ok());
+        pair.is_some_and(|(ours, theirs)| ours.work.is_known_to_equal(&theirs.work))
     }
 
     /// Adds a clone of one of its nodes.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use kerngraph_driver::Function;
 use kerngraph_plan::lift::{RecordedLaunch, RecordedLaunches};
-use kerngraph_plan::native::{KernelAttributes, NativeCopy, NativeGraph, NativeKernel, NativeWork};
+use kerngraph_plan::native::{
+    KernelAttributes, NativeCopy, NativeGraph, NativeKernel, NativeNode, NativeWork,
+};
 use kerngraph_plan::reason::NoVariant;
 use kerngraph_plan::step::Shape;
 
@@ -54,6 +56,28 @@ pub(crate) fn recorded_launches(
         _ => Ok(Err(NoVariant::NotAKernel)),
     };
     let launches = graph.nodes.iter().map(|node| launch(&node.work));
+    launches.collect::<Result<_>>().map(Arc::new)
+}
+
+/// The launches of a graph that has the structure of the one whose launches are `earlier`.
+pub(crate) fn launches_like(
+    device: &Device,
+    graph: &NativeGraph,
+    earlier: &RecordedLaunches,
+) -> Result<RecordedLaunches> {
+    let launch = |(node, earlier): (&NativeNode, &Outcome)| match (&node.work, earlier) {
+        (_, Err(why)) => Ok(Err(why.clone())),
+        (NativeWork::Kernel(kernel), Ok(earlier)) => {
+            let arguments = kernel.arguments.clone().ok_or(NoVariant::CannotIdentify);
+            Ok(arguments.map(|arguments| RecordedLaunch {
+                kernel: earlier.kernel.clone(),
+                shape: kernel.shape.clone(),
+                arguments,
+            }))
+        }
+        (work, Ok(_)) => of_transfer(device, work),
+    };
+    let launches = graph.nodes.iter().zip(earlier.iter()).map(launch);
     launches.collect::<Result<_>>().map(Arc::new)
 }
 

@@ -12,6 +12,7 @@ pub mod lane;
 pub mod launches;
 pub mod options;
 mod record;
+mod record_again;
 mod unchecked;
 
 use std::fmt;

@@ -128,6 +128,12 @@ impl CaptureOptions {
         self
     }
 
+    /// Whether it is a PyTorch step of the Python package. That traces and compares its own calls, and
+    /// takes its latest recording for the one that runs.
+    pub(crate) fn records_itself(&self) -> bool {
+        self.undoes_itself
+    }
+
     pub(crate) fn lane_id(&self) -> u64 {
         self.lane.map_or(0, Token::id)
     }

@@ -3,14 +3,18 @@
 //! Each is first captured alone, so that a failure has one cause. The driver holds 32 MiB for each
 //! graph whose allocations are hoisted, so those that use scratch memory are then captured again,
 //! together. They are in one lane and never overlap, and so can have the same scratch addresses.
+//! Whenever a closure is recorded twice, the two recordings are compared.
 
 use std::any::Any;
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use kerngraph_driver::{self as driver, CallErrorKind, DeviceMemory, PinnedMemory};
 use kerngraph_plan::capture::Placement;
-use kerngraph_plan::diagnostic::Diagnostic;
+use kerngraph_plan::diagnostic::{Diagnostic, StepDiagnostic};
+use kerngraph_plan::difference::Difference;
+use kerngraph_plan::native::NativeGraph;
 use kerngraph_plan::program::RootKind;
 
 use super::ResolvedCall;
@@ -29,6 +33,8 @@ pub(super) struct Recorder<'a> {
     pub context: &'a driver::Context,
     pub lane: &'a Arc<Lane>,
     pub hoist: bool,
+    pub records_twice: bool,
+    pub warnings: &'a RefCell<Vec<StepDiagnostic>>,
 }
 
 impl Recorder<'_> {
@@ -61,8 +67,9 @@ impl Recorder<'_> {
             .flat_map(|group| group.chunks(BATCH))
             .filter(|batch| batch.len() > 1)
         {
+            let with_nodes = |&at: &usize| Some((requests[at], &recorded[at].as_ref().ok()?.nodes));
             match self.together(
-                batch.iter().map(|&at| requests[at]),
+                &Vec::from_iter(batch.iter().filter_map(with_nodes)),
                 stream_of(batch[0]),
                 &own,
             ) {
@@ -87,57 +94,48 @@ impl Recorder<'_> {
     }
 
     fn alone(&self, request: &ResolvedCall<'_>, stream: &Stream) -> Result<UncheckedCapture> {
-        let (layout, options) = (request.resolver.layout, &request.call.options);
-        let refuse = |mut diagnostic: Diagnostic| {
-            let label = layout.label(request.origin);
-            diagnostic.message = format!("the capture of `{label}` {}", diagnostic.message);
-            Error::of_step(ErrorKind::Capture, layout, request.origin, diagnostic)
-        };
+        let options = &request.call.options;
         let queue = stream.accept(self.device).and_then(|()| stream.cuda())?;
         if options.warm_up {
             self.warm_up(request, stream, queue)?;
         }
-        let mut capture = match queue.capture() {
-            Err(error) if is_about_capture(&error) => {
-                return Err(refuse(Diagnostic::new(
-                    format!("cannot begin: {error}"),
-                    "give `on_stream` a stream that is not the default one",
-                )));
-            }
-            begun => begun.driver_err()?,
-        };
-        if !options.allow_default_stream {
-            capture.close_default_stream().driver_err()?;
-        }
-        let enqueued = request.enqueue(stream);
-        let graph = match capture.end() {
-            Ok(graph) => enqueued.map(|()| graph)?,
-            Err(error) if !is_about_capture(&error) => return Err(error).driver_err(),
-            Err(error) => {
-                if enqueued.is_err() {
-                    // A library's own CUDA runtime remembers the refusal, and fails its next launch
-                    // on this thread. This call takes that failure in place of one of the user's.
-                    drop(queue.capture().map(|_discarded| request.enqueue(stream)));
-                }
-                let mut diagnostic = broken(&error);
-                let told = enqueued.as_ref().err().map(Error::headline);
-                diagnostic.notes.extend(told.map(Into::into));
-                return Err(refuse(diagnostic).caused_like(enqueued.err()));
-            }
-        };
         let may_be_empty = request.args.places.iter().any(|place| place.bytes == 0);
-        UncheckedCapture::new(self.context, graph, options, may_be_empty)?.map_err(refuse)
+        let first = UncheckedCapture::new(
+            self.context,
+            capture(request, stream)?,
+            options,
+            may_be_empty,
+        )?
+        .map_err(|diagnostic| refusal(request, diagnostic))?;
+        // A library that keeps what it allocates would be left with pointers into the discarded graph.
+        if self.records_twice && !options.records_itself() && first.nodes.unfreed().is_empty() {
+            let second = capture(request, stream)?.describe().driver_err()?;
+            let scratch = Vec::from_iter(first.nodes.allocations().chain(second.allocations()));
+            self.warn(
+                request,
+                Difference::between(&first.nodes, &second, &scratch),
+            );
+        }
+        Ok(first)
     }
 
-    fn together<'r>(
+    fn warn(&self, request: &ResolvedCall<'_>, difference: Option<Difference>) {
+        let (layout, origin) = (request.resolver.layout, request.origin);
+        let warning =
+            |it: Difference| layout.diagnostic_at(origin, it.diagnostic(layout.label(origin)));
+        self.warnings.borrow_mut().extend(difference.map(warning));
+    }
+
+    /// Each request comes with the nodes that it recorded alone.
+    fn together(
         &self,
-        requests: impl Iterator<Item = &'r ResolvedCall<'r>>,
+        requests: &[(&ResolvedCall<'_>, &NativeGraph)],
         stream: &Stream,
         own: &Stream,
     ) -> Result<Vec<CapturedGraph>> {
         let capture = stream.cuda()?.capture().driver_err()?;
         let (mut owners, mut count, mut options) = (HashMap::new(), 0, CaptureOptions::default());
-        for request in requests {
+        for (request, _) in requests {
             request.enqueue(stream)?;
             for node in capture.nodes().driver_err()? {
                 owners.entry(node.handle()).or_insert(count);
@@ -158,8 +156,16 @@ impl Recorder<'_> {
             return Err(differs());
         }
         let whole = unchecked.prepare(self.hoist, target, own.cuda()?)?;
-        let of_step =
-            |at| whole.with_nodes(described.device_work(|node| owners[&node.handle] == at));
+        let shared_scratch = Vec::from_iter(described.allocations());
+        let of_step = |at: usize| {
+            let (request, first) = requests[at];
+            let second = described.device_work(|node| owners[&node.handle] == at);
+            let scratch = Vec::from_iter(first.allocations().chain(shared_scratch.iter().cloned()));
+            // Nobody has asked for this check, so it reports only what is unlikely to be harmless.
+            let difference = Difference::between(first, &second, &scratch);
+            self.warn(request, difference.filter(|it| it.doubt.is_none()));
+            whole.with_nodes(second)
+        };
         match &whole.info.placement {
             Placement::Anywhere => Ok((0..count).map(of_step).collect()),
             limited => Err(Error::invalid(limited.to_string())),
@@ -210,6 +216,59 @@ impl Recorder<'_> {
                 Ok((memory.address(), Box::new(memory)))
             }
             Err(error) => Err(error),
+        }
+    }
+}
+
+fn refusal(request: &ResolvedCall<'_>, mut diagnostic: Diagnostic) -> Error {
+    let (layout, origin) = (request.resolver.layout, request.origin);
+    diagnostic.message = format!(
+        "the capture of `{}` {}",
+        layout.label(origin),
+        diagnostic.message
+    );
+    Error::of_step(ErrorKind::Capture, layout, origin, diagnostic)
+}
+
+/// The graph of what one call of a closure queues.
+fn capture(request: &ResolvedCall<'_>, stream: &Stream) -> Result<driver::Graph> {
+    let mut capture = match stream.cuda()?.capture() {
+        Err(error) if is_about_capture(&error) => {
+            let help = "give `on_stream` a stream that is not the default one";
+            let diagnostic = Diagnostic::new(format!("cannot begin: {error}"), help);
+            return Err(refusal(request, diagnostic));
+        }
+        begun => begun.driver_err()?,
+    };
+    if !request.call.options.allow_default_stream {
+        capture.close_default_stream().driver_err()?;
+    }
+    let enqueued = request.enqueue(stream);
+    end_capture(request, stream, capture, enqueued)
+}
+
+/// Ends a capture in which this closure was the last to be called, and takes it to be at fault for a failure.
+pub(super) fn end_capture(
+    request: &ResolvedCall<'_>,
+    stream: &Stream,
+    capture: driver::Capture<'_>,
+    enqueued: Result<()>,
+) -> Result<driver::Graph> {
+    match capture.end() {
+        Ok(graph) => enqueued.map(|()| graph),
+        Err(error) if !is_about_capture(&error) => Err(error)
+            .driver_err()
+            .map_err(|error| error.at_step(request.resolver.layout, request.origin)),
+        Err(error) => {
+            if enqueued.is_err() {
+                // A library's own CUDA runtime remembers the refusal, and fails its next launch
+                // on this thread. This call takes that failure in place of one of the user's.
+                drop((stream.cuda()?.capture()).map(|_discarded| request.enqueue(stream)));
+            }
+            let mut diagnostic = broken(&error);
+            let told = enqueued.as_ref().err().map(Error::headline);
+            diagnostic.notes.extend(told.map(Into::into));
+            Err(refusal(request, diagnostic).caused_like(enqueued.err()))
         }
     }
 }

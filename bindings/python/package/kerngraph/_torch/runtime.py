@@ -139,6 +139,10 @@ class StepRuntime:
                     )
                     self.warn(step.site, Hazard(message, _ONE_TENSOR))
 
+    def recordings(self) -> list[object]:
+        """The latest recording of each step, which a later one would replace."""
+        return [step.latest for step in self.steps.values()]
+
     @property
     def draws(self) -> bool:
         """Whether a run draws random numbers, so that the host must wait for its end."""

@@ -25,6 +25,7 @@ use crate::device::Device;
 use crate::device::usage::Fence;
 use crate::error::{Error, ErrorKind, Result};
 use crate::library::cache::CaptureCache;
+use crate::library::captured_graph::CapturedGraph;
 use crate::timing::host_times::{HostTimes, add_time};
 
 /// One graph's plans for one device, and all that is needed to plan it again.
@@ -47,7 +48,7 @@ pub(super) struct Compiler {
     pub host_times: HostTimes,
     pub inputs: Inputs,
     /// A copy of the native graph that this one was made from, for what its user objects own.
-    pub kept: Option<kerngraph_driver::Graph>,
+    pub kept: Option<Arc<Mutex<kerngraph_driver::Graph>>>,
     pub warnings: Warnings,
     pub forbids_host_regions: bool,
     retunes: bool,
@@ -124,7 +125,7 @@ impl Compiler {
                 loaded: LoadedPlan { plan, timers },
                 facts,
             },
-            cache: CaptureCache::default(),
+            cache: CaptureCache::new(options.check_captures),
             device: device.clone(),
             layout,
             retired: Vec::new(),
@@ -146,6 +147,13 @@ impl Compiler {
             layout: &self.layout,
             facts: &self.active.facts,
         }
+    }
+
+    /// The captured graphs whose memory or nodes the plan in use may need.
+    pub fn captures_in_use(&self) -> Vec<Arc<CapturedGraph>> {
+        let built = self.active.backend.captures().iter();
+        let built = built.filter_map(|it| it.captured.as_ref());
+        built.chain(self.cache.leaking()).cloned().collect()
     }
 
     /// The facts to print the plan in use with, which include the latest measurements.

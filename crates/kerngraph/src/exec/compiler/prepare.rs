@@ -91,6 +91,14 @@ impl Compiler {
         Ok(timed)
     }
 
+    /// Brings the plan in use up to date, for nodes that the tuner will not see run.
+    pub fn prepare_without_run(&mut self, runs: &RunRegistry) -> Result<()> {
+        if let Some(tuner) = &mut self.tuner {
+            tuner.note_changes(&self.inputs.changed);
+        }
+        self.prepare(runs, None)
+    }
+
     /// The run with this number has been queued between its two samples.
     pub fn expect_sample(&mut self, run: u64) {
         self.tuner.iter_mut().for_each(|it| it.expect_sample(run));
@@ -146,7 +154,9 @@ impl Compiler {
                     )
                 };
                 self.inputs.are_complete().then(capture).transpose()
-            })?;
+            });
+            (self.cache.warnings.drain(..)).for_each(|warning| self.warnings.add(warning));
+            let captures = captures?;
             let old = self.active.backend.captures();
             let recaptured = (captures.iter().flat_map(|it| it.iter_enumerated()))
                 .filter(|(id, new)| old.get(id.index()).is_none_or(|old| !old.is_same_as(new)))

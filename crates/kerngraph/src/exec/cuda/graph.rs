@@ -8,8 +8,10 @@ use std::sync::Arc;
 
 use index_vec::IndexVec;
 use kerngraph_driver::{self as driver, ConditionalHandle, Dependency, GraphExec, GraphRef};
+use kerngraph_plan::Plan;
 use kerngraph_plan::ids::{CaptureId, NativeId, NodeId, SegmentId};
 use kerngraph_plan::ir::{Conditional, EdgeKind, NodeList, Op, RegionKind};
+use kerngraph_plan::step::{Arg, Derived};
 use smallvec::SmallVec;
 
 use super::encode::{Encoded, Encoder};
@@ -37,6 +39,8 @@ struct Patch {
     native: driver::Node,
     /// The conditional handle that it may set.
     handle: u64,
+    /// The bytes that it was last given of the arguments that it takes from captures.
+    recorded: Box<[u8]>,
 }
 
 /// A native node that was made from a capture.
@@ -70,6 +74,7 @@ pub(super) struct SegmentGraphs {
 /// Adds the nodes of a plan to native graphs, and notes in `graphs` which of them may need an update.
 struct GraphBuilder<'a> {
     graphs: Graphs,
+    plan: &'a Plan,
     encoder: Encoder<'a>,
     part: Part,
     nesting: Nesting,
@@ -97,18 +102,25 @@ impl Graphs {
         Ok(builder.graphs)
     }
 
-    /// Adds the nodes of a plan of at most one segment to another graph too.
+    /// Adds the nodes of a plan that needs no host to another graph too, behind `after`. Returns the nodes
+    /// that later ones must follow.
     pub fn assemble(
         &self,
         gpu: &Gpu,
         loaded: &LoadedPlan,
         resolver: &Resolver<'_>,
         graph: &driver::Graph,
-    ) -> Result<()> {
+        after: Vec<driver::Node>,
+    ) -> Result<Vec<driver::Node>> {
         let mut builder = GraphBuilder::new(gpu, loaded, resolver, self.captures.clone());
-        // The last node of a part follows all others in it, so an edge from it does what the stream would.
-        let add = |last, nodes| builder.add_list(graph.root(), nodes, last, 0);
-        loaded.plan.parts().try_fold(None, add).map(drop)
+        let add = |after: Vec<driver::Node>, nodes: &NodeList| {
+            let entry = (!after.is_empty()).then(|| graph.root().join(&after));
+            let added =
+                builder.add_list(graph.root(), nodes, entry.transpose().driver_err()?, 0)?;
+            Ok(sinks(nodes).map(|at| added[at]).collect())
+        };
+        let mut parts = loaded.plan.parts().filter(|nodes| !nodes.is_empty());
+        parts.try_fold(after, add)
     }
 
     /// Puts other captures of the same structure in place of the present ones. The error says why
@@ -120,8 +132,10 @@ impl Graphs {
             let Some(new) = &captures[clone.capture].captured else {
                 continue;
             };
-            if (old.get(clone.capture)).is_some_and(|old| old.is_same_as(&captures[clone.capture]))
-            {
+            let old = old.get(clone.capture).and_then(|it| it.captured.as_ref());
+            if old.is_some_and(|old| {
+                Arc::ptr_eq(old, new) || clone.node.is_some_and(|node| new.has_same_node(old, node))
+            }) {
                 continue;
             }
             let node = clone
@@ -142,20 +156,23 @@ impl Graphs {
     /// Updates the nodes that depend on these inputs. The inner error is the driver's refusal, after
     /// which the graphs are part old and part new.
     pub fn patch(
-        &self,
+        &mut self,
         gpu: &Gpu,
         loaded: &LoadedPlan,
         resolver: &Resolver<'_>,
         changed: &[Input],
     ) -> Result<driver::Result<()>> {
-        let dependents = changed
-            .iter()
-            .filter_map(|input| self.dependents.get(input));
-        let mut stale: SmallVec<[usize; 8]> = dependents.flatten().copied().collect();
+        // Each patch, and whether nothing but captures has changed for it.
+        let mut stale = SmallVec::<[(usize, bool); 8]>::new();
+        for input in changed {
+            let dependents = self.dependents.get(input).into_iter().flatten();
+            stale.extend(dependents.map(|&index| (index, matches!(input, Input::Capture(_)))));
+        }
         stale.sort_unstable();
-        stale.dedup();
+        stale.dedup_by_key(|(index, _)| *index);
         let mut encoder = Encoder::new(gpu, loaded, resolver);
-        for patch in stale.into_iter().map(|index| &self.patches[index]) {
+        for (index, only_captures) in stale {
+            let patch = &self.patches[index];
             let (graph, native) = (self.executable(patch.part), patch.native);
             let outermost = &loaded.plan.segments[patch.part.0].parts[patch.part.1];
             let nodes = patch
@@ -164,6 +181,10 @@ impl Graphs {
                 .fold(outermost, |nodes, &(node, body)| {
                     &nodes[node].op.bodies()[body as usize]
                 });
+            let recorded = recorded_arguments(&loaded.plan, &nodes[patch.node].op);
+            if only_captures && recorded == patch.recorded {
+                continue;
+            }
             let encoded = encoder
                 .encode(nodes, patch.node, patch.handle)
                 .map_err(|error| error.at_step(resolver.layout, nodes[patch.node].origin))?;
@@ -184,6 +205,7 @@ impl Graphs {
             if updated.is_err() {
                 return Ok(updated);
             }
+            self.patches[index].recorded = recorded;
         }
         Ok(Ok(()))
     }
@@ -209,21 +231,22 @@ impl<'a> GraphBuilder<'a> {
                 captures,
                 ..Graphs::default()
             },
+            plan: &loaded.plan,
             encoder: Encoder::new(gpu, loaded, resolver),
             part: (SegmentId::new(0), 0),
             nesting: Nesting::new(),
         }
     }
 
-    /// Adds a list, whose first nodes follow `entry`, and returns its last node. `handle` is that of
-    /// the conditional node whose body it is.
+    /// Adds a list, whose first nodes follow `entry`, and returns the native node of each. `handle` is
+    /// that of the conditional node whose body it is.
     fn add_list(
         &mut self,
         graph: GraphRef<'_>,
         nodes: &NodeList,
         entry: Option<driver::Node>,
         handle: u64,
-    ) -> Result<Option<driver::Node>> {
+    ) -> Result<IndexVec<NodeId, driver::Node>> {
         let mut added = IndexVec::<NodeId, driver::Node>::with_capacity(nodes.len());
         // The handle of the conditional node that comes next, once a kernel has been made to set it.
         let mut next_handle = None;
@@ -275,7 +298,7 @@ impl<'a> GraphBuilder<'a> {
                 native.map_err(|error| error.at_step(self.encoder.resolver.layout, node.origin))?,
             );
         }
-        Ok(added.last().copied())
+        Ok(added)
     }
 
     fn add_node(
@@ -323,6 +346,7 @@ impl<'a> GraphBuilder<'a> {
                 node: at,
                 native,
                 handle,
+                recorded: recorded_arguments(self.plan, &nodes[at].op),
             });
         }
         Ok(native)
@@ -392,4 +416,37 @@ impl<'a> GraphBuilder<'a> {
         }
         Ok(native)
     }
+}
+
+/// The nodes whose end no other waits for. A kernel behind a library's own kind of edge may not wait.
+fn sinks(nodes: &NodeList) -> impl Iterator<Item = NodeId> {
+    let mut is_sink = vec![true; nodes.len()];
+    for edge in nodes.iter().flat_map(|node| &node.after) {
+        is_sink[edge.from.index()] &= matches!(edge.kind, EdgeKind::Captured(_));
+    }
+    nodes.indices().filter(move |at| is_sink[at.index()])
+}
+
+/// The arguments that a node takes from captures, one after another.
+fn recorded_arguments(plan: &Plan, op: &Op) -> Box<[u8]> {
+    let Op::Launch(launch) = op else {
+        return Box::default();
+    };
+    let mut bytes = Vec::new();
+    for arg in &launch.args {
+        if let &Arg::Derived(Derived::Recorded {
+            capture,
+            node,
+            position,
+            ..
+        }) = arg
+        {
+            bytes.extend_from_slice(
+                plan.captures[capture]
+                    .argument(node, position)
+                    .unwrap_or_default(),
+            );
+        }
+    }
+    bytes.into()
 }

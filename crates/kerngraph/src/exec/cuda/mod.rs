@@ -110,9 +110,12 @@ impl Backend for CudaBackend {
         let Some(graphs) = &mut self.graphs else {
             return Ok(());
         };
-        let patched = graphs
-            .patch(&self.gpu, loaded, resolver, changed)?
-            .map_err(|error| error.to_string());
+        let patched = graphs.patch(&self.gpu, loaded, resolver, changed);
+        if captures.is_some() && !matches!(patched, Ok(Ok(()))) {
+            // Some nodes may have the arguments of the new captures, so a return to the old is a change too.
+            graphs.captures.clear();
+        }
+        let patched = patched?.map_err(|error| error.to_string());
         let Err(why) = patched.and_then(|()| {
             captures
                 .clone()
@@ -129,12 +132,15 @@ impl Backend for CudaBackend {
         self.build(loaded, resolver, captures)
     }
 
-    fn export(&self, loaded: &LoadedPlan, resolver: &Resolver<'_>) -> Result<driver::Graph> {
-        let graph = driver::Graph::new(&self.gpu.context).driver_err()?;
-        if let Some(graphs) = &self.graphs {
-            graphs.assemble(&self.gpu, loaded, resolver, &graph)?;
-        }
-        Ok(graph)
+    fn assemble(
+        &self,
+        loaded: &LoadedPlan,
+        resolver: &Resolver<'_>,
+        graph: &driver::Graph,
+        after: Vec<driver::Node>,
+    ) -> Result<Vec<driver::Node>> {
+        let graphs = (self.graphs.as_ref()).expect("a plan is built before it is handed out");
+        graphs.assemble(&self.gpu, loaded, resolver, graph, after)
     }
 
     fn run<'s>(

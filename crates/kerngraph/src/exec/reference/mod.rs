@@ -76,12 +76,6 @@ impl Backend for ReferenceBackend {
         Ok(())
     }
 
-    fn export(&self, _: &LoadedPlan, _: &Resolver<'_>) -> Result<kerngraph_driver::Graph> {
-        Err(Error::invalid(
-            "the reference device cannot export a native graph: use a GPU",
-        ))
-    }
-
     /// All earlier work on the reference device has ended, so there is nothing to order.
     fn run<'s>(
         &mut self,

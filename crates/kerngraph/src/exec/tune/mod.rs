@@ -155,10 +155,7 @@ impl Tuner {
             self.applied.fusion = false;
             self.wants_fusion = why == LostFusion::Outdated && self.fusion_attempts > 0;
         }
-        for &input in &*compiler.inputs.changed {
-            self.spares.note_change(input);
-            self.job.iter_mut().for_each(|job| job.stale.add(input));
-        }
+        self.note_changes(&compiler.inputs.changed);
         let turn = self.next_turn(compiler);
         self.spares.switch(compiler, turn.strategy);
         // The plans that are not fused are the first that a fused one is compared with.
@@ -167,6 +164,14 @@ impl Tuner {
         let kept = upcoming.or(awaits_trial.then(Strategy::default));
         self.spares.retire(self.incumbent(), kept, runs);
         turn.is_timed.then_some(self.runs)
+    }
+
+    /// Marks the other plans as stale. It must come before the plan in use is updated for these changes.
+    pub fn note_changes(&mut self, changed: &Changes) {
+        for &input in &**changed {
+            self.spares.note_change(input);
+            self.job.iter_mut().for_each(|job| job.stale.add(input));
+        }
     }
 
     /// The run that was to be timed has been queued.

@@ -1,0 +1,105 @@
+//! Records the steps whose values have changed in one capture, which costs much less than one for each.
+//!
+//! That is done only for steps that were a plain chain of nodes the last time. If one turns out to have
+//! another structure now, the capture is discarded, and each step is recorded alone.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use kerngraph_plan::capture::{CaptureInfo, Placement};
+use kerngraph_plan::native::{NativeGraph, NativeWork};
+
+use super::ResolvedCall;
+use super::captured_graph::{CaptureStorage, CapturedGraph, StoredGraph};
+use super::record::{Recorder, end_capture};
+use crate::error::Result;
+
+/// The nodes of a step's earlier capture, if its next one can be made together with others.
+pub(super) fn expected_nodes(
+    request: &ResolvedCall<'_>,
+    earlier: &CapturedGraph,
+) -> Option<Arc<NativeGraph>> {
+    let options = &request.call.options;
+    let is_plain = !(options.warm_up || options.allow_default_stream || options.records_itself())
+        && options.stream.is_none()
+        && earlier.info.placement == Placement::Anywhere
+        && !earlier.storage.has_memory();
+    (earlier.info.nodes.clone()).filter(|it| is_plain && !it.nodes.is_empty() && it.is_chain())
+}
+
+impl Recorder<'_> {
+    /// A captured graph for each request, or `None` if they must be recorded alone. The error is the
+    /// failure of a closure.
+    pub fn record_again(
+        &self,
+        requests: &[&ResolvedCall<'_>],
+        expected: &[Arc<NativeGraph>],
+    ) -> Result<Option<Vec<CapturedGraph>>> {
+        let (_turn, _current) = (self.lane.lock(), self.context.enter());
+        let stream = self.lane.stream(self.device);
+        stream.accept(self.device)?;
+        let Ok(mut capture) = stream.cuda()?.capture() else {
+            return Ok(None);
+        };
+        if capture.close_default_stream().is_err() {
+            return Ok(None);
+        }
+        let mut ends = Vec::with_capacity(requests.len());
+        for request in requests {
+            match (request.enqueue(&stream), capture.last_node()) {
+                (Ok(()), Ok(Some(last))) => ends.push(last.handle()),
+                (enqueued, _) => {
+                    return end_capture(request, &stream, capture, enqueued).map(|_| None);
+                }
+            }
+        }
+        let nodes = expected.iter().flat_map(|graph| &graph.nodes);
+        let known = HashMap::from_iter(nodes.filter_map(|node| match &node.work {
+            NativeWork::Kernel(kernel) => Some((kernel.function, kernel)),
+            _ => None,
+        }));
+        let Ok(graph) = capture.end() else {
+            return Ok(None);
+        };
+        // SAFETY: the kernels are those of captures that are still in use, so they are still loaded.
+        let described = unsafe { graph.describe_knowing(&known) };
+        let Some(steps) = described.ok().and_then(|all| split(all, &ends, expected)) else {
+            return Ok(None);
+        };
+        let storage = CaptureStorage::new(StoredGraph::Graph(graph), None, Vec::new());
+        let storage = Arc::new(storage);
+        let captured = |nodes| {
+            let info = CaptureInfo {
+                placement: Placement::Anywhere,
+                nodes: Some(Arc::new(nodes)),
+                launches: None,
+            };
+            CapturedGraph::new(info, false, storage.clone())
+        };
+        Ok(Some(steps.into_iter().map(captured).collect()))
+    }
+}
+
+/// Cuts a chain after each node whose handle is in `ends`, if the pieces have the expected structures.
+fn split(
+    all: NativeGraph,
+    ends: &[usize],
+    expected: &[Arc<NativeGraph>],
+) -> Option<Vec<NativeGraph>> {
+    let count: usize = expected.iter().map(|graph| graph.nodes.len()).sum();
+    if all.edges_unknown || !all.is_chain() || all.nodes.len() != count {
+        return None;
+    }
+    let (mut nodes, mut start) = (all.nodes.into_iter(), 0);
+    let piece = |(&end, expected): (&usize, &Arc<NativeGraph>)| {
+        let mut piece = NativeGraph::default();
+        for mut node in nodes.by_ref().take(expected.nodes.len()) {
+            node.after.retain(|(from, _)| *from >= start);
+            node.after.iter_mut().for_each(|(from, _)| *from -= start);
+            piece.nodes.push(node);
+        }
+        start += piece.nodes.len();
+        (piece.nodes.last()?.handle == end && piece.has_structure_of(expected)).then_some(piece)
+    };
+    ends.iter().zip(expected).map(piece).collect()
+}
