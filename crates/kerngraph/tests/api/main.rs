@@ -7,6 +7,7 @@ mod rig;
 mod arguments;
 mod bad_input;
 mod control;
+mod decisions;
 mod emit;
 mod host;
 mod installation;

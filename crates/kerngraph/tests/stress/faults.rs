@@ -96,7 +96,7 @@ fn a_capturing_stream_is_refused_and_its_capture_survives() {
             // SAFETY: the stream is live.
             unsafe { result::stream::begin_capture(raw, mode) }?;
             let refusals = [
-                executable.launch(&stream).map(drop),
+                executable.run_on(&stream, None),
                 // SAFETY: it touches the one element.
                 unsafe {
                     device.launch(

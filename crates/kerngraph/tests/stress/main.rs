@@ -3,13 +3,16 @@
 
 mod compiled;
 mod drops;
+mod embedding;
 mod endurance;
 mod failures;
 mod faults;
+mod graph_mock;
 mod habits;
 mod late_cancel;
 mod mock;
 mod process;
+mod recordings;
 mod refusals;
 mod rig;
 mod sanitizer;

@@ -17,7 +17,7 @@ static MEMORY: Mutex<BTreeMap<u64, Vec<u8>>> = Mutex::new(BTreeMap::new());
 thread_local!(static CONTEXTS: RefCell<Vec<u64>> = RefCell::default());
 
 /// By the handle that holds each: its own, or a graph's.
-static HELD: Mutex<BTreeMap<u64, Arc<UserObject>>> = Mutex::new(BTreeMap::new());
+static HELD: Mutex<BTreeMap<u64, Vec<Arc<UserObject>>>> = Mutex::new(BTreeMap::new());
 
 /// By a graph or an executable that signals behind an ordinary edge: the address of the ticket.
 static TICKETS: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
@@ -34,6 +34,14 @@ impl Drop for UserObject {
     fn drop(&mut self) {
         self.0(self.1);
     }
+}
+
+pub fn fresh() -> u64 {
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+pub fn is_allocated(address: u64) -> bool {
+    MEMORY.lock().contains_key(&address)
 }
 
 fn allocate(bytes: u64) -> u64 {
@@ -56,7 +64,6 @@ fn finish_launches() {
 /// # Safety
 /// They are the arguments of a call of that name.
 pub unsafe fn call(name: &str, a: &Arguments) -> u32 {
-    let fresh = || NEXT.fetch_add(1, Ordering::Relaxed);
     // SAFETY: each arm writes only what the driver's call of that name does.
     unsafe {
         let word = |at: usize, value| *(a[at] as *mut u64) = value;
@@ -122,13 +129,13 @@ pub unsafe fn call(name: &str, a: &Arguments) -> u32 {
             "cuUserObjectCreate" => {
                 let (object, destroy) = (fresh(), std::mem::transmute::<u64, Destroy>(a[2]));
                 HELD.lock()
-                    .insert(object, Arc::new(UserObject(destroy, a[1])));
+                    .insert(object, vec![Arc::new(UserObject(destroy, a[1]))]);
                 word(0, object);
             }
             "cuGraphRetainUserObject" => {
                 let mut held = HELD.lock();
-                let object = held.remove(&a[1]);
-                held.extend(object.map(|object| (a[0], object)));
+                let object = held.remove(&a[1]).unwrap_or_default();
+                held.entry(a[0]).or_default().extend(object);
             }
             "cuGraphClone" => {
                 let (mut held, copy) = (HELD.lock(), fresh());
@@ -146,6 +153,6 @@ pub unsafe fn call(name: &str, a: &Arguments) -> u32 {
                 made.for_each(|&(_, at, _)| word(at, fresh()));
             }
         }
+        crate::graph_mock::amend(name, a)
     }
-    0
 }
