@@ -3,6 +3,7 @@
 //! Python can keep whatever it is given, so it never gets a reference to a run's host memory. It
 //! gets copies, and those that the step writes are copied back.
 
+use std::cell::Cell;
 use std::num::NonZeroUsize;
 
 use kerngraph as kg;
@@ -14,6 +15,16 @@ use pyo3::types::PyByteArray;
 use crate::interpreter::without_collection;
 use crate::types::{Type, typed, unfit};
 use crate::values::{Param, Use};
+
+thread_local! {
+    static IS_RECORDING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is inside the function of a step that is being captured.
+#[pyfunction]
+pub fn is_recording() -> bool {
+    IS_RECORDING.get()
+}
 
 /// A step's arguments, and the function that gets two lists: its memory, and its parameters' values.
 #[derive(FromPyObject)]
@@ -124,10 +135,13 @@ impl Call {
                 let args = (places, self.values(py, values)?, stream, capturing);
                 self.function.call1(py, args).map(drop)
             };
-            match capturing {
+            let outer = IS_RECORDING.replace(capturing);
+            let outcome = match capturing {
                 true => without_collection(py, call),
                 false => call(),
-            }
+            };
+            IS_RECORDING.set(outer);
+            outcome
         })
     }
 }

@@ -23,6 +23,7 @@ mod native {
 
     #[pymodule_export]
     use crate::{
+        calls::is_recording,
         device::{Buffer, Device, Imported, Stream},
         dlpack::describe_dlpack,
         executable::{Canceller, Executable, Exported, Run},

@@ -117,6 +117,15 @@ impl Library {
         }
     }
 
+    /// One of its C functions. The library is never unloaded.
+    ///
+    /// # Safety
+    /// `F` is a pointer to a function of its type.
+    pub unsafe fn function<F: Copy>(&self, name: &str) -> Result<F> {
+        // SAFETY: the caller vouches for the type.
+        Ok(*unsafe { self.symbols.get::<F>(name.as_bytes()) }?)
+    }
+
     /// The bytes of device memory that the driver reports as free.
     pub fn free_memory(&self) -> Result<usize> {
         let mut free = 0;

@@ -16,6 +16,7 @@ macro_rules! embed {
 const FILES: &[(&str, &str)] = &embed![
     "bench/cuda/baseline.cuh",
     "bench/cuda/kernels.cu",
+    "bench/cuda/lambdas.cu",
     "bench/cuda/libraries.cu",
     "bench/cuda/ordinary.cu",
     "bench/cuda/ordinary_kernels.cu",

@@ -77,6 +77,13 @@ impl KernelPtx {
         words.any(|offset| self.analysis().depends_on(position, offset))
     }
 
+    /// Whether two values of the argument at this position differ only where no footprint depends on it.
+    pub fn are_equivalent(&self, position: usize, first: &[u8], second: &[u8]) -> bool {
+        let mut words = (0..).step_by(4).zip(first.chunks(4).zip(second.chunks(4)));
+        first.len() == second.len()
+            && words.all(|(offset, (a, b))| a == b || !self.analysis().depends_on(position, offset))
+    }
+
     /// What a launch touches. An access through a pointer into one of `extents` stays inside that.
     pub fn footprint(
         &self,

@@ -60,6 +60,18 @@ pub(crate) fn are_alike(first: &RecordedLaunches, second: &RecordedLaunches) -> 
     first.iter().map(key).eq(second.iter().map(key))
 }
 
+/// Whether the launches of two captures touch the same bytes with the same threads, so that what has been
+/// proved of one holds for the other.
+pub fn have_equal_footprints(first: &RecordedLaunches, second: &RecordedLaunches) -> bool {
+    let is_equivalent = |(a, b): (&RecordedLaunch, &RecordedLaunch)| {
+        let mut arguments = a.arguments.iter().zip(&b.arguments).enumerate();
+        (a.kernel.facts().ptx.as_ref())
+            .is_some_and(|ptx| arguments.all(|(at, (a, b))| ptx.are_equivalent(at, a, b)))
+    };
+    let mut pairs = first.iter().flatten().zip(second.iter().flatten());
+    are_alike(first, second) && pairs.all(is_equivalent)
+}
+
 /// Finds the nodes that leave a region's condition alone, although their step declares that it writes
 /// it. Such a node can test the condition itself. `addresses` has those of each access of the step.
 pub(crate) fn unwritten(

@@ -51,6 +51,28 @@ fn thrust_that_breaks_a_capture_is_diagnosed() -> Result<()> {
     Ok(())
 }
 
+#[test]
+#[ignore = "needs a GPU"]
+fn a_program_embeds_loops_and_is_told_of_frozen_values() -> Result<()> {
+    let project = Project::new()?;
+    run(project
+        .nvcc("embedded")
+        .args(["embedded.cu", "-lkerngraph"]))?;
+    assert_eq!(run(project.program("embedded").arg("gpu"))?, "passed\n");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn gpu_alone_eager_thrust_keeps_its_scratch_memory_in_a_loop() -> Result<()> {
+    let project = Project::new()?;
+    run(project.nvcc("thrust").args(["thrust.cu", "-lkerngraph"]))?;
+    let output = run(project.program("thrust").arg("time"))?;
+    println!("{output}");
+    assert!(output.ends_with("passed\n"));
+    Ok(())
+}
+
 /// Each example checks its own result.
 #[test]
 #[ignore = "needs a GPU"]

@@ -125,6 +125,19 @@ fn thrusts_exceptions_keep_their_type() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn decisions_and_warnings_have_codes() -> Result<()> {
+    let project = Project::new()?;
+    run(project
+        .nvcc("embedded")
+        .args(["embedded.cu", "-lkerngraph"]))?;
+    assert_eq!(
+        run(project.program("embedded").arg("reference"))?,
+        "passed\n"
+    );
+    Ok(())
+}
+
 /// `nest_solver` and `random_walk` need the headers of cuBLAS, cuSOLVER and cuRAND, so only the GPU
 /// suite builds them.
 #[test]

@@ -16,11 +16,12 @@ macro_rules! programs {
     };
 }
 
-const PROGRAMS: [(&str, &str); 13] = programs!(
+const PROGRAMS: [(&str, &str); 14] = programs!(
     "CMakeLists.txt",
     "built.cu",
     "built.cuh",
     "built_other.cu",
+    "embedded.cu",
     "expect.h",
     "expect.hpp",
     "graphs.cpp",

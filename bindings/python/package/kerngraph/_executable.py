@@ -42,7 +42,7 @@ class RunHooks(Protocol):
 
     @property
     def draws(self) -> bool: ...
-    def running(self) -> contextlib.AbstractContextManager[None]: ...
+    def running(self, may_record: bool = True) -> contextlib.AbstractContextManager[None]: ...
     def recordings(self) -> list[object]: ...
 
 
@@ -50,7 +50,7 @@ class RunHooks(Protocol):
 class Decision:
     """How a loop, a branch or a captured step runs, and why.
 
-    `form` and `reason` are codes, such as "host-driven" and "array-copy", which keep their meanings.
+    `form` and `reason` are stable codes, such as "host-driven" and "array-copy".
     `cause` is the label of the step or region inside it that the reason is about.
     """
 
@@ -78,20 +78,20 @@ class Executable:
         self._device, self._kept = scope.device, list(scope.kept.values())
         self._latest: _Flight | None = None
         self._is_open, self._process = True, os.getpid()
-        # How many warnings have been issued, and whether the next run may record a step and add one.
-        self._warned, self._may_record = 0, True
+        # How many warnings have been issued, and whether the next run may add one.
+        self._warned, self._may_warn = 0, True
         _LIVE.add(self)
 
     def set(self, param: Param, value: float) -> None:
         """Changes a parameter for the runs from now on."""
         self._native.set(expect(param, Param, "what is set")._native, param._dtype.number(value))
-        self._may_record = True
+        self._may_warn = True
 
     def bind(self, slot: View, target: Any) -> None:
         """Gives a slot a buffer or an array of its type and size, for the runs from now on."""
         view = Scope(self._device).binding(slot, target)
         self._native.bind(slot._native, view._native)
-        self._may_record = True
+        self._may_warn = True
 
     def run(self, *, timeout: float | None = None, stream: Any = None) -> None:
         """Runs it and waits, with the GIL released. Ctrl-C stops it, and so does the `timeout`.
@@ -115,7 +115,7 @@ class Executable:
         """
         device = self._device
         if captured := captured_stream(device, stream):
-            run = self._embed(lambda: self._native.launch(device._native, captured))
+            run = self._embed(lambda: self._native.launch(device._native, captured), False)
             return Run(self, _Flight(run))
         with self._running():
             run = on_stream(device, stream, lambda it: self._native.launch(device._native, it))
@@ -134,13 +134,18 @@ class Executable:
         """
         handle = natural(graph, "the graph's handle", 64)
         after = [natural(node, "a node's handle", 64) for node in dependencies]
-        return self._embed(lambda: self._native.add_to_graph(handle, after))
+        return self._embed(lambda: self._native.add_to_graph(handle, after), True)
 
-    def _embed(self, add: Callable[[], T]) -> T:
+    def _embed(self, add: Callable[[], T], may_record: bool) -> T:
+        if native.is_recording():
+            raise InputError(
+                "an executable cannot be launched inside a captured function, since what it uses "
+                "would not be found: add its graph with `Graph.call`"
+            )
         self._refuse_random_numbers()
         kept = [*self._kept, self._hooks]
         self._native.keep_in_next_graph(kept)
-        with self._running():
+        with self._running(may_record):
             added = add()
         # These may have been recorded just now.
         kept += self._hooks.recordings() if self._hooks else []
@@ -157,8 +162,8 @@ class Executable:
             )
 
     def _after_run(self) -> None:
-        if self._may_record:
-            self._may_record = False
+        if self._may_warn:
+            self._may_warn = False
             self._warn()
 
     def _warn(self) -> None:
@@ -166,8 +171,8 @@ class Executable:
             self._warned += 1
             warn_of(mistake)
 
-    def _running(self) -> contextlib.AbstractContextManager[None]:
-        return self._hooks.running() if self._hooks else _NOTHING
+    def _running(self, may_record: bool = True) -> contextlib.AbstractContextManager[None]:
+        return self._hooks.running(may_record) if self._hooks else _NOTHING
 
     def cancel(self) -> None:
         """Stops the runs that have started: each loop at the end of a trip. It returns at once."""

@@ -9,6 +9,7 @@ mod build;
 mod bumps;
 mod cg;
 mod cold_start;
+mod lambdas;
 mod libraries;
 mod memory;
 mod nvcc;
@@ -76,6 +77,7 @@ pub static CASES: &[Case] = cases! {
     "loop-11.4",   "µs/trip",      3.5,  8.0, |b| bumps::old_driver_loop(b, 1000);
     "host-step",   "µs/step",      3.0, 10.0, |b| bumps::host_steps(b, 100);
     "set",         "µs/run",       1.3,  5.0, |b| bumps::set(b, 1000);
+    "set-captured", "µs/run",      0.9,  1.5, |b| lambdas::set_captured(b, 50);
     "timer",       "µs/region",    20.0, 80.0, |b| timers::added(b, 200, false);
     "timer-library", "µs/region",  3.0,  6.0, |b| timers::added(b, 200, true);
     "torch-loop",  "µs/trip",      1.25, 1.8, |b| torch::case(b, "loop");

@@ -1,8 +1,8 @@
 //! An executable's captured graphs: those that its plan needs now, and recent ones.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use index_vec::IndexVec;
@@ -12,6 +12,7 @@ use kerngraph_plan::ids::{CaptureId, OriginId};
 use kerngraph_plan::ir::PlannedCapture;
 use kerngraph_plan::native::NativeGraph;
 use kerngraph_plan::{Facts, Plan};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::captured_graph::CapturedGraph;
 use super::lane::Lane;
@@ -36,22 +37,22 @@ type CallKey = (usize, Resolved);
 #[derive(Debug, Default)]
 pub(crate) struct CaptureCache {
     /// With the number of the last call of `collect` that needed each.
-    recent: HashMap<CallKey, (Arc<CapturedGraph>, u64)>,
+    recent: FxHashMap<CallKey, (Arc<CapturedGraph>, u64)>,
     generation: u64,
     /// How many of them the last call of `collect` needed.
     in_use: usize,
     /// Some captured graph has had hoisted memory.
     holds_memory: bool,
     /// For each step, the captured graph that was needed last.
-    latest: HashMap<OriginId, Weak<CapturedGraph>>,
+    latest: FxHashMap<OriginId, Weak<CapturedGraph>>,
     /// The steps of each capture of several that had to be discarded.
-    varying: HashSet<OriginId>,
+    varying: FxHashSet<OriginId>,
     records_twice: bool,
     /// The differences between recordings, until the compiler takes them.
     pub warnings: Vec<StepDiagnostic>,
     lanes: BTreeMap<u64, Arc<Lane>>,
     /// The inputs on which some captured graph depends.
-    inputs: HashSet<Input>,
+    inputs: FxHashSet<Input>,
 }
 
 /// What the library steps of one plan run.
@@ -68,6 +69,11 @@ pub(crate) struct StepCapture {
 impl StepCapture {
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.captured.as_ref().map(Arc::as_ptr) == other.captured.as_ref().map(Arc::as_ptr)
+    }
+
+    pub fn has_footprints_of(&self, other: &Self) -> bool {
+        let both = self.captured.as_ref().zip(other.captured.as_ref());
+        both.is_some_and(|(ours, theirs)| ours.has_footprints_of(theirs))
     }
 }
 
@@ -105,7 +111,7 @@ impl CaptureCache {
         let keys = Vec::from_iter(requests.iter().map(key));
         let (mut missing, mut asked) = (
             BTreeMap::<u64, Vec<&ResolvedCall<'_>>>::new(),
-            HashSet::new(),
+            FxHashSet::default(),
         );
         // Closures are called in the order in which their steps were written.
         let mut as_written = Vec::from_iter(requests.iter().zip(&keys));
@@ -255,7 +261,7 @@ impl CaptureCache {
             .collect();
         by_age.sort_by_key(|(_, (_, needed))| std::cmp::Reverse(*needed));
         let kept = if by_age.len() > most { most / 2 } else { most };
-        let (mut bytes, mut counted) = (0, HashSet::new());
+        let (mut bytes, mut counted) = (0, FxHashSet::default());
         let mut fits = |(at, (_, (captured, _))): &(usize, (_, &(Arc<CapturedGraph>, u64)))| {
             bytes += if counted.insert(Arc::as_ptr(&captured.storage)) {
                 captured.storage.bytes

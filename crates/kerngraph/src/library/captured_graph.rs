@@ -9,7 +9,7 @@ use kerngraph_driver::{
 };
 use kerngraph_plan::capture::CaptureInfo;
 use kerngraph_plan::ids::NativeId;
-use kerngraph_plan::lift::RecordedLaunches;
+use kerngraph_plan::lift::{RecordedLaunches, have_equal_footprints};
 use kerngraph_plan::native::{NativeGraph, NativeNode, NativeWork};
 use parking_lot::Mutex;
 
@@ -139,6 +139,12 @@ impl CapturedGraph {
             .as_ref()
             .and_then(|graph| graph.nodes.get(id));
         node.ok_or_else(|| not_planned("it has no such node"))
+    }
+
+    /// Whether a proof that kernels can be fused holds for both captures if it does for one.
+    pub fn has_footprints_of(&self, other: &Self) -> bool {
+        let both = self.launches.get().zip(other.launches.get());
+        both.is_some_and(|(ours, theirs)| have_equal_footprints(ours, theirs))
     }
 
     /// Whether this node is known to do the same in both captures.

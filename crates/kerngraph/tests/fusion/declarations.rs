@@ -66,7 +66,10 @@ fn dynamic_shared_memory_that_is_not_given_is_warned_of(rig: &Rig) -> Result<()>
             Shape::blocks(1, 32).shared_bytes(bytes),
             update(&x),
         );
-        let all = warnings(&g.compile(&rig.device)?);
+        let executable = g.compile(&rig.device)?;
+        let has_code = |it: &Mistake| it.code() == Some("no-dynamic-shared");
+        assert!(executable.warnings().iter().all(has_code));
+        let all = warnings(&executable);
         assert_eq!(all.len(), expected, "{all:?}");
         assert!(
             all.iter()

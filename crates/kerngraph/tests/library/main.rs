@@ -5,6 +5,7 @@ mod rig;
 
 mod bad_input;
 mod captures;
+mod embedded;
 mod fallbacks;
 mod graphs;
 #[cfg(feature = "cudarc")]
@@ -13,3 +14,4 @@ mod memory;
 mod nodes;
 mod reference;
 mod routines;
+mod values;

@@ -102,6 +102,15 @@ impl State {
         self.queue(stream, node)
     }
 
+    /// A launch for 64 elements, which two blocks share.
+    pub fn queue_wide_add(&mut self, stream: &Stream, address: u64, amount: u32) {
+        let node = self.queue_add(stream, address, amount);
+        let arguments = Some([address, 64, amount.into()]);
+        self.nodes
+            .entry(node)
+            .and_modify(|it| it.arguments = arguments);
+    }
+
     /// # Safety
     /// The pointers are those of a launch.
     unsafe fn kernel(&self, params: *const CUDA_KERNEL_NODE_PARAMS) -> Node {
@@ -235,7 +244,7 @@ pub unsafe fn amend(name: &str, a: &Arguments) -> u32 {
                     (node.function as _, pointers.as_mut_ptr());
                 (&raw mut (*params).gridDimX)
                     .cast::<[u32; 6]>()
-                    .write([1; 6]);
+                    .write([2, 1, 1, 32, 1, 1]);
             }
             "cuGraphAddKernelNode" => added = Some((state.kernel(a[4] as _), a[3])),
             "cuGraphAddNode" => {

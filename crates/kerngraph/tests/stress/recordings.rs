@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use kerngraph::*;
@@ -93,6 +94,46 @@ fn a_new_value_takes_one_capture_and_updates_only_the_nodes_that_differ() {
             }
             assert!((1..8).contains(&waits), "{waits}");
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn fused_steps_are_proved_again_only_for_what_moves_their_accesses() {
+    on_graph_mock(|device| {
+        let (x, mut g) = (device.zeros::<u32>(65)?, Graph::new("fused"));
+        let (dt, shift) = (g.param("dt", 1_u32), g.param("shift", 0_u32));
+        let lifted = CaptureOptions::default().find_ptx(|_, _| Some(PTX.as_str().into()));
+        for step in 0..10 {
+            let enqueue = move |stream: &Stream, (x, dt, shift): (*mut [u32], u32, u32)| {
+                let address = x.addr() as u64 + u64::from(4 * shift * (step % 2));
+                state().queue_wide_add(stream, address, dt);
+            };
+            // SAFETY: it touches 64 elements from the first or the second.
+            unsafe { g.capture_with("adds", lifted.clone(), (update(&x), dt, shift), enqueue) };
+        }
+        let mut executable = g.compile(device)?;
+        let is_fused = |executable: &Executable| executable.plan().to_string().contains("fused<<<");
+        let mut value = 1;
+        let mut run = |executable: &mut Executable| {
+            value += 1;
+            executable.set(dt, value)?;
+            book().arm(None);
+            executable.run()
+        };
+        let start = Instant::now();
+        while !is_fused(&executable) && start.elapsed() < Duration::from_secs(30) {
+            run(&mut executable)?;
+        }
+        // So many proofs would have ended fusion for their cost.
+        for _ in 0..200 {
+            run(&mut executable)?;
+        }
+        assert!(is_fused(&executable), "{}", executable.plan());
+        assert_eq!(calls("cuGraphExecKernelNodeSetParams"), 1);
+        executable.set(shift, 1)?;
+        run(&mut executable)?;
+        assert!(!is_fused(&executable), "{}", executable.plan());
         Ok(())
     });
 }

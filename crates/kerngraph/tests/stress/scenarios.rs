@@ -13,7 +13,7 @@ use crate::shim::{Behind, book};
 
 pub type Scenario = fn(&Trial, &Device) -> Result<()>;
 
-pub const SCENARIOS: [(&str, Scenario); 8] = [
+pub const SCENARIOS: [(&str, Scenario); 9] = [
     ("transfers", transfers),
     ("direct launch", direct_launch),
     ("control flow", control_flow),
@@ -22,6 +22,7 @@ pub const SCENARIOS: [(&str, Scenario); 8] = [
     ("timers", timers),
     ("library steps", library_steps),
     ("export and import", export_and_import),
+    ("add to a graph", add_to_a_graph),
 ];
 
 pub struct Trial {
@@ -271,6 +272,31 @@ fn export_and_import(t: &Trial, device: &Device) -> Result<()> {
     let mut executable = t.twice(|| g.compile(device))?;
     t.twice(|| executable.run())?;
     t.expect(&x, 6)
+}
+
+fn add_to_a_graph(t: &Trial, device: &Device) -> Result<()> {
+    let adder = t.twice(|| Adder::load(device))?;
+    let (x, mut inner) = (t.twice(|| device.zeros::<u32>(8))?, Graph::new("inner"));
+    adder.add(&mut inner, &x, 1);
+    let mut added = t.twice(|| inner.compile(device))?;
+    // A graph that a failed call has added to is discarded.
+    let imported = t.twice(|| {
+        let native = Graph::new("empty").compile(device)?.export()?;
+        // SAFETY: the graph is live and this thread's, and only its import runs.
+        unsafe {
+            added.add_to_graph(native.raw(), &[])?;
+            added.add_to_graph(native.raw(), &[])?;
+            device.import(native.raw(), CaptureOptions::default())
+        }
+    })?;
+    drop(added);
+    let mut g = Graph::new("outer");
+    g.fill(&x, 0);
+    // SAFETY: it touches only `x`.
+    unsafe { g.import("inner", &imported) }.uses(update(&x));
+    let mut executable = t.twice(|| g.compile(device))?;
+    t.twice(|| executable.run())?;
+    t.expect(&x, 2)
 }
 
 /// It has three parts, and too many calls to fail each.

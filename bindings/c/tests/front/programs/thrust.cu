@@ -1,7 +1,8 @@
 // Thrust's exceptions from inside a capture. With the argument `reference` it checks only what needs
-// no GPU.
+// no GPU, and with `time` it also times an eager reduction.
 #include <thrust/execution_policy.h>
 #include <thrust/fill.h>
+#include <thrust/reduce.h>
 #include <thrust/sort.h>
 #include <thrust/system_error.h>
 
@@ -74,11 +75,48 @@ static void waiting_and_allocating_are_diagnosed(const kg::Device& device) {
   EXPECT(failure_of(device, x, queues).empty() && x.download() == std::vector<int>(n, 2));
 }
 
+// The microseconds of a trip in the quickest of some runs, with the default pool at this threshold.
+static double trip_time(kg::Executable& loop, int trips, uint64_t threshold) {
+  cudaMemPool_t pool;
+  EXPECT(cudaDeviceGetDefaultMemPool(&pool, 0) == cudaSuccess);
+  EXPECT(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold) == cudaSuccess);
+  double least = 1e9;
+  for (int run = 0; run < 10; run++) {
+    auto start = std::chrono::steady_clock::now();
+    loop.run();
+    least = std::min(least, kg::Seconds(std::chrono::steady_clock::now() - start).count());
+  }
+  uint64_t after = 1;
+  cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &after);
+  EXPECT(after == threshold);
+  return 1e6 * least / trips;
+}
+
+static void an_eager_reduction_needs_no_raised_threshold(const kg::Device& device) {
+  const int n = 1 << 16, trips = 200;
+  auto x = device.upload(std::vector<int>(n, 1));
+  int sum = 0, left = 0;
+  kg::Graph g("reduce");
+  g.host("start", [&] { left = trips; });
+  // The host waits for the stream before each test, after Thrust has freed its scratch memory.
+  g.while_(kg::Condition::host("more", [&] { return left-- > 0; }), [&] {
+    g.capture_with("sum", kg::CaptureOptions().eager(), kg::read(x),
+                   [&](cudaStream_t s, const int* it) {
+                     sum = thrust::reduce(thrust::cuda::par_nosync.on(s), it, it + n);
+                   });
+  });
+  auto loop = g.compile(device);
+  const double plain = trip_time(loop, trips, 0), raised = trip_time(loop, trips, UINT64_MAX);
+  std::cout << "a trip takes " << plain << " us, and " << raised << " with the threshold raised\n";
+  EXPECT(sum == n && plain < 1.5 * raised);
+}
+
 int main(int argc, char** argv) {
   const bool on_gpu = argc < 2 || std::string(argv[1]) != "reference";
   auto device = on_gpu ? kg::Device::cuda(0) : kg::Device::reference();
   an_exception_keeps_its_type_and_gains_the_diagnosis();
   an_exception_that_broke_no_capture_keeps_its_text(device);
   if (on_gpu) waiting_and_allocating_are_diagnosed(device);
+  if (argc > 1 && std::string(argv[1]) == "time") an_eager_reduction_needs_no_raised_threshold(device);
   std::cout << "passed\n";
 }

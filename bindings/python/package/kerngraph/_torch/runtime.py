@@ -45,6 +45,8 @@ class StepRuntime:
         # It is so until the graph has been given the accesses that its steps were found to make.
         self._is_discovering = True
         self._is_compiled = False
+        # False while the executable is being launched on a stream that is being captured.
+        self.may_record = True
         memory = [it.buffer.extent() for it in scope.kept.values() if isinstance(it, Memory)]
         self._used, self._written = AddressSet(memory), AddressSet(scope.written)
         self._rotating = AddressSet(scope.rotating)
@@ -149,19 +151,21 @@ class StepRuntime:
         return bool(self.generators)
 
     @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, may_record: bool = True) -> Iterator[None]:
         """Surrounds runs. If they draw, they must have ended when the block does."""
         if not self._in_use.acquire(blocking=False):
             raise BusyError(
                 "the executable is in use, by another thread or by the call that this one is "
                 "inside: let that call return first"
             )
+        self.may_record = may_record
         try:
             for step in self.steps.values() if self._checks else ():
                 self._check(step)
             with self.entered(), self._drawing():
                 yield
         finally:
+            self.may_record = True
             self._in_use.release()
         for step in self.steps.values():
             if step.latest:

@@ -44,6 +44,11 @@ class TorchCapture(Capture):
         stream, capturing = more
         key = tuple(memory), repr(values)
         owner = runtime.current() or StepRuntime(Scope(self.device))
+        if not owner.may_record:
+            raise Refusal(
+                "must be recorded for these values, which cannot be done inside another capture",
+                "run the executable once with the same parameters and bindings before you capture",
+            )
         state = owner.steps.setdefault(self, StepState(self.site))
         pointers = self.pointers(memory)
         with RECORDING, self.on_stream(stream):

@@ -162,10 +162,23 @@ impl Compiler {
                 .filter(|(id, new)| old.get(id.index()).is_none_or(|old| !old.is_same_as(new)))
                 .map(|(id, _)| Input::Capture(id));
             let changed = Vec::from_iter(self.inputs.changed.iter().copied().chain(recaptured));
+            // A new number that a captured kernel only computes with needs no new proof.
+            let needs_proof = |input: &Input| match (input, &captures) {
+                (&Input::Capture(id), Some(new)) => {
+                    (old.get(id.index())).is_none_or(|old| !old.has_footprints_of(&new[id]))
+                }
+                _ => true,
+            };
+            let is_fused = !plan.fusion.groups.is_empty();
+            let unproved = changed
+                .iter()
+                .copied()
+                .filter(|it| is_fused && needs_proof(it));
+            let unproved = Vec::from_iter(unproved);
             let is_too_costly = self.retunes && self.proofs.are_too_costly();
             if plan.refresh(&self.active.facts, &requests)
-                && (plan.fusion.groups.is_empty() || !is_too_costly)
-                && self.proofs.hold(plan, &self.inputs.resolver(), &changed)?
+                && !(is_fused && is_too_costly)
+                && self.proofs.hold(plan, &self.inputs.resolver(), &unproved)?
             {
                 let has_conditional_nodes = plan.has_conditional_nodes();
                 // Until a library step is captured, the form of the regions around it is a guess.
