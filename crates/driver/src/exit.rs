@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{Context, driver::call, release::Pause, sys};
+use crate::{Context, capture_mode::CaptureMode, release::Pause};
 
 /// A thread can wait for a kernel that never ends, or for an interpreter that is gone.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -70,12 +70,15 @@ fn spawn<T: Send + 'static>(
 }
 
 /// It makes no CUDA call itself. With no thread to be had, the value is leaked.
-pub(crate) fn drop_elsewhere(value: Box<dyn Send>) {
-    let value = ManuallyDrop::new(value);
+pub(crate) fn drop_elsewhere(context: Context, value: Box<dyn Send>) {
+    let both = ManuallyDrop::new((context, value));
     spawn(thread::Builder::new(), move || {
+        let (context, value) = ManuallyDrop::into_inner(both);
+        // A program that destroys one graph is often about to capture the next.
+        let _relaxed = CaptureMode::relaxed(&context);
         // The destruction of the graph that held the value may still be going on.
         drop(Pause::new());
-        drop(ManuallyDrop::into_inner(value));
+        drop(value);
     });
 }
 
@@ -90,14 +93,7 @@ impl Context {
         wait_at_exit();
         let context = self.clone();
         spawn(thread::Builder::new().name(name.into()), move || {
-            let mut mode = sys::CU_STREAM_CAPTURE_MODE_RELAXED;
-            // SAFETY: the pointer is to a valid mode. The call has no other way to fail.
-            drop(unsafe {
-                call!(
-                    context.driver(),
-                    cuThreadExchangeStreamCaptureMode(&mut mode)
-                )
-            });
+            let _relaxed = CaptureMode::relaxed(&context);
             work()
         })
     }

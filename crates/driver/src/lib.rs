@@ -8,6 +8,7 @@
 //! Each handle keeps its [`Context`] alive, makes it current for a call and then restores what was
 //! current, so other libraries on the same thread are not disturbed.
 
+mod capture_mode;
 mod context;
 mod driver;
 mod error;
@@ -25,6 +26,7 @@ mod objects;
 mod properties;
 mod release;
 mod stream;
+mod stream_pool;
 mod sys;
 mod table;
 pub mod toolkit;
@@ -36,8 +38,8 @@ pub use error::{CallErrorKind, Error, Result};
 pub use event::Event;
 pub use function::{Function, FunctionAttributes, Parameter};
 pub use graph::{
-    Capture, Conditional, ConditionalHandle, ConditionalParts, Dependency, Graph, GraphExec,
-    GraphMemory, GraphRef, Node,
+    Capture, Conditional, ConditionalHandle, ConditionalParts, Dependency, ForeignCapture, Graph,
+    GraphExec, GraphMemory, GraphRef, Node,
 };
 pub use launch::KernelLaunch;
 pub use memory::{DeviceMemory, MemoryKind, PinnedMemory};
@@ -47,4 +49,5 @@ pub use objects::{HeldObject, HostObject};
 pub use properties::Properties;
 pub use release::Foreign;
 pub use stream::Stream;
+pub use stream_pool::RaisedThreshold;
 pub use version::Version;

@@ -14,6 +14,8 @@ pub struct Options {
     pub(crate) retune: bool,
     pub(crate) tune_at_compile: bool,
     pub(crate) check_writes: bool,
+    pub(crate) check_captures: bool,
+    forbid_host_regions: bool,
     pub(crate) stop_when: Option<StopWhen>,
     /// Nothing is taken off the timers' readings. It is for measuring what should be.
     pub(crate) raw_timers: bool,
@@ -111,6 +113,28 @@ impl Options {
         self.locate_faults()
     }
 
+    /// Calls the closure of each captured step twice, and [warns](crate::Executable::warnings) if the
+    /// two calls queue different work. Such a closure has state on the host, such as the offset of a
+    /// quasi-random generator, which stands still in the graph. The first recording is the one that runs.
+    pub fn check_captures(mut self) -> Self {
+        self.check_captures = true;
+        self
+    }
+
+    /// Makes each loop or branch that the host would drive an error of kind
+    /// [`Graph`](crate::ErrorKind::Graph), with the reason. Host steps outside regions are allowed.
+    ///
+    /// The error comes from `compile`, or from the run that first records a library step which is the
+    /// cause. With [`locate_faults`](Self::locate_faults) this option does nothing.
+    pub fn forbid_host_regions(mut self) -> Self {
+        self.forbid_host_regions = true;
+        self
+    }
+
+    pub(crate) fn forbids_host_regions(&self) -> bool {
+        self.forbid_host_regions && !self.passes.stepwise
+    }
+
     /// The passes, without those that the debugging options rule out.
     pub(crate) fn passes(&self) -> PassOptions {
         let mut passes = self.passes;
@@ -157,6 +181,8 @@ impl Default for Options {
             retune: true,
             tune_at_compile: false,
             check_writes: false,
+            check_captures: false,
+            forbid_host_regions: false,
             stop_when: None,
             raw_timers: false,
         }

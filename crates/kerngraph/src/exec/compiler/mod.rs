@@ -20,10 +20,12 @@ use super::options::Options;
 use super::reference::ReferenceBackend;
 use super::timer_storage::{TimerBuffers, TimerStorage};
 use super::tune::{self, Tuner};
+use super::warnings::Warnings;
 use crate::device::Device;
 use crate::device::usage::Fence;
 use crate::error::{Error, ErrorKind, Result};
 use crate::library::cache::CaptureCache;
+use crate::library::captured_graph::CapturedGraph;
 use crate::timing::host_times::{HostTimes, add_time};
 
 /// One graph's plans for one device, and all that is needed to plan it again.
@@ -46,7 +48,9 @@ pub(super) struct Compiler {
     pub host_times: HostTimes,
     pub inputs: Inputs,
     /// A copy of the native graph that this one was made from, for what its user objects own.
-    pub kept: Option<kerngraph_driver::Graph>,
+    pub kept: Option<Arc<Mutex<kerngraph_driver::Graph>>>,
+    pub warnings: Warnings,
+    pub forbids_host_regions: bool,
     retunes: bool,
     /// With no tuner to do it, the plan is still to be fused.
     fuses_at_once: bool,
@@ -121,7 +125,7 @@ impl Compiler {
                 loaded: LoadedPlan { plan, timers },
                 facts,
             },
-            cache: CaptureCache::default(),
+            cache: CaptureCache::new(options.check_captures),
             device: device.clone(),
             layout,
             retired: Vec::new(),
@@ -129,6 +133,8 @@ impl Compiler {
             host_times,
             inputs,
             kept: None,
+            warnings: Warnings::default(),
+            forbids_host_regions: options.forbids_host_regions(),
             retunes,
             fuses_at_once: !retunes,
             proofs: proofs::Proofs::default(),
@@ -143,11 +149,20 @@ impl Compiler {
         }
     }
 
+    /// The captured graphs whose memory or nodes the plan in use may need.
+    pub fn captures_in_use(&self) -> Vec<Arc<CapturedGraph>> {
+        let built = self.active.backend.captures().iter();
+        let built = built.filter_map(|it| it.captured.as_ref());
+        built.chain(self.cache.leaking()).cloned().collect()
+    }
+
     /// The facts to print the plan in use with, which include the latest measurements.
     pub fn latest_facts(&self) -> Facts {
-        match &self.tuner {
+        let mut facts = match &self.tuner {
             Some(tuner) => tuner.facts(self),
             None => self.active.facts.clone(),
-        }
+        };
+        facts.warnings = self.warnings.list.clone();
+        facts
     }
 }

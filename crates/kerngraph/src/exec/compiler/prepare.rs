@@ -6,6 +6,7 @@
 use std::time::Instant;
 
 use kerngraph_plan::capture::Placement;
+use kerngraph_plan::limits::WARNINGS;
 use kerngraph_plan::reason::NotInConditional;
 use kerngraph_plan::step::Input;
 use kerngraph_plan::tuning::Strategy;
@@ -90,6 +91,14 @@ impl Compiler {
         Ok(timed)
     }
 
+    /// Brings the plan in use up to date, for nodes that the tuner will not see run.
+    pub fn prepare_without_run(&mut self, runs: &RunRegistry) -> Result<()> {
+        if let Some(tuner) = &mut self.tuner {
+            tuner.note_changes(&self.inputs.changed);
+        }
+        self.prepare(runs, None)
+    }
+
     /// The run with this number has been queued between its two samples.
     pub fn expect_sample(&mut self, run: u64) {
         self.tuner.iter_mut().for_each(|it| it.expect_sample(run));
@@ -145,20 +154,43 @@ impl Compiler {
                     )
                 };
                 self.inputs.are_complete().then(capture).transpose()
-            })?;
+            });
+            (self.cache.warnings.drain(..)).for_each(|warning| self.warnings.add(warning));
+            let captures = captures?;
             let old = self.active.backend.captures();
             let recaptured = (captures.iter().flat_map(|it| it.iter_enumerated()))
                 .filter(|(id, new)| old.get(id.index()).is_none_or(|old| !old.is_same_as(new)))
                 .map(|(id, _)| Input::Capture(id));
             let changed = Vec::from_iter(self.inputs.changed.iter().copied().chain(recaptured));
+            // A new number that a captured kernel only computes with needs no new proof.
+            let needs_proof = |input: &Input| match (input, &captures) {
+                (&Input::Capture(id), Some(new)) => {
+                    (old.get(id.index())).is_none_or(|old| !old.has_footprints_of(&new[id]))
+                }
+                _ => true,
+            };
+            let is_fused = !plan.fusion.groups.is_empty();
+            let unproved = changed
+                .iter()
+                .copied()
+                .filter(|it| is_fused && needs_proof(it));
+            let unproved = Vec::from_iter(unproved);
             let is_too_costly = self.retunes && self.proofs.are_too_costly();
             if plan.refresh(&self.active.facts, &requests)
-                && (plan.fusion.groups.is_empty() || !is_too_costly)
-                && self.proofs.hold(plan, &self.inputs.resolver(), &changed)?
+                && !(is_fused && is_too_costly)
+                && self.proofs.hold(plan, &self.inputs.resolver(), &unproved)?
             {
                 let has_conditional_nodes = plan.has_conditional_nodes();
+                // Until a library step is captured, the form of the regions around it is a guess.
+                if self.forbids_host_regions && (captures.is_some() || plan.captures.is_empty()) {
+                    let (layout, facts) = (&*self.layout, &self.active.facts);
+                    refuse_host_regions(plan, Context { layout, facts })?;
+                }
                 match self.load(candidate.take(), captures.clone(), &changed, runs) {
-                    Ok(()) => return Ok(()),
+                    Ok(()) => {
+                        self.warn_of_host_regions();
+                        return Ok(());
+                    }
                     Err(error) => self.learn_from_refusal(
                         error,
                         &captures.unwrap_or_default(),
@@ -167,6 +199,17 @@ impl Compiler {
                 }
             }
             candidate = Some(self.lower());
+        }
+    }
+
+    fn warn_of_host_regions(&mut self) {
+        let BuiltPlan { loaded, facts, .. } = &self.active;
+        let (layout, decisions) = (&*self.layout, &loaded.plan.decisions);
+        let cx = Context { layout, facts };
+        for region in decisions.host_regions() {
+            if decisions.is_unexpected(cx, region.1) {
+                self.warnings.add(decisions.host_diagnostic(cx, region));
+            }
         }
     }
 
@@ -266,4 +309,13 @@ impl Compiler {
         }
         if learnt { Ok(()) } else { Err(error) }
     }
+}
+
+fn refuse_host_regions(plan: &Plan, cx: Context<'_>) -> Result<()> {
+    let refuse = |region| {
+        let diagnostic = plan.decisions.host_diagnostic(cx, region);
+        Error::of_diagnostics(ErrorKind::Graph, vec![diagnostic])
+    };
+    let errors = plan.decisions.host_regions().take(WARNINGS).map(refuse);
+    errors.reduce(Error::and).map_or(Ok(()), Err)
 }
