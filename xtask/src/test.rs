@@ -48,6 +48,7 @@ const SLOW: &[&str] = &[
     "spans_get_the_findings_that_they_deserve",
     // These wait for timeouts, or start a browser.
     "process::",
+    "stand_in::",
     "needs_chromium::",
 ];
 

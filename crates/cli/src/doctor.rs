@@ -11,7 +11,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::ValueHint;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use kerngraph_doctor::{Code, Ending, News, Options, Verdict};
+use kerngraph_doctor::{Code, Ending, Finding, News, Options, Verdict};
+use kerngraph_plan::diagnostic::Plain;
 
 /// As `timeout` exits.
 const TIMED_OUT: u8 = 124;
@@ -21,7 +22,7 @@ const TIMED_OUT: u8 = 124;
 #[command(after_help = "\
 Exit status:
   the program's own, if it failed or a signal ended it; otherwise
-  0    it was watched, and nothing was found
+  0    it was watched, and nothing was found but notes
   1    something was found (see --exit-code)
   2    nothing was found, but not everything could be watched
   124  --timeout ended it; 126, 127: it could not be run")]
@@ -59,6 +60,34 @@ fn code() -> impl TypedValueParser<Value = Code> {
     })
 }
 
+/// Notes the missing barriers in the cluster kernels that may have faulted, and returns the same
+/// as text. Disassembling takes time, so this waits until the program has ended.
+fn add_what_check_knows(finding: &mut Finding) -> String {
+    let mut text = String::new();
+    for related in &finding.related {
+        // The code that launches a kernel is nearly always in the file that holds it.
+        let file = related
+            .site
+            .stack
+            .first()
+            .and_then(|frame| frame.module.as_ref());
+        let Some((file, symbol)) = file.zip(related.cluster_kernel.as_ref()) else {
+            continue;
+        };
+        let warnings = crate::check::warnings(file, symbol).unwrap_or_default();
+        for warning in warnings.iter().filter(|warning| warning.span.is_none()) {
+            let (name, code) = (kerngraph_ptx::display_name(symbol), warning.code);
+            let note = format!(
+                "`kerngraph check` warns of {code} in kernel `{name}`: {}",
+                warning.message
+            );
+            text += &format!("note: {}\n", Plain(&note));
+            finding.notes.push(note);
+        }
+    }
+    text
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
     let cannot_write = || match &args.output {
         Some(path) => format!("cannot write the report to {}", path.display()),
@@ -80,7 +109,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     // Whoever waits for a hung program is told why, unless a script is reading JSON there.
     let announces_hangs = args.output.is_some() || args.json && io::stderr().is_terminal();
     let mut written = Ok(());
-    let report = kerngraph_doctor::watch(&options, &mut |news| {
+    let mut report = kerngraph_doctor::watch(&options, &mut |news| {
         // One write keeps a finding whole among the program's own output.
         let text = news.to_string();
         if !args.json && written.is_ok() {
@@ -91,9 +120,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             io::stderr().write_all(text.as_bytes()).ok();
         }
     })?;
+    let checked: String = report
+        .findings
+        .iter_mut()
+        .map(add_what_check_knows)
+        .collect();
     let last = match args.json {
         true => serde_json::to_string_pretty(&report)? + "\n",
-        false => report.to_string(),
+        false => checked + &report.to_string(),
     };
     let written = written.and_then(|()| out.write_all(last.as_bytes()));
     if args.output.is_some() && (report.verdict == Verdict::Unwatched || written.is_err()) {

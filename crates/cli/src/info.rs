@@ -219,7 +219,23 @@ fn tools(driver: Option<Version>) -> Vec<Tool> {
         ("ptxas", "`check` of a .ptx file"),
         ("nvdisasm", "`check`"),
     ];
-    [library].into_iter().chain(programs.map(program)).collect()
+    let cupti = kerngraph_doctor::find_cupti();
+    // Some versions answer no call where there is no driver, so the file's name has to tell.
+    let version = cupti.as_ref().and_then(|path| {
+        let name = path.file_name()?.to_str()?;
+        Some(name.strip_prefix("libcupti.so.")?.to_owned())
+    });
+    let cupti = Tool {
+        name: "cupti",
+        used_for: "`doctor`",
+        path: cupti.as_deref().map(text),
+        version,
+    };
+    [library]
+        .into_iter()
+        .chain(programs.map(program))
+        .chain([cupti])
+        .collect()
 }
 
 impl fmt::Display for Report {

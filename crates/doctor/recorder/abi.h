@@ -5,8 +5,10 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 #include <cupti.h>
-// The recorder knows both versions of this call by their own names.
+// The recorder knows both versions of these calls by their own names.
 #undef cuGraphAddNode
+#undef cuMemcpyBatchAsync
+#undef cuMemcpy3DBatchAsync
 #else
 
 typedef struct Opaque *CUcontext, *CUstream, *CUevent, *CUfunction, *CUkernel, *CUgraph, *CUgraphNode,
@@ -26,7 +28,7 @@ typedef void (*CUhostFn)(void *);
 enum {
   CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE = 910, CUDA_ERROR_NOT_READY = 600, CUDA_ERROR_NOT_SUPPORTED = 801,
   CUDA_ERROR_STREAM_CAPTURE_INVALIDATED = 901, CUDA_ERROR_STREAM_CAPTURE_UNJOINED = 904,
-  CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED = 900,
+  CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED = 900, CUDA_ERROR_ILLEGAL_ADDRESS = 700, CUDA_ERROR_LAUNCH_FAILED = 719,
   CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH = 1,
   CUPTI_API_ENTER = 0,
   CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED = 20, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED = 13,
@@ -117,8 +119,10 @@ typedef struct { CUdeviceptr *dptr; size_t bytesize; } cuMemAlloc_v2_params, cuM
 typedef struct { CUdeviceptr *dptr; size_t *pPitch, width, Height; } cuMemAllocPitch_v2_params;
 typedef struct { CUdeviceptr ptr; size_t size; } cuMemMap_params;
 typedef struct { CUdeviceptr dptr; } cuMemFree_v2_params;
+typedef struct { CUdeviceptr dst, src; } cuMemcpyAsync_params;
 #define ADDING CUgraphNode *phGraphNode; CUgraph hGraph; void *dependencies[2]
 typedef struct { ADDING; const CUDA_HOST_NODE_PARAMS *nodeParams; } cuGraphAddHostNode_params;
+typedef struct { ADDING; const CUDA_MEMCPY3D *copyParams; } cuGraphAddMemcpyNode_params;
 typedef struct { ADDING; CUgraph childGraph; } cuGraphAddChildGraphNode_params;
 typedef struct { ADDING; CUgraphNodeParams *nodeParams; } cuGraphAddNode_params;
 typedef struct { ADDING; void *edges; CUgraphNodeParams *nodeParams; } cuGraphAddNode_v2_params;

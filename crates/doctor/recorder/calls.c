@@ -13,19 +13,47 @@ _Thread_local Thread self;
 
 static struct {
   const Watched *watched;
-  bool per_thread, trivial;
+  bool per_thread, trivial, unknown;
   Group group;
 } known[2][CALL_IDS];
 
+// In any version.
 static bool is_one_of(const char *name, const char *list) {
   char word[128];
   snprintf(word, sizeof word, " %.*s ", (int)strcspn(name, "_"), name);
   return strstr(list, word);
 }
 
+static const Watched *find_watched(const char *name) {
+  const Watched *tables[] = {STREAM_CALLS, GRAPH_CALLS};
+  for (size_t at = 0; at < COUNT(tables); at++)
+    for (const Watched *watched = tables[at]; watched->name; watched++)
+      if (!strcmp(watched->name, name)) return watched;
+  return NULL;
+}
+
+bool is_unknown(const char *name) {
+  // These only read, or change a graph, which is read whole when it is instantiated, or change a
+  // part of an executable that no rule looks at.
+  const char *HARMLESS =
+      " cuGraphCreate cuGraphDestroy cuGraphDestroyNode cuGraphUpload cuGraphDebugDotPrint cuGraphAddEmptyNode"
+      " cuGraphAddMemsetNode cuGraphAddDependencies cuGraphRemoveDependencies cuGraphNodeFindInClone"
+      " cuGraphConditionalHandleCreate cuGraphRetainUserObject cuGraphReleaseUserObject"
+      " cuGraphKernelNodeSetParams cuGraphKernelNodeSetAttribute cuGraphKernelNodeCopyAttributes"
+      " cuGraphMemcpyNodeSetParams cuGraphMemsetNodeSetParams cuGraphBatchMemOpNodeSetParams"
+      " cuGraphEventRecordNodeSetEvent cuGraphEventWaitNodeSetEvent"
+      " cuGraphExternalSemaphoresSignalNodeSetParams cuGraphExternalSemaphoresWaitNodeSetParams"
+      " cuGraphExecBatchMemOpNodeSetParams cuGraphExecEventRecordNodeSetEvent cuGraphExecEventWaitNodeSetEvent"
+      " cuGraphExecExternalSemaphoresSignalNodeSetParams cuGraphExecExternalSemaphoresWaitNodeSetParams"
+      " cuDeviceGraphMemTrim cuDeviceSetGraphMemAttribute"
+      " cuStreamUpdateCaptureDependencies cuThreadExchangeStreamCaptureMode ";
+  bool about_graphs = (strstr(name, "Graph") && !strstr(name, "Graphics")) || strstr(name, "Capture") ||
+                      strstr(name, "HostFunc");
+  return about_graphs && !strstr(name, "Get") && !is_one_of(name, HARMLESS) && !find_watched(name);
+}
+
 Group learn_call(CUpti_CallbackDomain domain, uint32_t id, const char *name) {
-  const char *WAITS = " cuStreamSynchronize cudaStreamSynchronize cuCtxSynchronize cudaDeviceSynchronize ";
-  const char *QUERIES =
+  const char *TRIVIAL =
       " cuCtxGetCurrent cuCtxSetCurrent cuCtxPushCurrent cuCtxPopCurrent cuCtxGetDevice"
       " cuDevicePrimaryCtxGetState cuKernelGetName cuStreamIsCapturing cuStreamGetCaptureInfo"
       " cudaGetDevice cudaGetLastError cudaPeekAtLastError cudaStreamIsCapturing"
@@ -34,14 +62,16 @@ Group learn_call(CUpti_CallbackDomain domain, uint32_t id, const char *name) {
   const char *suffix = strstr(name, "_pt");
   char plain[128];
   snprintf(plain, sizeof plain, "%.*s", (int)(suffix ? (size_t)(suffix - name) : strlen(name)), name);
-  known[is_driver][id].watched = is_driver ? find_watched(plain) : NULL;
-  known[is_driver][id].per_thread = suffix;
-  known[is_driver][id].trivial = is_one_of(name, QUERIES);
-  Group group = is_one_of(name, WAITS) || is_one_of(name, QUERIES) ? WAITS_AND_QUERIES : ALWAYS;
-  return known[is_driver][id].group = is_one_of(name, " cuGraphLaunch cudaGraphLaunch ") ? GRAPH_LAUNCHES : group;
+  __typeof__(&known[0][0]) kind = &known[is_driver][id];
+  kind->watched = is_driver ? find_watched(plain) : NULL;
+  kind->unknown = is_driver && is_unknown(plain);
+  kind->per_thread = suffix;
+  kind->trivial = is_one_of(name, TRIVIAL);
+  Group group = kind->trivial ? QUERIES : ALWAYS;
+  return kind->group = is_one_of(name, " cuGraphLaunch cudaGraphLaunch ") ? GRAPH_LAUNCHES : group;
 }
 
-static uint64_t thread_id(void) { return self.id ? self.id : (self.id = syscall(SYS_gettid)); }
+uint64_t thread_id(void) { return self.id ? self.id : (self.id = syscall(SYS_gettid)); }
 
 // Handles are aligned, which leaves room for the default streams of each context and thread.
 uint64_t stream_id(const Call *call, CUstream stream) {
@@ -49,9 +79,21 @@ uint64_t stream_id(const Call *call, CUstream stream) {
   return !stream || stream == CU_STREAM_LEGACY ? U(call->context) | 1 : U(stream);
 }
 
+Stack stack_if_rare(void) {
+  static _Atomic uint64_t second, taken;
+  uint64_t current = now() / 1000000000;
+  if (atomic_exchange(&second, current) != current) taken = 0;
+  return taken++ < 1000 ? STACK : NO_STACK;
+}
+
+static uint64_t stack_of_call(void) {
+  if (!self.in_driver_call || !self.call_stack) self.call_stack = stack_id();
+  return self.call_stack;
+}
+
 void begin_record(Line *line, const Call *call, Stack stack) {
   bool failed = call && call->code;
-  uint64_t id = stack == STACK || failed ? stack_id() : 0;
+  uint64_t id = stack == STACK || failed ? stack_of_call() : 0;
   begin_line(line);
   put(line, "'thread':#,", thread_id());
   if (id) put(line, "'call':$,'stack':#,", U(self.runtime_call ? self.runtime_call : call->name), id);
@@ -109,7 +151,7 @@ static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *resource)
 static void on_runtime_call(Call *call, bool entering, bool trivial) {
   if (entering) {
     self.runtime_call = call->name;
-    self.failure_recorded = false;
+    self.failure_recorded = self.in_driver_call = false;
     // CUPTI's own calls have just been refused.
     self.unnamed_call = 0;
     if (self.in_host_function) record(call, STACK, "'called_in_host_function'");
@@ -123,20 +165,33 @@ static void on_runtime_call(Call *call, bool entering, bool trivial) {
   self.runtime_call = NULL;
 }
 
+static void end_wait(const Call *call) {
+  Line line;
+  begin_record(&line, NULL, NO_STACK);
+  put(&line, "{'wait_ended':{'done':?", !call->code);
+  if (host_functions_running && call->watched && call->watched->waits) {
+    put(&line, ",'host':");
+    put(&line, host_function_activity(), thread_id());
+  }
+  put(&line, "}}");
+  end_line(&line);
+  self.waiting = false;
+}
+
 static void on_driver_call(Call *call, bool entering, bool trivial) {
   const Watched *watched = call->watched;
   if (entering) {
     *self.log = 0;
     self.driver_call = call->name;
-    self.makes_nodes = true;
+    self.makes_nodes = self.in_driver_call = true;
+    self.call_stack = 0;
     if (self.in_host_function && !self.runtime_call) record(call, STACK, "'called_in_host_function'");
     if (watched && watched->before) watched->before(call);
     // Nearly any call may have to wait for the device: to load a kernel, to free, to copy.
     if (host_functions_running && !self.waiting && !trivial) begin_wait(call, "'unknown'", 0);
     return;
   }
-  if (self.waiting) record(NULL, NO_STACK, "{'wait_ended':{'done':?}}", !call->code);
-  self.waiting = false;
+  if (self.waiting) end_wait(call);
   bool earlier = self.failure_recorded;
   self.failure_recorded = false;
   if (watched && watched->after) watched->after(call);
@@ -147,6 +202,7 @@ static void on_driver_call(Call *call, bool entering, bool trivial) {
       record(call, STACK, "{'failed':{}}");
   }
   self.failure_recorded |= earlier;
+  self.in_driver_call = false;
 }
 
 void on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
@@ -168,6 +224,8 @@ void on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
     if (call.code == CUDA_ERROR_NOT_READY || call.code < 0) call.code = 0;
     if (!hears_the_log && api->context && !entering && !atomic_exchange(&hears_the_log, true))
       CALL(cuLogsRegisterCallback, on_log, NULL, NULL);
+    if (kind->unknown && entering) record(NULL, NO_STACK, "{'unknown_call':{'name':$}}", U(call.name));
+    if (call.code >= CUDA_ERROR_ILLEGAL_ADDRESS && call.code <= CUDA_ERROR_LAUNCH_FAILED) record_last_launch();
     if (kind->group != ALWAYS && entering) group_entered(kind->group);
     (is_driver ? on_driver_call : on_runtime_call)(&call, entering, kind->trivial);
     if (kind->group != ALWAYS && !entering && !self.runtime_call) group_left(kind->group);

@@ -1,12 +1,9 @@
 // Describes a graph by asking the driver, so that it does not matter how the graph was built.
 #include "recorder.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <search.h>
 #include <stdlib.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 // The driver has no call that returns a conditional node's bodies.
 typedef struct {
@@ -56,12 +53,20 @@ static void put_addresses(Line *line, size_t index, const char *bytes, size_t si
     memcpy(&word, bytes + at, 8);
     if (!(word >> 32) || word >> 57) continue;
     separate(line);
-    put(line, "[#,?,#,?]", index, size == 8, word, size == 8 && !memory_type(word));
+    put(line, "[#,?,#,?]", index, size == 8, word, size == 8 && has_freed && !memory_type(word));
   }
 }
 
-void put_kernel(Line *line, const CUDA_KERNEL_NODE_PARAMS_v1 *kernel, bool cooperative) {
-  CUfunction function = as_function(kernel->func);
+static CUlaunchAttributeValue attribute_of(CUgraphNode node, unsigned attribute) {
+  CUlaunchAttributeValue value;
+  memset(&value, 0, sizeof value);
+  if (node && CALL(cuGraphKernelNodeGetAttribute, node, attribute, &value)) memset(&value, 0, sizeof value);
+  return value;
+}
+
+void put_kernel(Line *line, const CUDA_KERNEL_NODE_PARAMS_v1 *kernel, CUgraphNode node) {
+  Signature signature = signature_of(kernel->func);
+  CUfunction function = signature.function;
   const char *name = NULL, *packed = NULL;
   size_t packed_size = 0, offset, size;
   for (void **extra = kernel->extra; extra && *extra; extra += 2) {
@@ -69,8 +74,15 @@ void put_kernel(Line *line, const CUDA_KERNEL_NODE_PARAMS_v1 *kernel, bool coope
     if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE) packed_size = *(size_t *)extra[1];
   }
   if (function) CALL(cuFuncGetName, &name, function);
-  put(line, "{'kernel':{'name':$,'cooperative':?,'addresses':[", U(name), cooperative);
-  for (size_t at = 0; function && !CALL(cuFuncGetParamInfo, function, at, &offset, &size); at++) {
+  put(line, "{'kernel':{'name':$,'cooperative':?,", U(name),
+      attribute_of(node, CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative);
+  unsigned cluster[3];
+  CUlaunchAttributeValue value = attribute_of(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+  memcpy(cluster, &value.clusterDim, sizeof cluster);
+  if (cluster[0]) put(line, "'cluster':[#,#,#],", cluster[0], cluster[1], cluster[2]);
+  if (signature.clustered) put(line, "'compiled_cluster':true,");
+  put(line, "'addresses':[");
+  for (size_t at = 0; at < signature.arguments && !CALL(cuFuncGetParamInfo, function, at, &offset, &size); at++) {
     if (kernel->kernelParams)
       put_addresses(line, at, kernel->kernelParams[at], size);
     else if (packed && offset + size <= packed_size)
@@ -79,26 +91,21 @@ void put_kernel(Line *line, const CUDA_KERNEL_NODE_PARAMS_v1 *kernel, bool coope
   put(line, "]}}");
 }
 
-static bool host_can_read(uint64_t address) {
-  char byte;
-  struct iovec to = {&byte, 1}, from = {(void *)address, 1};
-  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT;
-}
-
-static void put_end(Line *line, CUmemorytype type, const void *host, CUdeviceptr device) {
+static void put_end(Line *line, bool source, CUmemorytype type, const void *host, CUdeviceptr device) {
   uint64_t address = type == CU_MEMORYTYPE_HOST ? U(host) : type == CU_MEMORYTYPE_ARRAY ? 0 : device;
   CUmemorytype found = address ? memory_type(address) : CU_MEMORYTYPE_DEVICE;
   // Nor does the driver know a graph's own allocation, before the launch that makes it.
-  if (!found && type != CU_MEMORYTYPE_HOST && !host_can_read(address)) found = CU_MEMORYTYPE_DEVICE;
+  if (!found && type != CU_MEMORYTYPE_HOST && !host_can_read(address, &(char){0}, 1)) found = CU_MEMORYTYPE_DEVICE;
+  if (source && !found) note_pageable_source(address);
   const char *space = found == CU_MEMORYTYPE_HOST ? "pinned" : found ? "device" : "pageable";
   put(line, "{'address':#,'space':$}", address, U(space));
 }
 
 void put_copy(Line *line, const CUDA_MEMCPY3D *copy) {
   put(line, "{'copy':{'extent':[#,#,#],'from':", copy->WidthInBytes, copy->Height, copy->Depth);
-  put_end(line, copy->srcMemoryType, copy->srcHost, copy->srcDevice);
+  put_end(line, true, copy->srcMemoryType, copy->srcHost, copy->srcDevice);
   put(line, ",'to':");
-  put_end(line, copy->dstMemoryType, copy->dstHost, copy->dstDevice);
+  put_end(line, false, copy->dstMemoryType, copy->dstHost, copy->dstDevice);
   put(line, "}}");
 }
 
@@ -124,12 +131,9 @@ static void put_work(Line *line, CUgraphNode node) {
   CUgraphNodeType type;
   if (CALL(cuGraphNodeGetType, node, &type)) return put(line, "'unknown'");
   switch ((int)type) {
-    case CU_GRAPH_NODE_TYPE_KERNEL: {
-      CUlaunchAttributeValue value;
-      bool asked = !CALL(cuGraphKernelNodeGetAttribute, node, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &value);
+    case CU_GRAPH_NODE_TYPE_KERNEL:
       CALL(cuGraphKernelNodeGetParams, node, &is.kernel);
-      return put_kernel(line, &is.kernel, asked && value.cooperative);
-    }
+      return put_kernel(line, &is.kernel, node);
     case CU_GRAPH_NODE_TYPE_MEMCPY:
       CALL(cuGraphMemcpyNodeGetParams, node, &is.copy);
       return put_copy(line, &is.copy);

@@ -36,6 +36,13 @@ static void host_node_read(const Call *call) {
   if (!call->code) p->nodeParams->fn = unwrap(p->nodeParams->fn);
 }
 
+// Its parameters are those of the call that sets them.
+static void node_read(const Call *call) {
+  PARAMS(cuGraphNodeSetParams);
+  if (!call->code && p->nodeParams->type == CU_GRAPH_NODE_TYPE_HOST)
+    p->nodeParams->host.fn = unwrap(p->nodeParams->host.fn);
+}
+
 // Adding nodes.
 
 static void node_refused(const Call *call, CUgraph graph, const char *kind) {
@@ -45,6 +52,16 @@ static void node_refused(const Call *call, CUgraph graph, const char *kind) {
 static void plain_node_added(const Call *call) {
   PARAMS(cuGraphAddHostNode);
   node_refused(call, p->hGraph, call->watched->node);
+}
+
+static void note_source_of(const CUDA_MEMCPY3D *copy) {
+  note_source_frame(copy->srcMemoryType == CU_MEMORYTYPE_HOST ? U(copy->srcHost) : copy->srcDevice);
+}
+
+static void copy_added(const Call *call) {
+  PARAMS(cuGraphAddMemcpyNode);
+  if (!call->code) note_source_of(p->copyParams);
+  plain_node_added(call);
 }
 
 static void child_refused(const Call *call, CUgraph parent, CUgraph child, bool moved) {
@@ -101,6 +118,8 @@ static void added(const Call *call, CUgraphNode *node, CUgraph graph, const CUgr
       record(NULL, NO_STACK, "{'body_made':{'node':#,'body':#}}", U(*node), U(bodies[at]));
   } else if (call->code && type == CU_GRAPH_NODE_TYPE_GRAPH) {
     child_refused(call, graph, params->graph.graph, params->graph.ownership == CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE);
+  } else if (!call->code && type == CU_GRAPH_NODE_TYPE_MEMCPY) {
+    note_source_of(&params->memcpy.copyParams);
   } else if (type == CU_GRAPH_NODE_TYPE_KERNEL) {
     kernel_refused(call, &params->kernel, true);
   } else if (type < COUNT(KINDS) && KINDS[type]) {
@@ -155,11 +174,12 @@ static void destroyed(const Call *call) {
   executable_destroyed(p->hGraph);
 }
 
-// The record comes first, for another thread may be given the same handle at once.
+// The record comes first, for another thread may be given the same handle at once. Its place
+// matters only if graphs allocate.
 static void destroying(const Call *call) {
   PARAMS(cuGraphLaunch);
   hide_nodes(call);
-  record(call, NO_STACK, "{'exec_destroyed':{'exec':#}}", U(p->hGraph));
+  record(call, every_launch ? STACK : NO_STACK, "{'exec_destroyed':{'exec':#}}", U(p->hGraph));
 }
 
 // The record comes first, for the launch may crash, hang, or start a host function at once.
@@ -167,6 +187,8 @@ static void launching(const Call *call) {
   PARAMS(cuGraphLaunch);
   // Launched into a capture, the graph becomes a child node.
   self.makes_nodes = captures > 0;
+  if (!captures) graph_launched(p->hGraph);
+  record_lost_sources();
   if (launch_matters(p->hGraph))
     record(call, STACK, "{'launched':{'exec':#,'stream':#}}", U(p->hGraph), stream_of(call));
 }
@@ -210,8 +232,9 @@ static void node_set_to(const Call *call, CUgraphNodeType type, const void *to, 
     CUDA_KERNEL_NODE_PARAMS_v1 kernel = first_version(to, later);
     // What the driver refused may not be readable.
     if (call->code) kernel.kernelParams = kernel.extra = NULL;
-    put_kernel(&line, &kernel, false);
+    put_kernel(&line, &kernel, NULL);
   } else if (type == CU_GRAPH_NODE_TYPE_MEMCPY) {
+    if (!call->code) note_source_of(to);
     put_copy(&line, to);
   } else if (type == CU_GRAPH_NODE_TYPE_MEMSET) {
     put_memset(&line, to);
@@ -257,18 +280,21 @@ static void node_enabled(const Call *call) {
 
 #define ADDS(name, kind) {#name, plain_node_added, .node = kind}
 
-static const Watched WATCHED[] = {
+const Watched GRAPH_CALLS[] = {
     {"cuGraphAddHostNode", plain_node_added, .node = "host", .before = wrap_cuGraphAddHostNode},
     {"cuGraphHostNodeSetParams", .before = wrap_cuGraphHostNodeSetParams},
     {"cuGraphNodeSetParams", .before = wrap_cuGraphNodeSetParams},
+    {"cuGraphNodeSetParams_v2", .before = wrap_cuGraphNodeSetParams},
     {"cuGraphHostNodeGetParams", host_node_read},
+    {"cuGraphNodeGetParams", node_read},
     {"cuGraphAddNode", node_added, .before = wrap_cuGraphAddNode},
     {"cuGraphAddNode_v2", node_added_with_edges, .before = wrap_cuGraphAddNode_v2},
+    {"cuGraphAddNode_v3", node_added_with_edges, .before = wrap_cuGraphAddNode_v2},
     {"cuGraphAddKernelNode", kernel_added},
     {"cuGraphAddKernelNode_v2", kernel_added},
     {"cuGraphAddChildGraphNode", child_added},
     {"cuGraphClone", cloned},
-    ADDS(cuGraphAddMemcpyNode, "copy"),
+    {"cuGraphAddMemcpyNode", copy_added, .node = "copy"},
     ADDS(cuGraphAddEventRecordNode, "event_record"),
     ADDS(cuGraphAddEventWaitNode, "event_wait"),
     ADDS(cuGraphAddExternalSemaphoresSignalNode, "semaphore"),
@@ -293,10 +319,5 @@ static const Watched WATCHED[] = {
     {"cuGraphExecChildGraphNodeSetParams", child_set, .before = hide_nodes},
     {"cuGraphExecNodeSetParams", node_set, .before = wrap_cuGraphExecNodeSetParams},
     {"cuGraphNodeSetEnabled", node_enabled},
+    {NULL},
 };
-
-const Watched *find_graph_call(const char *name) {
-  for (size_t at = 0; at < COUNT(WATCHED); at++)
-    if (!strcmp(WATCHED[at].name, name)) return &WATCHED[at];
-  return NULL;
-}

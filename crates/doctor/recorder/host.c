@@ -4,15 +4,24 @@
 // launch, and nothing has to be freed when a graph is.
 #include "recorder.h"
 
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 // A stream callback takes three arguments, the data last. A host function takes the data alone and
 // ignores the other two registers.
 typedef void (*Function)(void *, void *, void *);
 
 enum { WRAPPERS = 256 };
 static _Atomic(CUhostFn) wrapped[WRAPPERS];
+static _Atomic uint64_t latest_thread;
 
 __attribute__((noinline)) static void run(void *a, void *b, void *c, int index) {
   CUhostFn function = wrapped[index];
+  latest_thread = thread_id();
   host_functions_running++;
   record(NULL, NO_STACK, "{'host_began':{'function':#,'first':#,'time':#}}", U(function), U(a), now());
   self.in_host_function = true;
@@ -57,4 +66,22 @@ CUhostFn unwrap(CUhostFn function) {
   for (int at = 0; at < WRAPPERS && wrapped[at]; at++)
     if (wrappers[at] == function) return wrapped[at];
   return function;
+}
+
+// The command looks at threads only when they hang. A wait that ends is over before it could.
+const char *host_function_activity(void) {
+  // In glibc a join waits on a word near the start of the other thread's descriptor, and a mutex
+  // that is taken waits for 2 to change and has its owner 8 bytes further on.
+  enum { DESCRIPTOR = 1024, CONTENDED = 2, OWNER = 8 };
+  char path[64], text[256] = "";
+  snprintf(path, sizeof path, "/proc/self/task/%d/syscall", (int)latest_thread);
+  int file = open(path, O_RDONLY | O_CLOEXEC), owner = 0;
+  bool seen = file >= 0 && read(file, text, sizeof text - 1) > 0;
+  if (file >= 0) close(file);
+  unsigned long number, address, operation, value, limit;
+  if (!seen || sscanf(text, "%lu %lx %lx %lx %lx", &number, &address, &operation, &value, &limit) != 5) return "'awake'";
+  int command = operation & FUTEX_CMD_MASK;
+  if (number != SYS_futex || limit || (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET)) return "'awake'";
+  if (value == CONTENDED) host_can_read(address + OWNER, &owner, sizeof owner);
+  return address - U(pthread_self()) < DESCRIPTOR || U(owner) == thread_id() ? "{'blocked_by':#}" : "'blocked'";
 }

@@ -1,7 +1,7 @@
 // Describes a launch that the driver refused, with all that the launch rules need to know.
 #include "recorder.h"
 
-static int of_function(CUfunction function, CUfunction_attribute attribute) {
+int of_function(CUfunction function, CUfunction_attribute attribute) {
   int value = 0;
   return CALL(cuFuncGetAttribute, &value, attribute, function) || value < 0 ? 0 : value;
 }

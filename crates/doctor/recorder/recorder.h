@@ -42,6 +42,13 @@ typedef struct {
   int line;
 } PythonFrame;
 uint64_t stack_id(void);
+// A frame of this thread, known by its return address and by where that is kept.
+typedef struct {
+  uintptr_t *slot, address, *outermost;
+} NativeFrame;
+// Finds the frame that holds `address`, if any does.
+bool frame_holding(uintptr_t address, NativeFrame *frame);
+bool has_returned(const NativeFrame *frame);
 // Describes a stack of one frame, which has the function's address for its number.
 void describe_function(CUhostFn function);
 void python_setup(void);
@@ -72,7 +79,7 @@ extern struct Driver {
 #define CALL(name, ...) (driver.name##_ ? driver.name##_(__VA_ARGS__) : CUDA_ERROR_NOT_SUPPORTED)
 
 // Callbacks cost time, so two groups of frequent calls have them only while they can matter.
-typedef enum { ALWAYS, GRAPH_LAUNCHES, WAITS_AND_QUERIES, GROUPS } Group;
+typedef enum { ALWAYS, GRAPH_LAUNCHES, QUERIES, GROUPS } Group;
 void switch_group(Group group, bool on);
 
 // calls.c
@@ -94,12 +101,17 @@ typedef struct Thread {
   bool in_host_function, waiting, makes_nodes, failure_recorded;
   // The stack of a call in a host function that the driver has refused, and not yet named.
   uint64_t unnamed_call;
+  // All records of one driver call share a stack. It is 0 until one needs it.
+  bool in_driver_call;
+  uint64_t call_stack;
   const char *runtime_call, *driver_call;
   char log[1024];
 } Thread;
 extern _Thread_local Thread self;
 
 typedef enum { NO_STACK, STACK } Stack;
+// For calls that may be frequent: STACK, up to a thousand times in a second.
+Stack stack_if_rare(void);
 // Begins the record of a call, up to its `what`.
 void begin_record(Line *line, const Call *call, Stack stack);
 #define record(call, stack, ...)        \
@@ -110,19 +122,23 @@ void begin_record(Line *line, const Call *call, Stack stack);
     end_line(&line_);                   \
   } while (0)
 void record_unnamed_call(void);
+uint64_t thread_id(void);
 uint64_t stream_id(const Call *call, CUstream stream);
+// Whether a driver call is about graphs, and yet is neither watched nor known to need no watching.
+bool is_unknown(const char *name);
 Group learn_call(CUpti_CallbackDomain domain, uint32_t id, const char *name);
 void on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
 
 // watch.c
 
 extern atomic_int captures, host_functions_running;
-extern atomic_bool has_host_functions;
+extern atomic_bool has_host_functions, every_launch;
 // Follows a change to the variables above.
 void review_groups(void);
 // This thread has entered a call of the group, or has left it and is in no other.
 void group_entered(Group group);
 void group_left(Group group);
+bool watches_graph_launches(void);
 // From now on no graph launch is left out.
 void record_every_launch(void);
 // The next launch of each executable is recorded.
@@ -142,6 +158,8 @@ typedef struct Watched {
   // The kind of node that it would make in a capture.
   const char *node;
   void (*before)(const Call *call);
+  // Waiting is all that it does.
+  bool waits;
 } Watched;
 enum { DEFAULT_STREAM = -1 };
 #define PARAMS(name) name##_params *p = (name##_params *)call->params
@@ -152,15 +170,24 @@ enum { DEFAULT_STREAM = -1 };
 #define AT(name, field, offset) offset + 1
 #endif
 #define ON_STREAM(name, offset, ...) {#name, .stream_at = AT(name, hStream, offset), __VA_ARGS__}
-const Watched *find_watched(const char *name);
-const Watched *find_graph_call(const char *name);
+// A call of CUDA 13.1 to 13.5, which older headers lack.
+#if CUDA_VERSION >= 13050
+#define NEWER_ON_STREAM(name, offset, ...) ON_STREAM(name, offset, __VA_ARGS__)
+#else
+#define NEWER_ON_STREAM(name, offset, ...) {#name, .stream_at = offset + 1, __VA_ARGS__}
+typedef struct { CUstream hStream; CUstreamCaptureMode mode; CUgraph hGraph; } cuStreamBeginRecaptureToGraph_params;
+#endif
+// Each ends in an entry with no name.
+extern const Watched STREAM_CALLS[], GRAPH_CALLS[];
+extern atomic_bool has_freed;
 uint64_t stream_of(const Call *call);
 void begin_wait(const Call *call, const char *pattern, uint64_t on);
 
 // graph.c
 
 void put_graph(Line *line, CUgraph graph);
-void put_kernel(Line *line, const CUDA_KERNEL_NODE_PARAMS_v1 *kernel, bool cooperative);
+// The node is null if the kernel is in none.
+void put_kernel(Line *line, const CUDA_KERNEL_NODE_PARAMS_v1 *kernel, CUgraphNode node);
 void put_copy(Line *line, const CUDA_MEMCPY3D *copy);
 void put_memset(Line *line, const CUDA_MEMSET_NODE_PARAMS *fill);
 void put_host(Line *line, CUhostFn function, void *data);
@@ -177,12 +204,39 @@ typedef struct {
 #define LAUNCH(function, p)                                                                       \
   {function, {p->gridDimX, p->gridDimY, p->gridDimZ}, {p->blockDimX, p->blockDimY, p->blockDimZ}, \
    p->sharedMemBytes, {0}, false}
+// Gives 0 if the driver does not tell.
+int of_function(CUfunction function, CUfunction_attribute attribute);
 // The runtime may pass a CUkernel where a CUfunction is declared.
 CUfunction as_function(CUfunction function);
 void record_refused_launch(const Call *call, const Launch *launch, uint64_t stream);
+
+// launches.c
+
+typedef struct {
+  CUfunction function;
+  unsigned arguments;
+  // It was compiled with a cluster size.
+  bool clustered;
+} Signature;
+Signature signature_of(CUfunction handle);
+void forget_kernels(const Call *call);
+// These are for launches that run, and not those that are captured.
+void kernel_launched(const Call *call, const Launch *launch);
+void graph_launched(CUgraphExec exec);
+void record_last_launch(void);
+
+// sources.c
+
+bool host_can_read(uint64_t address, void *to, size_t bytes);
+// A copy from `address` has become a node.
+void note_source_frame(uint64_t address);
+void note_pageable_source(uint64_t address);
+void record_lost_sources(void);
 
 // host.c
 
 // A function that records its start and end around `function`, and takes the same arguments.
 CUhostFn wrap(CUhostFn function);
 CUhostFn unwrap(CUhostFn function);
+// What the running host function does, as a thread whose wait has just ended sees it.
+const char *host_function_activity(void);

@@ -4,7 +4,7 @@
 #include <link.h>
 #include <unwind.h>
 
-enum { DEPTH = 64, CACHED = 16, KNOWN = 1 << 16 };
+enum { DEPTH = 64, CACHED = 64, KNOWN = 1 << 16 };
 
 // Unwinding takes microseconds. But if it starts at the same address as before, and each return
 // address is still where it was found, then the stack is the same.
@@ -46,14 +46,38 @@ static bool still_holds(const Trace *trace, uintptr_t *start) {
 
 __attribute__((noinline)) static const Trace *native_trace(void) {
   static _Thread_local Trace cache[CACHED];
-  static _Thread_local unsigned next;
+  static _Thread_local unsigned next, last;
   uintptr_t *start = __builtin_frame_address(0);
-  for (int at = 0; at < CACHED; at++)
-    if (still_holds(&cache[at], start)) return &cache[at];
-  Trace *trace = &cache[next++ % CACHED];
+  // A loop makes its calls in the same order each time.
+  for (int tries = 0; tries < CACHED; tries++, last++)
+    if (still_holds(&cache[last % CACHED], start)) return &cache[last % CACHED];
+  last = next++;
+  Trace *trace = &cache[last % CACHED];
   *trace = (Trace){.start = start, .below = start, .reusable = true};
   _Unwind_Backtrace(add_frame, trace);
   return trace;
+}
+
+// A frame lies between the return address of the call that it makes and its own. Only a trace that
+// is reusable has found those, and only one that is not cut short tells which stack it is on.
+static bool is_exact(const Trace *trace) { return trace->reusable && trace->depth && trace->depth < DEPTH; }
+
+bool frame_holding(uintptr_t address, NativeFrame *frame) {
+  const Trace *trace = native_trace();
+  for (int at = 1; is_exact(trace) && at < trace->depth; at++) {
+    if (address <= U(trace->slots[at - 1]) || address >= U(trace->slots[at])) continue;
+    *frame = (NativeFrame){trace->slots[at], trace->returns[at], trace->slots[trace->depth - 1]};
+    return true;
+  }
+  return false;
+}
+
+bool has_returned(const NativeFrame *frame) {
+  const Trace *trace = native_trace();
+  if (!is_exact(trace) || trace->slots[trace->depth - 1] != frame->outermost) return false;
+  for (int at = 0; at < trace->depth; at++)
+    if (trace->slots[at] == frame->slot && trace->returns[at] == frame->address) return false;
+  return true;
 }
 
 typedef struct {

@@ -21,6 +21,12 @@ static void queued_on(const Call *call, uint64_t stream) {
 
 static void queued(const Call *call) { queued_on(call, stream_of(call)); }
 
+static void copied(const Call *call) {
+  PARAMS(cuMemcpyAsync);
+  queued(call);
+  if (!call->code && captures > 0) note_source_frame(p->src);
+}
+
 static void stream_made(const Call *call) {
   PARAMS(cuStreamCreate);
   if (call->code) return;
@@ -32,12 +38,10 @@ static void stream_destroyed(const Call *call) {
   if (!call->code) record(call, NO_STACK, "{'stream_destroyed':{'stream':#}}", stream_of(call));
 }
 
-static atomic_bool has_captured;
-
+// A capture that has not begun yet may wait for it.
 static void event_recorded_as(const Call *call, CUevent event, bool external) {
-  if (!order_matters(call) && !has_captured) return;
-  record(call, site_if_needed(), "{'event_recorded':{'event':#,'stream':#,'external':?}}", U(event),
-         stream_of(call), external);
+  Stack stack = site_if_needed() == STACK ? STACK : stack_if_rare();
+  record(call, stack, "{'event_recorded':{'event':#,'stream':#,'external':?}}", U(event), stream_of(call), external);
 }
 
 static void event_recorded(const Call *call) {
@@ -52,8 +56,7 @@ static void event_recorded_with_flags(const Call *call) {
 
 static void event_destroyed(const Call *call) {
   PARAMS(cuEventQuery);
-  if (!call->code && (has_captured || has_host_functions))
-    record(call, NO_STACK, "{'event_destroyed':{'event':#}}", U(p->hEvent));
+  if (!call->code) record(call, NO_STACK, "{'event_destroyed':{'event':#}}", U(p->hEvent));
 }
 
 static void event_awaited(const Call *call) {
@@ -97,7 +100,6 @@ static void wait_for_event(const Call *call) {
 static void capture_began_in(const Call *call, CUstreamCaptureMode mode, CUgraph graph) {
   if (call->code) return;
   captures++;
-  has_captured = true;
   review_groups();
   const char *name = mode == CU_STREAM_CAPTURE_MODE_GLOBAL    ? "global"
                      : mode == CU_STREAM_CAPTURE_MODE_RELAXED ? "relaxed"
@@ -115,6 +117,11 @@ static void capture_into_graph_began(const Call *call) {
   capture_began_in(call, p->mode, p->hGraph);
 }
 
+static void recapture_began(const Call *call) {
+  PARAMS(cuStreamBeginRecaptureToGraph);
+  capture_began_in(call, p->mode, p->hGraph);
+}
+
 static void capture_ended(const Call *call) {
   PARAMS(cuStreamEndCapture);
   int code = call->code;
@@ -126,12 +133,17 @@ static void capture_ended(const Call *call) {
 
 // Kernels.
 
+static void launched_on(const Call *call, const Launch *launch, uint64_t stream) {
+  if (call->code) return record_refused_launch(call, launch, stream);
+  queued_on(call, stream);
+  if (!captures) kernel_launched(call, launch);
+}
+
 static void launched_as(const Call *call, bool cooperative) {
   PARAMS(cuLaunchKernel);
-  if (!call->code) return queued(call);
   Launch launch = LAUNCH(p->f, p);
   launch.cooperative = cooperative;
-  record_refused_launch(call, &launch, stream_of(call));
+  launched_on(call, &launch, stream_of(call));
 }
 
 static void launched(const Call *call) { launched_as(call, false); }
@@ -141,7 +153,6 @@ static void launched_with_attributes(const Call *call) {
   PARAMS(cuLaunchKernelEx);
   const CUlaunchConfig *config = p->config;
   if (!config) return;
-  if (!call->code) return queued_on(call, stream_id(call, config->hStream));
   Launch launch = LAUNCH(p->f, config);
   for (unsigned at = 0; config->attrs && at < config->numAttrs; at++) {
     const CUlaunchAttribute *attribute = &config->attrs[at];
@@ -149,10 +160,17 @@ static void launched_with_attributes(const Call *call) {
     if (attribute->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
       memcpy(launch.cluster, &attribute->value.clusterDim, sizeof launch.cluster);
   }
-  record_refused_launch(call, &launch, stream_id(call, config->hStream));
+  launched_on(call, &launch, stream_id(call, config->hStream));
 }
 
 // Memory.
+
+atomic_bool has_freed;
+
+static void after_a_free(void) {
+  has_freed = true;
+  launches_matter_again();
+}
 
 static void allocated_as(const Call *call, uint64_t address, size_t bytes, bool mapping) {
   record(call, STACK, "{'allocated':{'address':#,'bytes':#,'mapping':?}}", address, bytes, mapping);
@@ -184,14 +202,14 @@ static void freed(const Call *call) {
   PARAMS(cuMemFree_v2);
   if (call->code || !p->dptr) return;
   record(call, STACK, "{'freed':{'address':#}}", p->dptr);
-  launches_matter_again();
+  after_a_free();
 }
 
 static void unmapped(const Call *call) {
   PARAMS(cuMemMap);
   if (call->code) return;
   record(call, STACK, "{'freed':{'address':#,'bytes':#}}", p->ptr, p->size);
-  launches_matter_again();
+  after_a_free();
 }
 
 static void freed_in_order(const Call *call) {
@@ -199,7 +217,7 @@ static void freed_in_order(const Call *call) {
   queued(call);
   if (call->code) return;
   record(call, STACK, "{'freed':{'address':#,'stream':#}}", p->dptr, stream_of(call));
-  launches_matter_again();
+  after_a_free();
 }
 
 // Host functions. The driver reads its arguments from the parameters that CUPTI shows.
@@ -223,32 +241,42 @@ static void host_queued(const Call *call) {
 #define VALUE(name) {#name, queued, AT(name, stream, 0), "memory_operation"}
 #define BLOCKING(name, kind) {#name, queued, DEFAULT_STREAM, kind}
 
-static const Watched WATCHED[] = {
+const Watched STREAM_CALLS[] = {
     {"cuStreamCreate", stream_made},
     {"cuStreamCreateWithPriority", stream_made},
     ON_STREAM(cuStreamDestroy_v2, 0, .after = stream_destroyed),
-    ON_STREAM(cuStreamSynchronize, 0, .before = wait_for_stream),
+    ON_STREAM(cuStreamSynchronize, 0, .before = wait_for_stream, .waits = true),
     ON_STREAM(cuStreamQuery, 0),
-    {"cuCtxSynchronize", .before = wait_for_context},
-    {"cuCtxSynchronize_v2", .before = wait_for_context},
+    {"cuCtxSynchronize", .before = wait_for_context, .waits = true},
+    {"cuCtxSynchronize_v2", .before = wait_for_context, .waits = true},
     ON_STREAM(cuEventRecord, 8, .after = event_recorded),
     ON_STREAM(cuEventRecordWithFlags, 8, .after = event_recorded_with_flags),
     ON_STREAM(cuStreamWaitEvent, 0, .after = event_awaited),
     {"cuEventDestroy_v2", event_destroyed},
     {"cuEventQuery", event_read},
-    {"cuEventSynchronize", event_read, .before = wait_for_event},
+    {"cuEventSynchronize", event_read, .before = wait_for_event, .waits = true},
     {"cuEventElapsedTime", events_timed},
     {"cuEventElapsedTime_v2", events_timed},
     ON_STREAM(cuStreamBeginCapture_v2, 0, .after = capture_began),
     ON_STREAM(cuStreamBeginCaptureToGraph, 0, .after = capture_into_graph_began),
+    NEWER_ON_STREAM(cuStreamBeginRecaptureToGraph, 0, .after = recapture_began),
     ON_STREAM(cuStreamEndCapture, 0, .after = capture_ended),
 
     ON_STREAM(cuLaunchKernel, 40, .after = launched, .node = "kernel"),
     ON_STREAM(cuLaunchCooperativeKernel, 40, .after = launched_cooperatively, .node = "kernel"),
     {"cuLaunchKernelEx", launched_with_attributes, .node = "kernel"},
     ON_STREAM(cuLaunchHostFunc, 0, .before = wrap_queued, .after = host_queued, .node = "host"),
+    NEWER_ON_STREAM(cuLaunchHostFunc_v2, 0, .before = wrap_queued, .after = host_queued, .node = "host"),
     ON_STREAM(cuStreamAddCallback, 0, .before = wrap_queued, .after = host_queued, .node = "host"),
-    WORK(cuMemcpyAsync, 24, "copy"), WORK(cuMemcpyHtoDAsync_v2, 24, "copy"),
+    {"cuModuleUnload", forget_kernels}, {"cuLibraryUnload", forget_kernels},
+    {"cuCtxDestroy_v2", forget_kernels}, {"cuDevicePrimaryCtxReset_v2", forget_kernels},
+    {"cuDevicePrimaryCtxRelease_v2", forget_kernels},
+    ON_STREAM(cuMemcpyAsync, 24, .after = copied, .node = "copy"),
+    ON_STREAM(cuMemcpyHtoDAsync_v2, 24, .after = copied, .node = "copy"),
+    NEWER_ON_STREAM(cuMemcpyWithAttributesAsync, 32, .after = copied, .node = "copy"),
+    NEWER_ON_STREAM(cuMemcpy3DWithAttributesAsync, 16, .after = queued, .node = "copy"),
+    WORK(cuMemcpyBatchAsync, 64, "copy"), WORK(cuMemcpyBatchAsync_v2, 56, "copy"),
+    WORK(cuMemcpy3DBatchAsync, 32, "copy"), WORK(cuMemcpy3DBatchAsync_v2, 24, "copy"),
     WORK(cuMemcpyDtoHAsync_v2, 24, "copy"), WORK(cuMemcpyDtoDAsync_v2, 24, "copy"),
     WORK(cuMemcpy2DAsync_v2, 8, "copy"), WORK(cuMemcpy3DAsync_v2, 8, "copy"),
     WORK(cuMemcpyPeerAsync, 40, "copy"), WORK(cuMemcpy3DPeerAsync, 8, "copy"),
@@ -257,9 +285,10 @@ static const Watched WATCHED[] = {
     WORK(cuMemsetD2D16Async, 40, "memset"), WORK(cuMemsetD2D32Async, 40, "memset"),
     VALUE(cuStreamWaitValue32_v2), VALUE(cuStreamWaitValue64_v2), VALUE(cuStreamWriteValue32_v2),
     VALUE(cuStreamWriteValue64_v2), VALUE(cuStreamBatchMemOp_v2),
-    BLOCKING("cuMemcpy", "copy"), BLOCKING("cuMemcpyHtoD_v2", "copy"),
-    BLOCKING("cuMemcpyDtoH_v2", "copy"), BLOCKING("cuMemcpyDtoD_v2", "copy"),
-    BLOCKING("cuMemsetD8_v2", "memset"), BLOCKING("cuMemsetD32_v2", "memset"),
+    BLOCKING(cuMemcpy, "copy"), BLOCKING(cuMemcpyHtoD_v2, "copy"), BLOCKING(cuMemcpyDtoH_v2, "copy"),
+    BLOCKING(cuMemcpyDtoD_v2, "copy"), BLOCKING(cuMemcpy2D_v2, "copy"), BLOCKING(cuMemcpy2DUnaligned_v2, "copy"),
+    BLOCKING(cuMemcpy3D_v2, "copy"), BLOCKING(cuMemsetD8_v2, "memset"), BLOCKING(cuMemsetD16_v2, "memset"),
+    BLOCKING(cuMemsetD32_v2, "memset"), BLOCKING(cuMemsetD2D8_v2, "memset"),
 
     // Calls that share a handler begin with parameters of the same types.
     {"cuMemAlloc_v2", allocated}, {"cuMemAllocManaged", allocated},
@@ -271,10 +300,5 @@ static const Watched WATCHED[] = {
     ON_STREAM(cuMemAllocAsync, 16, .after = allocated_in_order, .node = "allocation"),
     ON_STREAM(cuMemAllocFromPoolAsync, 24, .after = allocated_in_order, .node = "allocation"),
     ON_STREAM(cuMemFreeAsync, 8, .after = freed_in_order, .node = "free"),
+    {NULL},
 };
-
-const Watched *find_watched(const char *name) {
-  for (size_t at = 0; at < COUNT(WATCHED); at++)
-    if (!strcmp(WATCHED[at].name, name)) return &WATCHED[at];
-  return find_graph_call(name);
-}

@@ -1,8 +1,9 @@
 // Decides when the frequent calls need watching.
 //
-// Waits and queries matter during a capture, and in a program that has host functions. A launch of
+// Queries matter during a capture, and in a program that has host functions. A launch of
 // an executable tells the rules nothing new unless something has changed since its last launch, so
-// a loop that only replays graphs soon runs with no callbacks at all.
+// a loop that only replays graphs soon launches them with no callbacks. Waits are always watched,
+// since they are what reports a kernel's fault.
 #include "recorder.h"
 
 #include <pthread.h>
@@ -10,7 +11,7 @@
 #include <stdlib.h>
 
 atomic_int captures, host_functions_running;
-atomic_bool has_host_functions;
+atomic_bool has_host_functions, every_launch;
 
 // So many launches must tell nothing before their callbacks are switched off.
 enum { PATIENCE = 64 };
@@ -23,7 +24,6 @@ typedef struct {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *executables;
 static _Atomic uint64_t epoch = 1, live, launched, dull_launches = PATIENCE;
-static atomic_bool every_launch;
 
 static int compare(const void *a, const void *b) { return memcmp(a, b, sizeof(CUgraphExec)); }
 
@@ -33,8 +33,8 @@ static _Atomic(Thread *) user[GROUPS];
 #define MANY ((Thread *)1)
 
 static bool is_wanted(Group group) {
-  bool waits = captures > 0 || has_host_functions;
-  return waits || (group == GRAPH_LAUNCHES && (every_launch || launched < live || dull_launches < PATIENCE));
+  bool all = captures > 0 || has_host_functions;
+  return all || (group == GRAPH_LAUNCHES && (every_launch || launched < live || dull_launches < PATIENCE));
 }
 
 static void review_and_unlock(void) {
@@ -62,6 +62,8 @@ void review_groups(void) {
   pthread_mutex_lock(&lock);
   review_and_unlock();
 }
+
+bool watches_graph_launches(void) { return is_on[GRAPH_LAUNCHES]; }
 
 void record_every_launch(void) {
   if (!atomic_exchange(&every_launch, true)) review_groups();

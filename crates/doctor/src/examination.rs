@@ -5,7 +5,8 @@ use std::rc::Rc;
 use kerngraph_plan::diagnostic::counted;
 use rustc_hash::FxHashMap;
 
-use crate::finding::{Code, Finding};
+use crate::advice;
+use crate::finding::{Code, Finding, Severity};
 use crate::record::{RawStack, Record, What};
 use crate::report::{Ending, HostTime, Report, Tally};
 use crate::rules::{Outcome, Rules, Site};
@@ -14,6 +15,7 @@ use crate::symbols::Symbols;
 
 /// The most different findings that are kept.
 const MOST_FINDINGS: usize = 500;
+const MOST_NOTES: usize = 100;
 
 /// What can be said before the program ends.
 #[derive(Debug)]
@@ -67,9 +69,9 @@ impl Process {
     }
 }
 
-/// Findings are repeats if they have one code and subject, and the same callers from the user's
-/// line outwards.
-type Key = (Code, String, Vec<Frame>);
+/// Findings are repeats if they have one code, severity and subject, and the same callers from the
+/// user's line outwards.
+type Key = (Code, Severity, String, Vec<Frame>);
 
 /// The state of one run of a program and its children.
 #[derive(Debug, Default)]
@@ -79,6 +81,7 @@ pub struct Examination {
     symbols: Symbols,
     findings: Vec<Option<Finding>>,
     by_key: FxHashMap<Key, usize>,
+    notes: usize,
     /// For each process and run of a host function, the finding that its return would disprove.
     provisional: FxHashMap<(usize, u64), usize>,
     host_times: Vec<HostTime>,
@@ -114,6 +117,9 @@ impl Examination {
             What::Stack(stack) => drop(process.stacks.insert(stack.id, stack)),
             What::TooManyHostFunctions { limit } => self.gap(format!(
                 "only the first {limit} different host functions were watched"
+            )),
+            What::UnknownCall { name } => self.gap(format!(
+                "the program calls `{name}`, which this version of the doctor does not know"
             )),
             _ => {
                 let outcomes = process.rules.apply(record);
@@ -196,20 +202,31 @@ impl Examination {
                 offset: frame.offset.filter(|_| frame.line.is_none()),
                 ..frame.clone()
             });
-        let key = (finding.code, finding.subject.clone(), callers.collect());
+        let key = (
+            finding.code,
+            finding.severity,
+            finding.subject.clone(),
+            callers.collect(),
+        );
         if let Some(&at) = self.by_key.get(&key)
             && let Some(known) = &mut self.findings[at]
         {
             known.count += 1;
             return Some(at);
         }
-        if self.by_key.len() >= MOST_FINDINGS {
+        if finding.severity == Severity::Note {
+            if self.notes == MOST_NOTES {
+                return None;
+            }
+            self.notes += 1;
+        } else if self.by_key.len() - self.notes >= MOST_FINDINGS {
             let most = counted(MOST_FINDINGS, "different finding");
             self.gap(format!("only the first {most} are kept"));
             return None;
         }
         let mut finding = finding.map(|site| process.place(site, &mut self.symbols));
         finding.pid = process.pid;
+        advice::fit(&mut finding);
         self.news.push(News::Found(Box::new(finding.clone())));
         self.by_key.insert(key, self.findings.len());
         self.findings.push(Some(finding));

@@ -24,10 +24,12 @@ pub enum Code {
     ExecutablesPileUp,
     GraphCallFailed,
     DeviceFault,
+    HostFunctionWaits,
+    AllocationOutlivesExecutable,
 }
 
 impl Code {
-    pub const NAMED: [(Self, &str); 15] = [
+    pub const NAMED: [(Self, &str); 17] = [
         (Self::CapturedEvent, "captured-event"),
         (Self::NodeNotAllowed, "node-not-allowed"),
         (Self::HostFunctionDeadlock, "host-function-deadlock"),
@@ -43,6 +45,11 @@ impl Code {
         (Self::ExecutablesPileUp, "executables-pile-up"),
         (Self::GraphCallFailed, "graph-call-failed"),
         (Self::DeviceFault, "device-fault"),
+        (Self::HostFunctionWaits, "host-function-waits"),
+        (
+            Self::AllocationOutlivesExecutable,
+            "allocation-outlives-executable",
+        ),
     ];
 
     pub fn name(self) -> &'static str {
@@ -63,6 +70,8 @@ pub enum Severity {
     Error,
     /// It is allowed, or not proven, and seldom meant.
     Warning,
+    /// A correct program may do it too. It changes neither the verdict nor the exit status.
+    Note,
 }
 
 impl fmt::Display for Severity {
@@ -70,6 +79,7 @@ impl fmt::Display for Severity {
         f.write_str(match self {
             Self::Error => "error",
             Self::Warning => "warning",
+            Self::Note => "note",
         })
     }
 }
@@ -109,6 +119,9 @@ pub struct Finding<At = Place> {
 pub struct Related<At = Place> {
     pub message: String,
     pub site: At,
+    /// The symbol of the kernel that it launches, if that runs in clusters and may have faulted.
+    #[serde(skip)]
+    pub cluster_kernel: Option<String>,
 }
 
 impl<At: Clone> Finding<At> {
@@ -146,6 +159,14 @@ impl<At: Clone> Finding<At> {
         self.note(format!("this is likely, not certain: {why}"))
     }
 
+    /// The same, for a finding that is only a note.
+    pub(crate) fn hint(self, certainty: Certainty, why: &str) -> Self {
+        Self {
+            severity: Severity::Note,
+            ..self.unsure(certainty, why)
+        }
+    }
+
     pub(crate) fn related<'a>(
         mut self,
         site: impl Into<Option<&'a At>>,
@@ -157,6 +178,7 @@ impl<At: Clone> Finding<At> {
         self.related.extend(site.into().map(|site| Related {
             message: message.into(),
             site: site.clone(),
+            cluster_kernel: None,
         }));
         self
     }
@@ -181,6 +203,7 @@ impl<At: Clone> Finding<At> {
         let related = self.related.into_iter().map(|related| Related {
             site: convert(&related.site),
             message: related.message,
+            cluster_kernel: related.cluster_kernel,
         });
         Finding {
             code: self.code,

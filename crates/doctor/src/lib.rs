@@ -11,6 +11,7 @@
 // The fields of plain data are documented only where their names leave a doubt.
 #![allow(missing_docs)]
 
+mod advice;
 mod callee;
 mod examination;
 mod finding;
@@ -28,4 +29,4 @@ pub use finding::{Certainty, Code, Finding, Related, Severity};
 pub use recording::replay;
 pub use report::{Ending, HostTime, Report, Verdict};
 pub use stack::{Frame, Place};
-pub use watch::{Error, Options, die_by, watch};
+pub use watch::{Error, Options, die_by, find_cupti, watch};

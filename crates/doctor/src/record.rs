@@ -38,6 +38,8 @@ pub enum What {
     CuptiUnusable { why: String },
     CuptiTaken,
     TooManyHostFunctions { limit: u32 },
+    /// A call on graphs that is newer than the recorder.
+    UnknownCall { name: String },
     Stack(RawStack),
     /// The process ran its exit handlers.
     Exited,
@@ -48,6 +50,10 @@ pub enum What {
     StreamDestroyed { stream: Handle },
     Queued { stream: Handle, kind: Kind },
     LaunchRefused(Box<RefusedLaunch>),
+    /// The first launch of a kernel outside a capture.
+    KernelNamed { kernel: Handle, name: String },
+    /// Comes before a call that reports a fault.
+    LastLaunch(LastLaunch),
     EventRecorded { event: Handle, stream: Handle, external: bool },
     EventAwaited { event: Handle, stream: Handle, external: bool },
     EventsRefused { events: Vec<Handle> },
@@ -58,6 +64,9 @@ pub enum What {
     /// A mapping gives memory to addresses that the program chose.
     Allocated { address: u64, bytes: u64, #[serde(default)] mapping: bool, stream: Option<Handle> },
     Freed { address: u64, bytes: Option<u64>, stream: Option<Handle> },
+    /// Pageable memory that a node copies from is gone. If it was a local variable, `stack` is that
+    /// of the call that made the node.
+    SourceLost { address: u64, stack: u64 },
 
     NodeMade { node: Handle },
     NodeCloned { node: Handle, original: Handle },
@@ -83,7 +92,8 @@ pub enum What {
     HostEnded { time: u64 },
     CalledInHostFunction,
     WaitBegan(Awaited),
-    WaitEnded { done: bool },
+    /// `host` is what a host function was doing at that moment.
+    WaitEnded { done: bool, host: Option<Activity> },
     /// Written by the command, from outside: a host function and a wait have both lasted.
     Stalled(Stall),
 }
@@ -152,7 +162,7 @@ pub struct Node {
 #[serde(rename_all = "snake_case")]
 #[rustfmt::skip]
 pub enum Work {
-    Kernel { name: String, cooperative: bool, addresses: Vec<Word> },
+    Kernel(Kernel),
     Copy { extent: [u64; 3], from: End, to: End },
     Memset { address: u64, extent: [u64; 2] },
     Host { function: u64, first: u64 },
@@ -166,6 +176,27 @@ pub enum Work {
     Semaphore,
     Empty,
     Unknown,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Kernel {
+    pub name: String,
+    pub cooperative: bool,
+    /// The node's attribute.
+    pub cluster: Option<[u32; 3]>,
+    #[serde(default)]
+    pub compiled_cluster: bool,
+    pub addresses: Vec<Word>,
+}
+
+/// Of a kernel or of an executable. The other is 0.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct LastLaunch {
+    pub kernel: Handle,
+    pub clustered: bool,
+    pub exec: Handle,
+    /// If not, graphs may have been launched since.
+    pub graphs_watched: bool,
 }
 
 /// Eight bytes of a kernel's argument that could be an address.

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::finding::Finding;
+use crate::finding::{Finding, Severity};
 use crate::rules::Spent;
 use crate::stack::Frame;
 
@@ -12,7 +12,9 @@ pub struct Report {
     pub command: Vec<String>,
     pub verdict: Verdict,
     pub ending: Ending,
+    /// The errors and warnings.
     pub findings: Vec<Finding>,
+    pub notes: Vec<Finding>,
     /// What could not be watched, and why.
     pub unwatched: Vec<String>,
     pub watched: Tally,
@@ -92,6 +94,8 @@ impl Report {
         mut unwatched: Vec<String>,
         watched: Tally,
     ) -> Self {
+        let is_note = |finding: &Finding| finding.severity == Severity::Note;
+        let (notes, findings): (Vec<_>, Vec<_>) = findings.into_iter().partition(is_note);
         let verdict = if !findings.is_empty() {
             Verdict::Findings
         } else if watched.processes == 0 {
@@ -115,6 +119,7 @@ impl Report {
             verdict,
             ending,
             findings,
+            notes,
             unwatched,
             watched,
             host_functions,

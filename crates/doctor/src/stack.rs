@@ -56,7 +56,7 @@ pub fn file_name(path: &str) -> &str {
 }
 
 impl Frame {
-    fn module_is(&self, prefixes: &[&str]) -> bool {
+    pub(crate) fn module_is(&self, prefixes: &[&str]) -> bool {
         let name = self.module.as_deref().map_or("", file_name);
         prefixes.iter().any(|prefix| name.starts_with(prefix))
     }
@@ -74,7 +74,7 @@ impl Frame {
             || self.file.is_none() && self.function.as_deref().is_some_and(runtime)
     }
 
-    fn is_nvidia_library(&self) -> bool {
+    pub(crate) fn is_nvidia_library(&self) -> bool {
         self.module_is(&[
             "libcublas",
             "libcudnn",
@@ -140,6 +140,11 @@ impl Place {
             .iter()
             .skip(blamed(&self.stack).map_or(0, |at| at + 1));
         outer.filter(|frame| frame.line.is_some() && !frame.is_foreign())
+    }
+
+    /// The frames between the call and the blamed one.
+    pub(crate) fn callees(&self) -> &[Frame] {
+        &self.stack[..blamed(&self.stack).unwrap_or(0)]
     }
 
     pub(crate) fn new(call: Option<&str>, frames: &[Frame]) -> Self {

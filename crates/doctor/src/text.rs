@@ -101,7 +101,12 @@ impl Display for News {
 /// The summary alone: the findings were news before.
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        for finding in self.findings.iter().filter(|finding| finding.count > 1) {
+        for finding in self
+            .findings
+            .iter()
+            .chain(&self.notes)
+            .filter(|finding| finding.count > 1)
+        {
             let (code, at) = (finding.code.name(), &finding.site.frame);
             writeln!(f, "note: {code} was seen {} times at {at}", finding.count)?;
         }
@@ -134,10 +139,14 @@ impl Display for Report {
                     counted(of(Severity::Warning), "warning")
                 ),
             };
+            let notes = match self.notes.len() {
+                0 => String::new(),
+                notes => format!(", with {}", counted(notes, "note")),
+            };
             let processes = self.watched.processes;
             writeln!(
                 f,
-                "doctor: {found} ({processes} process{}, {}, {}){}",
+                "doctor: {found}{notes} ({processes} process{}, {}, {}){}",
                 if processes == 1 { "" } else { "es" },
                 counted(self.watched.captures, "capture"),
                 counted(self.watched.executables, "executable graph"),

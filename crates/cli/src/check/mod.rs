@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use clap::{Args as _, FromArgMatches};
 use kerngraph_plan::Target;
 use kerngraph_plan::diagnostic::Plain;
 use kerngraph_sass::Listing;
@@ -75,6 +76,20 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let report = args.format.print(check(args))?;
     Ok(ExitCode::from(u8::from(!report.passed)))
+}
+
+/// The warnings about one kernel of a program or library.
+pub fn warnings(file: &str, symbol: &str) -> Result<Vec<report::Warning>> {
+    let command = Args::augment_args(clap::Command::new("check"));
+    let words = ["check", &format!("--kernel={symbol}"), "--", file];
+    let report = check(&Args::from_arg_matches(
+        &command.try_get_matches_from(words)?,
+    )?)?;
+    Ok(report
+        .kernels
+        .into_iter()
+        .flat_map(|kernel| kernel.warnings)
+        .collect())
 }
 
 fn check(args: &Args) -> Result<Report> {

@@ -30,6 +30,18 @@ fn with_no_driver_it_says_why_and_lists_the_rest() {
 }
 
 #[test]
+fn it_lists_the_cupti_that_the_doctor_would_use() {
+    let report = run(&folder(&[]), "info --json").json();
+    let mut tools = report["tools"].as_array().unwrap().iter();
+    let cupti = tools.find(|tool| tool["name"] == "cupti").unwrap();
+    let path = std::path::Path::new(cupti["path"].as_str().unwrap());
+    assert!(
+        path.is_file() && path.to_str().unwrap().contains("libcupti.so"),
+        "{cupti}"
+    );
+}
+
+#[test]
 fn it_describes_a_machine_that_is_not_here() {
     let here = folder(&[]);
     let expected = json!([{

@@ -130,7 +130,7 @@ int main(int argc, char **argv) {
   start();
   if (is("clean")) {
     replay(1000);
-    printf("%s\n", enabled[LAUNCH] || enabled[SYNCHRONIZE] ? "watched" : "unwatched");
+    printf("%s\n", enabled[LAUNCH] ? "watched" : "unwatched");
   } else if (is("fork")) {
     if (!fork()) exit((replay(1), 0));
     wait(NULL);

@@ -2,8 +2,10 @@
 
 mod gpu;
 mod process;
+mod programs;
 #[path = "../../../doctor/tests/doctor/runs.rs"]
 mod runs;
+mod stand_in;
 
 use std::env;
 use std::path::{Path, PathBuf};

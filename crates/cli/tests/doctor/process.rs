@@ -98,7 +98,7 @@ fn the_program_has_the_signal_mask_that_it_would_have_had() {
 }
 
 #[test]
-fn a_clean_replay_loop_ends_up_with_no_callbacks() {
+fn a_clean_replay_loop_ends_up_launching_with_no_callbacks() {
     let (report, output) = examine(&["./app", "clean"]);
     assert_eq!(output.stdout, b"unwatched\n");
     assert_eq!(output.status.code(), Some(0));
@@ -108,6 +108,7 @@ fn a_clean_replay_loop_ends_up_with_no_callbacks() {
         "verdict": "clean",
         "ending": {"how": "exited", "status": 0},
         "findings": [],
+        "notes": [],
         "unwatched": [],
         "watched": {"processes": 1, "captures": 0, "executables": 1},
         "host_functions": [],

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::{Failure, Found, Site};
+use crate::advice::{DO_NOT_WAIT, FORBIDDEN_CALL};
 use crate::finding::{Certainty, Code};
 use crate::record::{Handle, Mode, What};
 
@@ -59,6 +60,8 @@ struct CapturedEvent {
 pub struct Captures {
     open: Vec<Capture>,
     events: FxHashMap<Handle, CapturedEvent>,
+    /// The last record of each other event.
+    records: FxHashMap<Handle, Site>,
     pub begun: u64,
 }
 
@@ -116,7 +119,10 @@ impl Captures {
                 event,
                 stream,
             } => self.event_awaited(event, stream, site)?,
-            What::EventDestroyed { event } => drop(self.events.remove(&event)),
+            What::EventDestroyed { event } => {
+                self.events.remove(&event);
+                self.records.remove(&event);
+            }
             _ => {}
         }
         None
@@ -143,8 +149,12 @@ impl Captures {
                     clock: member.clock.clone(),
                 };
                 self.events.insert(event, captured);
+                self.records.remove(&event);
             }
-            None => drop(self.events.remove(&event)),
+            None => {
+                self.events.remove(&event);
+                self.records.insert(event, site.clone());
+            }
         }
     }
 
@@ -161,7 +171,7 @@ impl Captures {
         Some(())
     }
 
-    /// The host has asked about events, and been refused.
+    /// A call that reads or waits for events has been refused.
     pub fn events_refused(&self, events: &[Handle], failure: &Failure) -> Option<Found> {
         let mut captured: Vec<_> = events.iter().filter_map(|e| self.events.get(e)).collect();
         captured.dedup_by_key(|event| event.recorded.time);
@@ -211,6 +221,7 @@ impl Captures {
     pub fn failed(
         &mut self,
         stream: Option<Handle>,
+        awaited: Option<Handle>,
         failure: &Failure,
         explained: bool,
     ) -> Option<Found> {
@@ -225,7 +236,11 @@ impl Captures {
         }
         let concerned = self.concerned(stream, &failure.site);
         let first = concerned.iter().find(|&&at| !self.open[at].explained);
-        let finding = first.map(|&at| self.open[at].broken(failure));
+        let record = awaited.and_then(|event| self.records.get(&event)?.known());
+        let finding = first.map(|&at| {
+            let message = "the event was recorded here, outside the capture";
+            self.open[at].broken(failure).related(record, message)
+        });
         for at in concerned {
             self.open[at].explained = true;
         }
@@ -341,7 +356,9 @@ impl Capture {
                 "make this call succeed, or make it before the capture begins",
             ),
         };
+        let forbidden = matches!(cause.code, UNSUPPORTED | CAPTURED_EVENT) && !elsewhere;
         let finding = Found::error(Code::CaptureBroken, site, message)
+            .about(if forbidden { FORBIDDEN_CALL } else { "" })
             .related(&self.began, "the capture began here");
         let finding = cause.quote(finding).help(help);
         match echo {
@@ -354,8 +371,7 @@ impl Capture {
 fn instead(call: &str) -> &'static str {
     let has = |words: &[&str]| words.iter().any(|word| call.contains(word));
     if has(&["Synchronize", "Query", "Elapsed"]) {
-        "captured work has not run, so the host cannot wait for it or read its results: keep the \
-         value on the device (no .item(), .cpu() or host pointer mode), and wait after the launch"
+        DO_NOT_WAIT
     } else if has(&["Alloc", "Malloc", "Free"]) {
         "allocate before the capture and free after it, or use cudaMallocAsync and cudaFreeAsync; \
          if a library does it, call the library once before capturing"

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::graph::Origins;
 use super::leaks::{Allocations, Pile, Usage};
-use super::memory::{Memory, Reference, pageable_copy};
+use super::memory::{Memory, Reference};
 use super::order::HostCall;
 use super::{Failure, Found, Site, update};
 use crate::finding::Code;
@@ -172,11 +172,11 @@ impl Executable {
             let references = step.references.iter();
             references.map(|reference| (reference, &step.work, step.made.as_ref()))
         });
-        let pageable = steps.iter().filter(|_| before.is_none());
         match memory.check(launch, references) {
             Some(freed) => vec![freed],
-            None => pageable
-                .filter_map(|step| pageable_copy(launch, &step.work, step.made.as_ref()))
+            None => steps
+                .iter()
+                .filter_map(|step| memory.sources.check(launch, step, before.is_none()))
                 .collect(),
         }
     }
@@ -193,6 +193,12 @@ pub struct Executables {
 impl Executables {
     pub fn has(&self, exec: Handle) -> bool {
         self.live.contains_key(&exec)
+    }
+
+    /// Where an executable was instantiated, and its steps that run.
+    pub fn contents(&self, exec: Handle) -> Option<(&Site, Vec<&Step>)> {
+        let executable = self.live.get(&exec)?;
+        Some((&executable.usage.made, enabled(&executable.steps)))
     }
 
     pub fn host_calls(&mut self, exec: Handle) -> Vec<HostCall> {
@@ -230,7 +236,12 @@ impl Executables {
                 };
                 self.live.insert(exec, executable);
             }
-            What::ExecDestroyed { exec } => drop(self.live.remove(&exec)),
+            What::ExecDestroyed { exec } => {
+                let gone = self.live.remove(&exec);
+                let outlived =
+                    |gone: Executable| self.allocations.outlive(exec, &gone.usage.made, site);
+                return Vec::from_iter(gone.and_then(outlived));
+            }
             what => drop(self.change(what, site, origins, memory)),
         }
         Vec::new()

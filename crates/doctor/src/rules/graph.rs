@@ -4,7 +4,7 @@ use kerngraph_plan::placement::NodeKind;
 use rustc_hash::FxHashMap;
 
 use super::Site;
-use crate::record::{Graph, Handle, Space, What, Work};
+use crate::record::{Graph, Handle, Kernel, Space, What, Work};
 use crate::symbols::readable;
 
 /// Of the nodes that exist.
@@ -48,6 +48,14 @@ impl Origins {
     }
 }
 
+impl Kernel {
+    /// A cluster of one block is none.
+    pub fn cluster_size(&self) -> Option<[u32; 3]> {
+        self.cluster
+            .filter(|sides| sides.iter().any(|&side| side > 1))
+    }
+}
+
 impl Work {
     pub fn inner(&self) -> &[Graph] {
         match self {
@@ -59,8 +67,8 @@ impl Work {
 
     pub fn kind(&self) -> Option<NodeKind> {
         Some(match self {
-            Self::Kernel { cooperative, .. } if *cooperative => NodeKind::CooperativeKernel,
-            Self::Kernel { .. } => NodeKind::Kernel,
+            Self::Kernel(kernel) if kernel.cooperative => NodeKind::CooperativeKernel,
+            Self::Kernel(_) => NodeKind::Kernel,
             Self::Copy { from, to, .. } if [from.space, to.space].contains(&Space::Pageable) => {
                 NodeKind::PageableCopy
             }
@@ -88,7 +96,7 @@ impl Work {
             Space::Pageable => "pageable host",
         };
         match self {
-            Self::Kernel { name, .. } if !name.is_empty() => kernel_words(name),
+            Self::Kernel(kernel) if !kernel.name.is_empty() => kernel_words(&kernel.name),
             Self::Copy { from, to, .. } => {
                 let (from, to) = (space(from.space), space(to.space));
                 format!("a copy from {from} to {to} memory")

@@ -15,6 +15,10 @@ use crate::record::{Activity, Awaited, Handle, Stall, Thread, What};
 /// How long a stall must last when some thread might still end it.
 const PATIENCE_SECONDS: u64 = 5;
 
+const DO_NOT_WAIT: &str = "a host function must not wait for CUDA work at all: end the graph at \
+     this point, do the host's part on your own thread, and then launch the rest; to choose work \
+     at run time, use a conditional node (if, switch or while)";
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spent {
     pub calls: u64,
@@ -31,8 +35,8 @@ struct Run {
     /// Its stream, and the call that queued it or launched its graph.
     queued: Option<(Handle, Site)>,
     added: Option<Site>,
-    /// The latest work that each thread has queued since it began.
-    work: BTreeMap<Thread, Site>,
+    /// The latest work that each thread has queued since it began, and its stream.
+    work: BTreeMap<Thread, (Handle, Site)>,
     reported: bool,
 }
 
@@ -84,7 +88,7 @@ impl Hosts {
     pub fn queue(&mut self, stream: Handle, site: &Site, calls: Vec<HostCall>) {
         self.order.queue(stream, site, calls);
         for run in self.running.values_mut() {
-            run.work.insert(site.thread, site.clone());
+            run.work.insert(site.thread, (stream, site.clone()));
         }
     }
 
@@ -135,12 +139,10 @@ impl Hosts {
                 };
                 self.waits.insert(site.thread, wait);
             }
-            What::WaitEnded { done } => {
+            What::WaitEnded { done, host } => {
                 let wait = self.waits.remove(&site.thread).filter(|_| done);
-                outcomes.extend(
-                    wait.and_then(|wait| self.escaped(&wait))
-                        .map(Outcome::Found),
-                );
+                let found = |wait| self.escaped(&wait).or_else(|| self.waited(&wait, host?));
+                outcomes.extend(wait.and_then(found).map(Outcome::Found));
             }
             What::Stalled(ref stall) => self.stalled(stall, outcomes),
             _ => {}
@@ -238,6 +240,31 @@ impl Hosts {
         })
     }
 
+    /// A wait has ended, while the latest host function was doing `host`.
+    fn waited(&self, wait: &Wait, host: Activity) -> Option<Found> {
+        let thread = wait.site.thread;
+        let run = self.running.values().max_by_key(|run| run.id)?;
+        let (stream, work) = run.work.get(&thread)?;
+        let message = "a host function waits, through this thread, for CUDA work that was queued after it began";
+        let finding = run
+            .name_it(Found::error(Code::HostFunctionWaits, &wait.site, message))
+            .related(work.known(), "the work was queued here")
+            .note("CUDA forbids that: it did not hang this time, but the driver may order the two")
+            .help(DO_NOT_WAIT);
+        let awaits_it = wait.awaited == Awaited::Stream(*stream);
+        match host {
+            Activity::BlockedBy(_) if awaits_it && self.running.len() == 1 => Some(finding),
+            Activity::BlockedBy(_) => {
+                Some(finding.hint(Certainty::Likely, "the wait may be for earlier work"))
+            }
+            Activity::Blocked if run.seems_to_employ(thread) => Some(finding.hint(
+                Certainty::Possible,
+                "the function sleeps until another thread wakes it, but it does not show which",
+            )),
+            _ => None,
+        }
+    }
+
     fn stalled(&mut self, stall: &Stall, outcomes: &mut Vec<Outcome>) {
         let runs = self.running.iter().filter(|(_, run)| !run.reported);
         let hung = runs.filter_map(|(&thread, run)| Some((thread, self.hang(thread, run, stall)?)));
@@ -330,7 +357,7 @@ fn cycle(run: &Run, wait: &Wait, obstacle: &Obstacle<'_>, message: &str) -> Foun
             .related(added, "the second host function was added to a graph here")
             .related(&ticket.queued, "the second host function was queued here");
     } else {
-        let work = run.work.get(&thread).and_then(Site::known);
+        let work = run.work.get(&thread).and_then(|(_, work)| work.known());
         finding = finding.related(work, "the awaited work was queued here");
     }
     finding
@@ -343,8 +370,5 @@ fn cycle(run: &Run, wait: &Wait, obstacle: &Obstacle<'_>, message: &str) -> Foun
         ))
         .note(format!("cycle 3/3: {link}"))
         .help(help)
-        .help(
-            "or end the graph at this point, do the host's part on your own thread, and then \
-             launch the rest",
-        )
+        .help(format!("that ends the hang, but {DO_NOT_WAIT}"))
 }

@@ -78,6 +78,33 @@ impl Allocations {
         ))
     }
 
+    /// An executable is destroyed. Its handle may now be given to another.
+    pub fn outlive(
+        &mut self,
+        exec: Handle,
+        instantiated: &Site,
+        destroyed: &Site,
+    ) -> Option<Found> {
+        let mut first = None;
+        for live in self.0.values_mut().filter(|live| live.exec == exec) {
+            live.exec = 0;
+            first = first.or((!live.reported).then_some(&*live));
+        }
+        let live = first?;
+        let size = counted(live.bytes, "byte");
+        let message =
+            format!("an executable is destroyed before its allocation of {size} is freed");
+        let site = destroyed.known().unwrap_or(instantiated);
+        let finding = Found::warning(Code::AllocationOutlivesExecutable, site, message)
+            .related(live.made.as_ref(), "the allocation was added here")
+            .related(&live.launch, "this launch allocated it")
+            .hint(
+                Certainty::Possible,
+                "CUDA allows it, but driver 580 has then given the same memory to a later graph",
+            );
+        Some(finding.help("free the allocation first, and then destroy the executable"))
+    }
+
     pub fn never_freed(&self) -> impl Iterator<Item = Found> {
         let mut leaked: Vec<_> = self.0.values().filter(|live| !live.reported).collect();
         leaked.sort_by_key(|live| live.launch.time);

@@ -7,9 +7,10 @@ use std::rc::Rc;
 use kerngraph_plan::diagnostic::counted;
 use rustc_hash::FxHashMap;
 
+use super::pageable::Sources;
 use super::{Found, Site};
 use crate::finding::{Certainty, Code};
-use crate::record::{Space, Work};
+use crate::record::Work;
 
 /// Past so many allocations, the freed ones that no executable refers to are forgotten.
 const REMEMBERED: usize = 1 << 16;
@@ -39,6 +40,8 @@ pub struct Memory {
     /// One thread was given these addresses before another's free of them was recorded.
     overtaken: FxHashMap<u64, Rc<Allocation>>,
     sweep_at: usize,
+    pub sources: Sources,
+    /// Counts what could make a launch wrong that was right before.
     pub frees: u64,
 }
 
@@ -90,6 +93,11 @@ impl Memory {
         }
     }
 
+    pub fn source_lost(&mut self, address: u64, stack: u64, site: &Site) {
+        self.frees += 1;
+        self.sources.lost(address, stack, site);
+    }
+
     /// The allocations that a node's own work refers to.
     pub fn references(&self, work: &Work, made: Option<&Site>) -> Vec<Reference> {
         // What was freed before the node was made is another memory's address by now, or padding
@@ -107,7 +115,8 @@ impl Memory {
             })
         };
         let found: Vec<_> = match work {
-            Work::Kernel { addresses, .. } => addresses
+            Work::Kernel(kernel) => kernel
+                .addresses
                 .iter()
                 .map(|word| {
                     refer(
@@ -191,24 +200,4 @@ impl Memory {
              launch, or give it new ones with cudaGraphExecUpdate or cudaGraphExecNodeSetParams",
         ))
     }
-}
-
-pub fn pageable_copy(launch: &Site, work: &Work, made: Option<&Site>) -> Option<Found> {
-    let Work::Copy { from, .. } = work else {
-        return None;
-    };
-    let message = "this graph copies from pageable host memory";
-    (from.space == Space::Pageable).then(|| {
-        Found::warning(Code::PageableCopy, launch, message)
-            .about(made.map_or(0, |made| made.stack).to_string())
-            .related(made, "the copy was added here")
-            .note(
-                "the graph holds the address, not the data: each launch reads what is there by \
-                 then, which is garbage if it was a local or a temporary",
-            )
-            .help(
-                "copy from memory that is pinned (cudaMallocHost) and outlives the graph, or pass \
-                 a small value as a kernel argument",
-            )
-    })
 }

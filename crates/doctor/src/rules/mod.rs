@@ -5,12 +5,14 @@
 
 mod capture;
 mod executables;
+mod fault;
 mod graph;
 mod host;
 mod launch;
 mod leaks;
 mod memory;
 mod order;
+mod pageable;
 mod placement;
 mod update;
 
@@ -20,6 +22,7 @@ use crate::finding::{Code, Finding, Severity};
 use crate::record::{Handle, Record, Thread, What};
 use capture::Captures;
 use executables::Executables;
+use fault::Launches;
 use graph::Origins;
 use host::Hosts;
 pub use host::Spent;
@@ -84,11 +87,6 @@ impl Failure {
         })
     }
 
-    /// A kernel has faulted, and from now on every call says so.
-    fn is_device_fault(&self) -> bool {
-        matches!(self.code, 700 | 702 | 710 | 714..=719)
-    }
-
     /// A call on a graph that no rule explains.
     fn unexplained(&self) -> Found {
         let message = format!("{} failed", self.site.name());
@@ -106,6 +104,7 @@ pub struct Rules {
     memory: Memory,
     executables: Executables,
     hosts: Hosts,
+    launches: Launches,
     exited: bool,
     /// An error has been found, so a handle that is missing is its echo.
     has_errors: bool,
@@ -163,8 +162,10 @@ impl Rules {
         let captured = stream_of(&what).is_some_and(|stream| self.captures.holds(stream));
         let mut found = Vec::from_iter(self.captures.apply(&what, site));
         self.origins.apply(&what, site);
+        self.launches.apply(&what, site);
         match what {
             What::Exited => self.exited = true,
+            What::SourceLost { address, stack } => self.memory.source_lost(address, stack, site),
             What::Allocated { address, bytes, .. } if captured => {
                 self.memory.forget(address, bytes)
             }
@@ -198,15 +199,21 @@ impl Rules {
         if self.hosts.is_running_on(site.thread) {
             return Vec::new();
         }
-        if failure.is_device_fault() {
-            let first = !self.device_fault_explained;
-            return Vec::from_iter(first.then(|| device_fault(failure)));
+        if let Some(how) = fault::in_words(failure.code) {
+            let fault = || self.launches.fault(how, failure, &self.executables);
+            return Vec::from_iter((!self.device_fault_explained).then(fault));
         }
         if let What::CaptureEnded { stream, .. } = what {
             return Vec::from_iter(self.captures.end_failed(stream, failure));
         }
+        let awaited = match what {
+            What::EventAwaited { event, .. } => Some(event),
+            _ => None,
+        };
         let found = self.explain(what, failure);
-        let broken = self.captures.failed(stream, failure, !found.is_empty());
+        let broken = self
+            .captures
+            .failed(stream, awaited, failure, !found.is_empty());
         found.into_iter().chain(broken).collect()
     }
 
@@ -219,6 +226,9 @@ impl Rules {
         let specific = match &what {
             What::EventsRefused { events } => {
                 Vec::from_iter(self.captures.events_refused(events, failure))
+            }
+            What::EventAwaited { event, .. } => {
+                Vec::from_iter(self.captures.events_refused(&[*event], failure))
             }
             _ if capture::is_about_capture(failure.code) => return Vec::new(),
             What::LaunchRefused(launch) => vec![launch::refused(launch, self.driver, failure)],
@@ -293,12 +303,4 @@ fn stream_of(what: &What) -> Option<Handle> {
         What::LaunchRefused(ref launch) => Some(launch.stream),
         _ => None,
     }
-}
-
-fn device_fault(failure: &Failure) -> Found {
-    let message = "a kernel has faulted, and no later CUDA call can succeed";
-    failure
-        .quote(Found::error(Code::DeviceFault, &failure.site, message))
-        .note("this call only reports the fault: the kernel was launched earlier")
-        .help("run the program under compute-sanitizer to find the kernel and its line")
 }

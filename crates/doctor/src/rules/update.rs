@@ -159,7 +159,7 @@ pub fn node_refused(old: Option<&Step>, new: &Step, failure: &Failure) -> Found 
             SAME_TOPOLOGY,
         ),
         Some(old) => match new.work {
-            Work::Kernel { .. } => None,
+            Work::Kernel(_) => None,
             _ => in_work(&old.work, &new.work),
         }
         .map_or_else(

@@ -1,10 +1,13 @@
 //! The private folder that holds the recorder and the rings, and how the program learns of it.
 
-use std::ffi::OsString;
+use std::ffi::{CStr, CString, OsStr, OsString};
 use std::fs::{self, File, Permissions};
+use std::mem::MaybeUninit;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::ptr::NonNull;
 use std::{env, io};
 
 use memmap2::MmapOptions;
@@ -55,7 +58,10 @@ impl Folder {
         command
             .env(INJECTION, self.dir.path().join(RECORDER))
             .env("KERNGRAPH_DOCTOR_FOLDER", self.dir.path())
-            .env("KERNGRAPH_DOCTOR_CUPTI", cupti_candidates());
+            .env(
+                "KERNGRAPH_DOCTOR_CUPTI",
+                cupti_candidates().join("\n".as_ref()),
+            );
     }
 
     /// Each process that starts the driver adds one file, which is a draft until it is a `.ring`.
@@ -67,10 +73,27 @@ impl Folder {
     }
 }
 
-/// One a line. Those with no folder are left to the loader.
-fn cupti_candidates() -> OsString {
+/// The first CUPTI that can be loaded, which is the first to be tried in a program that has none.
+pub fn find_cupti() -> Option<PathBuf> {
+    cupti_candidates().into_iter().find_map(|candidate| {
+        let name = CString::new(candidate.into_vec()).ok()?;
+        let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
+        // SAFETY: the strings end in NUL, and a `dladdr` that succeeds fills in `info`. The library
+        // is the one that the user has installed or named, and stays loaded, as does its name.
+        let path = unsafe {
+            let library = NonNull::new(libc::dlopen(name.as_ptr(), libc::RTLD_LAZY))?;
+            let symbol = libc::dlsym(library.as_ptr(), c"cuptiSubscribe".as_ptr());
+            let found = libc::dladdr(symbol, info.as_mut_ptr()) != 0;
+            found.then(|| CStr::from_ptr(info.assume_init().dli_fname))?
+        };
+        Some(OsStr::from_bytes(path.to_bytes()).into())
+    })
+}
+
+/// Those with no folder are left to the loader.
+fn cupti_candidates() -> Vec<OsString> {
     if let Some(chosen) = env::var_os("KERNGRAPH_CUPTI").filter(|path| !path.is_empty()) {
-        return std::path::absolute(&chosen).map_or(chosen, Into::into);
+        return vec![std::path::absolute(&chosen).map_or(chosen, Into::into)];
     }
     let mut found = Vec::new();
     for folder in kerngraph_driver::toolkit::library_folders() {
@@ -82,5 +105,5 @@ fn cupti_candidates() -> OsString {
         }
     }
     found.extend(CUPTI_FILES.map(OsString::from));
-    found.join("\n".as_ref())
+    found
 }

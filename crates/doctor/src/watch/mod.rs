@@ -20,6 +20,7 @@ use crate::finding::Code;
 use crate::record::Stall;
 use crate::recording;
 use crate::report::{Ending, Report};
+pub use folder::find_cupti;
 use folder::{Folder, INJECTION};
 use program::Program;
 pub use program::die_by;

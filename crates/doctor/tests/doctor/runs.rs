@@ -1,6 +1,7 @@
 //! The runs of the programs in `programs/`, and the check of a report against their marks.
 //!
-//! The command's GPU tests make these runs, and this crate's tests replay recordings of them.
+//! The command's tests make these runs, on a GPU and on a stand-in for the driver. This crate's
+//! tests replay the recordings that were made on a GPU.
 
 use serde_json::Value;
 
@@ -8,8 +9,12 @@ macro_rules! sources {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../programs/", $name)))),*] };
 }
 
-pub const SOURCES: [(&str, &str); 9] = sources!(
+pub const SOURCES: &[(&str, &str)] = &sources!(
+    "cases.h",
     "cases.cuh",
+    "driver_cases.cuh",
+    "lifetimes.cu",
+    "waits.cu",
     "capture.cu",
     "driver.cu",
     "host.cu",
@@ -32,7 +37,7 @@ pub fn runs() -> Vec<Run> {
     let mut runs = Vec::new();
     for (file, source) in SOURCES
         .iter()
-        .filter(|(_, text)| text.contains("  // error[") || text.contains("# error["))
+        .filter(|(_, text)| text.lines().filter_map(mark_of).next().is_some())
     {
         let run = |fixed, case| Run { file, fixed, case };
         runs.extend([run(false, None), run(true, None)]);
@@ -44,6 +49,11 @@ pub fn runs() -> Vec<Run> {
         runs.extend(faulty.filter(|run| !run.marks().is_empty()));
     }
     runs
+}
+
+fn mark_of(line: &str) -> Option<&str> {
+    let (_, mark) = line.rsplit_once("  // ").or(line.rsplit_once("  # "))?;
+    (mark == "related" || mark.ends_with(']')).then_some(mark)
 }
 
 /// The case that a line opens, and whether it runs only when named.
@@ -70,9 +80,7 @@ impl Run {
         let (mut marks, mut pending, mut open) = (Vec::new(), Vec::new(), None);
         for (line, number) in source.lines().zip(1..) {
             open = case_of(line).or(open);
-            let mark = line.rsplit_once("  // ").or(line.rsplit_once("  # "));
-            let mark = mark.filter(|(_, mark)| *mark == "related" || mark.ends_with(']'));
-            pending.extend(mark.map(|(_, mark)| (number, mark)));
+            pending.extend(mark_of(line).map(|mark| (number, mark)));
             if let Some((case, alone)) = open.take_if(|_| line == "}") {
                 let runs = self.case.map_or(!alone, |named| named == case);
                 marks.extend(pending.drain(..).filter(|_| runs));
@@ -93,7 +101,10 @@ impl Run {
             site["line"].as_u64().filter(|_| here).unwrap_or(0)
         };
         let (mut found, mut named) = (Vec::new(), Vec::new());
-        for finding in report["findings"].as_array().unwrap() {
+        for finding in ["findings", "notes"]
+            .iter()
+            .flat_map(|key| report[key].as_array().unwrap())
+        {
             let [severity, code] = ["severity", "code"].map(|key| finding[key].as_str().unwrap());
             found.push((line(&finding["site"]), format!("{severity}[{code}]")));
             let related = finding["related"].as_array().unwrap();
@@ -114,7 +125,10 @@ impl Run {
         for (at, _) in related {
             assert!(named.contains(&at), "{name}: line {at} is not in {named:?}");
         }
-        let verdict = if self.fixed { "clean" } else { "findings" };
+        let verdict = match blamed.iter().all(|(_, mark)| mark.starts_with("note")) {
+            true => "clean",
+            false => "findings",
+        };
         assert_eq!(
             report["verdict"], verdict,
             "{name}: {}",

@@ -1,4 +1,4 @@
-"""Graphs in PyTorch and CuPy, run and marked like the cases of cases.cuh."""
+"""Graphs in PyTorch and CuPy, run and marked like the cases of cases.h."""
 
 import contextlib
 import sys

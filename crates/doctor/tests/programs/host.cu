@@ -66,8 +66,8 @@ CASE(legacy_stream_with_an_empty_graph) {
   cudaGraph_t empty;
   OK(cudaGraphCreate(&empty, 0));
   inner = instantiate(empty);
-  inner_stream = new_stream(fixed ? cudaStreamNonBlocking : cudaStreamDefault);
-  run(graph_of(joins_an_empty_launch), cudaStreamLegacy);
+  inner_stream = new_stream(cudaStreamDefault);
+  fixed ? joins_an_empty_launch(nullptr) : run(graph_of(joins_an_empty_launch), cudaStreamLegacy);
 }
 
 static void CUDART_CB joins_a_launch(void*) {
@@ -79,8 +79,8 @@ static void CUDART_CB joins_a_launch(void*) {
 
 CASE_ALONE(hang_through_the_legacy_stream) {
   inner = graph_of_a_kernel();
-  inner_stream = new_stream(fixed ? cudaStreamNonBlocking : cudaStreamDefault);
-  run(graph_of(joins_a_launch), cudaStreamLegacy);
+  inner_stream = new_stream(cudaStreamDefault);
+  fixed ? joins_a_launch(nullptr) : run(graph_of(joins_a_launch), cudaStreamLegacy);
 }
 
 static std::promise<void> asked, answered;
@@ -91,7 +91,7 @@ static void CUDART_CB asks_the_worker(void*) {
 }
 
 CASE_ALONE(hang_through_a_second_host_function) {
-  inner = fixed ? graph_of_a_kernel() : graph_of(nothing);
+  inner = graph_of(nothing);
   inner_stream = new_stream();
   std::thread worker([] {
     asked.get_future().wait();
@@ -99,7 +99,7 @@ CASE_ALONE(hang_through_a_second_host_function) {
     OK(cudaStreamSynchronize(inner_stream));  // error[host-function-deadlock]
     answered.set_value();
   });
-  run(graph_of(asks_the_worker), new_stream());
+  fixed ? asks_the_worker(nullptr) : run(graph_of(asks_the_worker), new_stream());
   worker.join();
 }
 

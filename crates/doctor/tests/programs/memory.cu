@@ -70,7 +70,7 @@ CASE(copy_from_pageable_memory) {
   if (fixed) OK(cudaMallocHost(&host, 4));
   begin(stream);
   OK(cudaMemcpyAsync(value, host, 4, cudaMemcpyHostToDevice, stream));  // related
-  OK(cudaGraphLaunch(instantiate(end(stream)), stream));  // warning[pageable-copy]
+  OK(cudaGraphLaunch(instantiate(end(stream)), stream));  // note[pageable-copy]
   OK(cudaStreamSynchronize(stream));
 }
 
@@ -83,7 +83,7 @@ CASE(copy_of_either_kind_from_pageable_memory) {
   OK(cudaMemcpyAsync(value, own, 4, cudaMemcpyDeviceToDevice, stream));
   OK(cudaMemcpyAsync(value, fixed ? own : &pageable, 4, cudaMemcpyDefault, stream));  // related
   OK(cudaFreeAsync(own, stream));
-  OK(cudaGraphLaunch(instantiate(end(stream)), stream));  // warning[pageable-copy]
+  OK(cudaGraphLaunch(instantiate(end(stream)), stream));  // note[pageable-copy]
   OK(cudaStreamSynchronize(stream));
 }
 

@@ -50,6 +50,16 @@ CASE(loops) {
   measure("replay-work", stream, [&] { cudaGraphLaunch(work, stream); });
   measure("replay-work-wait", stream, [&] { run(work, stream); });
   measure("eager", stream, [&] { add_one<<<1, 1, 0, stream>>>(value); });
+  cudaGraphExec_t updated = chain(stream, 10, false);
+  measure("capture-update-10", stream, [&] {
+    begin(stream);
+    for (int at = 0; at < 10; at++) add_one<<<1, 1, 0, stream>>>(value);
+    cudaGraph_t graph = end(stream);
+    cudaGraphExecUpdateResultInfo info;
+    OK(cudaGraphExecUpdate(updated, graph, &info));
+    OK(cudaGraphDestroy(graph));
+    OK(cudaGraphLaunch(updated, stream));
+  });
   cudaGraphExec_t hosted = chain(stream, 1, true);
   measure("replay-host-wait", stream, [&] { run(hosted, stream); });
 }
