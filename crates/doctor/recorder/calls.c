@@ -79,11 +79,10 @@ uint64_t stream_id(const Call *call, CUstream stream) {
   return !stream || stream == CU_STREAM_LEGACY ? U(call->context) | 1 : U(stream);
 }
 
-Stack stack_if_rare(void) {
-  static _Atomic uint64_t second, taken;
-  uint64_t current = now() / 1000000000;
-  if (atomic_exchange(&second, current) != current) taken = 0;
-  return taken++ < 1000 ? STACK : NO_STACK;
+bool is_rare(Rate *rate) {
+  uint64_t second = now() / 1000000000;
+  if (atomic_exchange(&rate->second, second) != second) rate->count = 0;
+  return rate->count++ < 1000;
 }
 
 static uint64_t stack_of_call(void) {

@@ -54,11 +54,11 @@ void python_setup(void) {
   if (line_of_frame && line_of_offset && length_of && character_of) this_thread = find("PyGILState_GetThisThreadState");
 }
 
-int python_frames(PythonFrame frames[PYTHON_DEPTH]) {
+int python_frames(PythonFrame *frames, int most) {
   void *state = this_thread ? this_thread() : NULL;
   if (state && layout.c_frame) state = field(state, layout.c_frame);
   int depth = 0;
-  for (void *frame = state ? field(state, layout.frame) : NULL; frame && depth < PYTHON_DEPTH;
+  for (void *frame = state ? field(state, layout.frame) : NULL; frame && depth < most;
        frame = field(frame, layout.previous)) {
     // 3.14 tags the pointer. The interpreter's own frames have no code, or no line.
     void *code = (void *)((uintptr_t)field(frame, layout.code) & ~(uintptr_t)3);

@@ -42,6 +42,8 @@ typedef struct {
   int line;
 } PythonFrame;
 uint64_t stack_id(void);
+// Of the innermost Python frames alone, which is much quicker. It is 0 if the thread has none.
+uint64_t python_stack_id(int most_frames);
 // A frame of this thread, known by its return address and by where that is kept.
 typedef struct {
   uintptr_t *slot, address, *outermost;
@@ -52,7 +54,7 @@ bool has_returned(const NativeFrame *frame);
 // Describes a stack of one frame, which has the function's address for its number.
 void describe_function(CUhostFn function);
 void python_setup(void);
-int python_frames(PythonFrame frames[PYTHON_DEPTH]);
+int python_frames(PythonFrame *frames, int most);
 void put_python_frame(Line *line, const PythonFrame *frame);
 
 // attach.c
@@ -110,8 +112,11 @@ typedef struct Thread {
 extern _Thread_local Thread self;
 
 typedef enum { NO_STACK, STACK } Stack;
-// For calls that may be frequent: STACK, up to a thousand times in a second.
-Stack stack_if_rare(void);
+typedef struct {
+  _Atomic uint64_t second, count;
+} Rate;
+// Counts a call, and tells whether it is among the first thousand of this second.
+bool is_rare(Rate *rate);
 // Begins the record of a call, up to its `what`.
 void begin_record(Line *line, const Call *call, Stack stack);
 #define record(call, stack, ...)        \
@@ -141,6 +146,7 @@ void group_left(Group group);
 bool watches_graph_launches(void);
 // From now on no graph launch is left out.
 void record_every_launch(void);
+bool has_executables(void);
 // The next launch of each executable is recorded.
 void launches_matter_again(void);
 void executable_made(CUgraphExec exec);
@@ -232,6 +238,17 @@ bool host_can_read(uint64_t address, void *to, size_t bytes);
 void note_source_frame(uint64_t address);
 void note_pageable_source(uint64_t address);
 void record_lost_sources(void);
+
+// pools.c, pytorch.c and cupy.c
+
+// The driver has allocated this. A framework does that before it gives out its first block.
+void follow_frameworks(uint64_t address, size_t bytes);
+void record_block_taken(const char *framework, uint64_t address, uint64_t bytes);
+void record_block_released(uint64_t address);
+// Each returns whether it now follows that framework.
+struct dl_phdr_info;
+bool follow_pytorch(const struct dl_phdr_info *module);
+bool follow_cupy(void);
 
 // host.c
 

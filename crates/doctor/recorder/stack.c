@@ -116,11 +116,8 @@ static void describe(uint64_t id, const uintptr_t *returns, int depth, const Pyt
 
 void describe_function(CUhostFn function) { describe(U(function), &(uintptr_t){U(function) + 1}, 1, NULL, 0); }
 
-uint64_t stack_id(void) {
+static uint64_t id_of(const Trace *trace, const PythonFrame *python, int python_depth) {
   static _Atomic uint64_t known[KNOWN];
-  PythonFrame python[PYTHON_DEPTH];
-  const Trace *trace = native_trace();
-  int python_depth = python_frames(python);
   uint64_t id = trace->hash;
   for (int at = 0; at < python_depth; at++)
     id = mix(mix(mix(id, U(python[at].file)), U(python[at].function)), python[at].line);
@@ -130,4 +127,16 @@ uint64_t stack_id(void) {
     known[id % KNOWN] = id;
   }
   return id;
+}
+
+uint64_t stack_id(void) {
+  PythonFrame python[PYTHON_DEPTH];
+  return id_of(native_trace(), python, python_frames(python, PYTHON_DEPTH));
+}
+
+uint64_t python_stack_id(int most_frames) {
+  static const Trace none;
+  PythonFrame python[PYTHON_DEPTH];
+  int depth = python_frames(python, most_frames);
+  return depth ? id_of(&none, python, depth) : 0;
 }

@@ -40,7 +40,8 @@ static void stream_destroyed(const Call *call) {
 
 // A capture that has not begun yet may wait for it.
 static void event_recorded_as(const Call *call, CUevent event, bool external) {
-  Stack stack = site_if_needed() == STACK ? STACK : stack_if_rare();
+  static Rate rate;
+  Stack stack = is_rare(&rate) ? STACK : site_if_needed();
   record(call, stack, "{'event_recorded':{'event':#,'stream':#,'external':?}}", U(event), stream_of(call), external);
 }
 
@@ -174,6 +175,7 @@ static void after_a_free(void) {
 
 static void allocated_as(const Call *call, uint64_t address, size_t bytes, bool mapping) {
   record(call, STACK, "{'allocated':{'address':#,'bytes':#,'mapping':?}}", address, bytes, mapping);
+  follow_frameworks(address, bytes);
 }
 
 static void allocated(const Call *call) {

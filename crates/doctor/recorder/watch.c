@@ -65,6 +65,7 @@ void review_groups(void) {
 
 bool watches_graph_launches(void) { return is_on[GRAPH_LAUNCHES]; }
 
+bool has_executables(void) { return live; }
 void record_every_launch(void) {
   if (!atomic_exchange(&every_launch, true)) review_groups();
 }
@@ -76,6 +77,7 @@ static void lock_for_a_new_epoch(void) {
 }
 
 void launches_matter_again(void) {
+  if (!live) return;
   lock_for_a_new_epoch();
   review_and_unlock();
 }

@@ -47,6 +47,16 @@ fn way_out(site: &Place, waits: bool) -> Option<&'static str> {
     })
 }
 
+/// Whether the code in `frames` is known to do on purpose what a finding says.
+pub fn is_intended(code: Code, frames: &[Frame]) -> bool {
+    // torch.compile releases its graphs' inputs into their private pool, and checks for itself that
+    // nothing else has them.
+    code == Code::ReleasedMemory
+        && frames
+            .iter()
+            .any(|frame| mentions(frame, "cudagraph_trees.py"))
+}
+
 pub fn fit(finding: &mut Finding) {
     let waits = finding.help.first().is_some_and(|help| help == DO_NOT_WAIT);
     if finding.code == Code::CaptureBroken

@@ -195,6 +195,9 @@ impl Examination {
         }
         let process = self.processes.get_mut(&id)?;
         let frames = process.frames(finding.site.stack, &mut self.symbols);
+        if advice::is_intended(finding.code, &frames) {
+            return None;
+        }
         let callers = frames[blamed(&frames).unwrap_or(0)..]
             .iter()
             .map(|frame| Frame {

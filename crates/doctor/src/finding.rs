@@ -26,10 +26,11 @@ pub enum Code {
     DeviceFault,
     HostFunctionWaits,
     AllocationOutlivesExecutable,
+    ReleasedMemory,
 }
 
 impl Code {
-    pub const NAMED: [(Self, &str); 17] = [
+    pub const NAMED: [(Self, &str); 18] = [
         (Self::CapturedEvent, "captured-event"),
         (Self::NodeNotAllowed, "node-not-allowed"),
         (Self::HostFunctionDeadlock, "host-function-deadlock"),
@@ -50,6 +51,7 @@ impl Code {
             Self::AllocationOutlivesExecutable,
             "allocation-outlives-executable",
         ),
+        (Self::ReleasedMemory, "released-memory"),
     ];
 
     pub fn name(self) -> &'static str {

@@ -64,6 +64,9 @@ pub enum What {
     /// A mapping gives memory to addresses that the program chose.
     Allocated { address: u64, bytes: u64, #[serde(default)] mapping: bool, stream: Option<Handle> },
     Freed { address: u64, bytes: Option<u64>, stream: Option<Handle> },
+    /// A framework's pool gives out a part of an allocation.
+    BlockTaken { address: u64, bytes: u64, framework: Framework },
+    BlockReleased { address: u64 },
     /// Pageable memory that a node copies from is gone. If it was a local variable, `stack` is that
     /// of the call that made the node.
     SourceLost { address: u64, stack: u64 },
@@ -116,6 +119,13 @@ pub enum Mode {
     Global,
     ThreadLocal,
     Relaxed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Framework {
+    PyTorch,
+    CuPy,
 }
 
 /// The node that a call would make.

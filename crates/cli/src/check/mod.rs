@@ -81,7 +81,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 /// The warnings about one kernel of a program or library.
 pub fn warnings(file: &str, symbol: &str) -> Result<Vec<report::Warning>> {
     let command = Args::augment_args(clap::Command::new("check"));
-    let words = ["check", &format!("--kernel={symbol}"), "--", file];
+    let words = ["check", &format!("--kernel={symbol}"), file];
     let report = check(&Args::from_arg_matches(
         &command.try_get_matches_from(words)?,
     )?)?;

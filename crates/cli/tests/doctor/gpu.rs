@@ -1,7 +1,7 @@
 //! The faulty programs and their corrected twins on a GPU, compiled by the host's nvcc.
 
-use crate::programs::Driver;
-use crate::{doctor, kerngraph, succeed};
+use crate::programs::{Driver, sources};
+use crate::{doctor, kerngraph, read_json, succeed};
 
 fn check_all_of(file: &str, flags: &[&str]) {
     Driver::Real.check_all_of(file, flags);
@@ -59,6 +59,34 @@ fn waits_in_host_functions_and_after_faults() {
 #[ignore = "needs a GPU"]
 fn pytorch_and_cupy() {
     check_all_of("frameworks.py", &[]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn memory_that_pytorch_and_cupy_take_back() {
+    check_all_of("pools.py", &[]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn correct_pytorch_programs_get_no_finding_and_no_note() {
+    let folder = sources();
+    for case in [
+        "reduce_overhead",
+        "graphed_callables",
+        "mixed_precision",
+        "static_cache",
+    ] {
+        let flags = ["--json", "--output", "report.json", "--timeout", "300"];
+        succeed(&mut doctor(
+            folder.path(),
+            &flags,
+            &["python3", "correct.py", case],
+        ));
+        let report = read_json(&folder.path().join("report.json"));
+        assert_eq!(report["notes"], serde_json::json!([]), "{case}: {report:#}");
+        assert_ne!(report["watched"]["executables"], 0, "{case}");
+    }
 }
 
 #[test]

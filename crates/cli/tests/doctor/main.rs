@@ -9,7 +9,7 @@ mod stand_in;
 
 use std::env;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Output};
 
 /// Under cargo, or else in a bundle, where `bin` lies beside `tests`.
 fn kerngraph() -> PathBuf {
@@ -38,4 +38,11 @@ fn succeed(command: &mut Command) -> String {
 
 fn read_json(path: &Path) -> serde_json::Value {
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+fn report_of(mut command: Command) -> (serde_json::Value, Output) {
+    let output = command.output().unwrap();
+    let text = String::from_utf8_lossy(&output.stderr);
+    let report = serde_json::from_str(&text).unwrap_or_else(|_| panic!("no JSON: {text}"));
+    (report, output)
 }

@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use serde_json::{Value, json};
 
-use crate::{read_json, succeed};
+use crate::{read_json, report_of, succeed};
 
 const SOURCE: &str = include_str!("cuda.c");
 
@@ -41,13 +41,6 @@ fn doctor(flags: &[&str], program: &[&str]) -> Command {
     let mut command = crate::doctor(&FOLDER, flags, program);
     command.env("KERNGRAPH_CUPTI", "missing/libcupti.so");
     command
-}
-
-fn report_of(mut command: Command) -> (Value, Output) {
-    let output = command.output().unwrap();
-    let text = String::from_utf8_lossy(&output.stderr);
-    let report = serde_json::from_str(&text).unwrap_or_else(|_| panic!("no JSON: {text}"));
-    (report, output)
 }
 
 fn examine(program: &[&str]) -> (Value, Output) {

@@ -10,9 +10,18 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::runs::{Run, SOURCES, runs};
 use crate::{doctor, read_json, succeed};
+
+pub fn sources() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in SOURCES {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    folder
+}
 
 #[derive(Clone, Copy)]
 pub enum Driver<'a> {
@@ -108,11 +117,8 @@ impl Driver<'_> {
 
     /// Returns the reports, by the names of their runs.
     pub fn check_all_of(self, file: &str, flags: &[&str]) -> BTreeMap<String, Value> {
-        let folder = tempfile::tempdir().unwrap();
+        let folder = sources();
         let folder = folder.path();
-        for (name, text) in SOURCES {
-            fs::write(folder.join(name), text).unwrap();
-        }
         if file.ends_with(".cu") {
             self.compile(folder, file, flags);
         }

@@ -1,4 +1,4 @@
-//! The programs of the driver API with no GPU, on the stand-in of `driver.cpp`.
+//! Whole programs with no GPU, on stand-ins for the driver and the frameworks.
 //!
 //! These test the recorder and the rules together. They show nothing about NVIDIA's driver.
 
@@ -7,20 +7,40 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::{env, fs};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::programs::Driver;
-use crate::succeed;
+use crate::{report_of, succeed};
+
+const SOURCES: [(&str, &str); 3] = [
+    ("driver.cpp", include_str!("driver.cpp")),
+    ("allocator.cpp", include_str!("allocator.cpp")),
+    ("scenes.py", include_str!("scenes.py")),
+];
 
 static LIBRARIES: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stand-in-driver");
     let home = env::var("CUDA_HOME").expect("run the tests with `cargo xtask test`");
-    fs::create_dir_all(&folder).unwrap();
-    fs::write(folder.join("driver.cpp"), include_str!("driver.cpp")).unwrap();
-    let mut cc = Command::new("c++");
-    cc.current_dir(&folder)
-        .args(["-isystem", &format!("{home}/include")]);
-    succeed(cc.args("-std=c++17 -shared -fPIC -pthread driver.cpp -ldl -Wl,-soname,libcuda.so.1 -o libcuda.so.1".split(' ')));
+    fs::create_dir_all(folder.join("cupy/cuda")).unwrap();
+    for (name, text) in SOURCES {
+        fs::write(folder.join(name), text).unwrap();
+    }
+    for flags in [
+        "driver.cpp -pthread -ldl -Wl,-soname,libcuda.so.1 -o libcuda.so.1",
+        "allocator.cpp -DPROFILER -o libc10.so",
+        "allocator.cpp -lc10 -Wl,-z,lazy -o libc10_cuda.so",
+        "allocator.cpp -lc10 -Wl,-z,now,-z,relro -o libc10_cuda_now.so",
+        "allocator.cpp -lc10 -fno-plt -o libc10_cuda_no_plt.so",
+        "allocator.cpp -DPROFILER -o cupy/cuda/memory.so",
+    ] {
+        let mut cc = Command::new("c++");
+        cc.current_dir(&folder)
+            .args(["-isystem", &format!("{home}/include")]);
+        succeed(
+            cc.args(["-std=c++17", "-shared", "-fPIC", "-L."])
+                .args(flags.split(' ')),
+        );
+    }
     fs::copy(folder.join("libcuda.so.1"), folder.join("libcuda.so")).unwrap();
     folder
 });
@@ -29,14 +49,20 @@ fn stand_in() -> Driver<'static> {
     Driver::StandIn(&LIBRARIES)
 }
 
-/// The report on a script, in which `cuda` is the started driver and `stream` a stream.
-fn python(script: &str, timeout: &str) -> Value {
-    let start = "import ctypes; cuda = ctypes.CDLL('libcuda.so.1'); cuda.cuInit(0); \
-                 stream = ctypes.c_void_p(); cuda.cuStreamCreate(ctypes.byref(stream), 1)";
-    let program = ["python3", "-c", &format!("{start}; {script}")];
-    let mut command = stand_in().doctor(&LIBRARIES, &["--json", "--timeout", timeout], &program);
-    let text = String::from_utf8(command.output().unwrap().stderr).unwrap();
-    serde_json::from_str(&text).unwrap_or_else(|_| panic!("no JSON: {text}"))
+fn scene_command(scene: &[&str], flags: &[&str]) -> Command {
+    let mut command = stand_in().doctor(
+        &LIBRARIES,
+        flags,
+        &[&["python3", "scenes.py"], scene].concat(),
+    );
+    command.env("ALLOCATOR", "libc10_cuda.so");
+    command
+}
+
+fn scene(scene: &[&str]) -> Value {
+    let (report, _) = report_of(scene_command(scene, &["--json", "--timeout", "100"]));
+    assert_eq!(report["ending"], json!({"how": "exited", "status": 0}));
+    report
 }
 
 fn says(value: &Value, words: &str) {
@@ -73,19 +99,56 @@ fn waits_in_host_functions_and_after_faults() {
 
 #[test]
 fn an_unknown_graph_call_makes_the_verdict_incomplete() {
-    let report = python("cuda.cuGraphOfALaterVersion()", "100");
+    let report = scene(&["unknown_call"]);
     assert_eq!(report["verdict"], "incomplete");
     says(&report["unwatched"], "cuGraphOfALaterVersion");
 }
 
 #[test]
 fn a_host_function_of_the_second_version_is_watched() {
-    let script = "function = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: cuda.cuCtxSynchronize()); \
-                  cuda.cuLaunchHostFunc_v2(stream, function, None, 0); cuda.cuStreamSynchronize(stream)";
-    let report = python(script, "100");
+    let report = scene(&["call_in_a_host_function_of_the_second_version"]);
     assert_eq!(report["findings"][0]["code"], "call-in-host-function");
-    assert_eq!(
-        report["findings"][0]["related"][0]["site"]["call"],
-        "cuLaunchHostFunc"
-    );
+}
+
+#[test]
+fn a_block_that_a_framework_takes_back_is_a_fault_only_if_a_graph_borrowed_it() {
+    for (name, in_pytorch, in_cupy) in [
+        ("input_released", "error", "error"),
+        ("input_given_to_another", "note", "note"),
+        ("intermediate_given_to_another", "", "note"),
+        ("intermediate_released", "", ""),
+        ("neighbour_released", "", ""),
+        ("output_of_another_graph_released", "", ""),
+        ("input_released_by_inductor", "", ""),
+    ] {
+        for (framework, severity) in [("PyTorch", in_pytorch), ("CuPy", in_cupy)] {
+            let report = scene(&[name, framework]);
+            let all = ["findings", "notes"]
+                .iter()
+                .flat_map(|key| report[key].as_array().unwrap());
+            let all = all.inspect(|finding| says(&finding["message"], framework));
+            let found: String = all.map(|it| it["severity"].as_str().unwrap()).collect();
+            assert_eq!(found, severity, "{name} in {framework}");
+        }
+    }
+}
+
+#[test]
+fn pytorchs_allocator_is_followed_however_it_is_linked() {
+    for library in [
+        "libc10_cuda.so",
+        "libc10_cuda_now.so",
+        "libc10_cuda_no_plt.so",
+    ] {
+        let examine = |name| {
+            let mut command = scene_command(&[name, "PyTorch"], &["--json"]);
+            command.env("ALLOCATOR", library);
+            report_of(command).0
+        };
+        let report = examine("input_released");
+        let related = report["findings"][0]["related"].as_array().unwrap();
+        let functions = Vec::from_iter(related.iter().map(|it| &it["site"]["function"]));
+        assert_eq!(functions, ["clear", "take", "release"], "{library}");
+        assert_eq!(examine("profiler_still_told")["ending"]["status"], 0);
+    }
 }

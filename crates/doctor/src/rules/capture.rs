@@ -75,6 +75,10 @@ impl Captures {
         self.index_of(stream).is_some()
     }
 
+    pub fn is_any_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
     /// The graph that `stream` is captured into, where the program named one.
     pub fn graph_of(&self, stream: Handle) -> Option<Handle> {
         Some(self.open[self.index_of(stream)?].into)

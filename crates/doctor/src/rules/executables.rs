@@ -4,8 +4,10 @@ use rustc_hash::FxHashMap;
 
 use super::graph::Origins;
 use super::leaks::{Allocations, Pile, Usage};
-use super::memory::{Memory, Reference};
+use super::memory::{FromDriver, Memory};
 use super::order::HostCall;
+use super::pools::Block;
+use super::ranges::Reference;
 use super::{Failure, Found, Site, update};
 use crate::finding::Code;
 use crate::record::{Graph, Handle, What, Work};
@@ -20,7 +22,8 @@ pub struct Step {
     pub work: Work,
     pub made: Option<Site>,
     pub inner: Vec<Vec<Step>>,
-    references: Vec<Reference>,
+    pub references: Vec<Reference<FromDriver>>,
+    pub blocks: Vec<Reference<Block>>,
     enabled: bool,
 }
 
@@ -44,12 +47,13 @@ impl Step {
             work => (work, Vec::new()),
         };
         if let Work::Allocation { address, bytes } = work {
-            memory.forget(address, bytes);
+            memory.allocations.forget(address, bytes);
         }
         Self {
             id,
             after: Vec::new(),
             references: memory.references(&work, made),
+            blocks: memory.pools.references(&work, made),
             work,
             made: made.cloned(),
             inner: graphs.into_iter().map(|g| steps(g, from, memory)).collect(),
@@ -122,7 +126,7 @@ struct Executable {
     steps: Vec<Step>,
     paths: FxHashMap<Handle, Vec<usize>>,
     digest: Option<Digest>,
-    /// The count of frees when its addresses were last checked.
+    /// The count of changes to memory when its addresses were last checked.
     checked: Option<u64>,
     frees_on_launch: bool,
     usage: Usage,
@@ -163,22 +167,18 @@ impl Executable {
     }
 
     fn check(&mut self, launch: &Site, memory: &Memory) -> Vec<Found> {
-        let before = self.checked.replace(memory.frees);
+        let before = self.checked.replace(memory.changes());
         if before == self.checked {
             return Vec::new();
         }
         let steps = enabled(&self.steps);
-        let references = steps.iter().flat_map(|step| {
-            let references = step.references.iter();
-            references.map(|reference| (reference, &step.work, step.made.as_ref()))
-        });
-        match memory.check(launch, references) {
-            Some(freed) => vec![freed],
-            None => steps
-                .iter()
-                .filter_map(|step| memory.sources.check(launch, step, before.is_none()))
-                .collect(),
+        let mut found = Vec::from_iter(memory.pools.check(launch, &steps));
+        let pageable = |step: &&Step| memory.sources.check(launch, step, before.is_none());
+        match memory.check(launch, &steps) {
+            Some(freed) => found.push(freed),
+            None => found.extend(steps.iter().filter_map(pageable)),
         }
+        found
     }
 }
 

@@ -14,6 +14,8 @@ mod memory;
 mod order;
 mod pageable;
 mod placement;
+mod pools;
+mod ranges;
 mod update;
 
 use std::rc::Rc;
@@ -165,9 +167,20 @@ impl Rules {
         self.launches.apply(&what, site);
         match what {
             What::Exited => self.exited = true,
-            What::SourceLost { address, stack } => self.memory.source_lost(address, stack, site),
+            What::SourceLost { address, stack } => self.memory.sources.lost(address, stack, site),
+            What::BlockTaken {
+                address,
+                bytes,
+                framework,
+            } => {
+                let in_capture = self.captures.is_any_open();
+                self.memory
+                    .pools
+                    .taken(address, bytes, framework, in_capture, site);
+            }
+            What::BlockReleased { address } => self.memory.pools.released(address, site),
             What::Allocated { address, bytes, .. } if captured => {
-                self.memory.forget(address, bytes)
+                self.memory.allocations.forget(address, bytes)
             }
             What::Freed { .. } | What::Launched { .. } if captured => {}
             What::Allocated {

@@ -14,14 +14,17 @@ struct Loss {
     stack: u64,
 }
 
-/// The sources that are gone, by address.
 #[derive(Debug, Default)]
-pub struct Sources(FxHashMap<u64, Loss>);
+pub struct Sources {
+    lost: FxHashMap<u64, Loss>,
+    pub changes: u64,
+}
 
 impl Sources {
     pub fn lost(&mut self, address: u64, stack: u64, site: &Site) {
         let time = site.time;
-        self.0.insert(address, Loss { time, stack });
+        self.changes += 1;
+        self.lost.insert(address, Loss { time, stack });
     }
 
     /// A source that is still there gets a note at the `first` launch only.
@@ -31,7 +34,7 @@ impl Sources {
             _ => return None,
         };
         let made = step.made.as_ref();
-        let loss = self.0.get(&from).filter(|loss| {
+        let loss = self.lost.get(&from).filter(|loss| {
             made.is_some_and(|made| made.time < loss.time && [0, made.stack].contains(&loss.stack))
         });
         let source = match loss {

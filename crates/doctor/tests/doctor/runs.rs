@@ -22,7 +22,9 @@ pub const SOURCES: &[(&str, &str)] = &sources!(
     "memory.cu",
     "nesting.cu",
     "replay.cu",
-    "frameworks.py"
+    "frameworks.py",
+    "pools.py",
+    "correct.py"
 );
 
 #[derive(Clone, Copy, Debug)]

@@ -1,0 +1,145 @@
+"""What a Python program does to the stand-ins for the driver and the frameworks.
+
+Usage: scenes.py SCENE. The tests know a line by the name of its function.
+"""
+
+import ctypes
+import os
+import sys
+import types
+from ctypes import byref, c_void_p
+
+cuda = ctypes.CDLL("libcuda.so.1")
+cuda.cuInit(0)
+stream = c_void_p()
+cuda.cuStreamCreate(byref(stream), 1)
+HostFunction = ctypes.CFUNCTYPE(None, c_void_p)
+
+
+def allocate(size):
+    address = c_void_p()
+    cuda.cuMemAlloc_v2(byref(address), size)
+    return address.value
+
+
+def capture(work):
+    graph, executable = c_void_p(), c_void_p()
+    cuda.cuStreamBeginCapture_v2(stream, 2)
+    work()
+    cuda.cuStreamEndCapture(stream, byref(graph))
+    cuda.cuGraphInstantiateWithFlags(byref(executable), graph, 0)
+    return executable
+
+
+def clear(address):
+    cuda.cuMemsetD32Async(c_void_p(address), 0, 1, stream)
+
+
+def replay(executable):
+    # Enough for the recorder to stop watching launches.
+    for _ in range(100):
+        cuda.cuGraphLaunch(executable, stream)
+
+
+class PyTorch:
+    def __init__(self):
+        # ctypes would bind every symbol at once.
+        libc = ctypes.CDLL(None)
+        libc.dlopen.restype = c_void_p
+        handle = libc.dlopen(os.environb[b"ALLOCATOR"], os.RTLD_LAZY)
+        self.library = ctypes.CDLL("", handle=handle)
+        self.first = allocate(4096)
+        self.take(self.first)
+
+    def take(self, address):
+        self.library.report(c_void_p(address), ctypes.c_long(512))
+
+    def release(self, address):
+        self.library.report(c_void_p(address), ctypes.c_long(-512))
+
+
+class CuPy:
+    def __init__(self):
+        hooks = self.hooks = []
+
+        class MemoryHook:
+            def __enter__(self):
+                hooks.append(self)
+
+        sys.modules["cupy.cuda.memory_hook"] = types.SimpleNamespace(MemoryHook=MemoryHook)
+        ctypes.CDLL("./cupy/cuda/memory.so")
+        self.first = allocate(512)
+
+    def take(self, address):
+        self.hooks[0].malloc_postprocess(size=4, mem_size=512, mem_ptr=address)
+
+    def release(self, address):
+        self.hooks[0].free_preprocess(mem_size=512, mem_ptr=address)
+
+
+def input_released(pool):
+    executable = capture(lambda: clear(pool.first + 8))
+    replay(executable)
+    pool.release(pool.first)
+    replay(executable)
+
+
+def input_given_to_another(pool):
+    executable = capture(lambda: clear(pool.first))
+    pool.release(pool.first)
+    pool.take(pool.first)
+    replay(executable)
+
+
+def neighbour_released(pool):
+    pool.take(pool.first + 512)
+    executable = capture(lambda: clear(pool.first))
+    pool.release(pool.first + 512)
+    replay(executable)
+    pool.release(pool.first)
+
+
+def intermediate_released(pool):
+    address = allocate(512)
+    executable = capture(lambda: (pool.take(address), clear(address), pool.release(address)))
+    replay(executable)
+    return address, executable
+
+
+def intermediate_given_to_another(pool):
+    address, executable = intermediate_released(pool)
+    pool.take(address)
+    replay(executable)
+
+
+def output_of_another_graph_released(pool):
+    address = allocate(512)
+    first = capture(lambda: (pool.take(address), clear(address)))
+    second = capture(lambda: clear(address))
+    pool.release(address)
+    replay(first)
+    replay(second)
+
+
+def input_released_by_inductor(pool):
+    exec(compile("input_released(pool)", "torch/_inductor/cudagraph_trees.py", "exec"))
+
+
+def profiler_still_told(pool):
+    pool.take(pool.first + 512)
+    pool.take(pool.first + 1024)
+    pool.release(pool.first)
+    assert ctypes.c_long.in_dll(pool.library, "profiled_bytes").value == 1024
+
+
+def unknown_call():
+    cuda.cuGraphOfALaterVersion()
+
+
+def call_in_a_host_function_of_the_second_version():
+    function = HostFunction(lambda _: cuda.cuCtxSynchronize())
+    cuda.cuLaunchHostFunc_v2(stream, function, None, 0)
+    cuda.cuStreamSynchronize(stream)
+
+
+globals()[sys.argv[1]](*(globals()[framework]() for framework in sys.argv[2:]))

@@ -1,0 +1,99 @@
+"""Memory that PyTorch and CuPy take back, run and marked like the cases of cases.h."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+
+def graphed(step: Callable[[], Any]) -> tuple[Any, Any]:
+    import torch
+
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        step()
+    torch.cuda.current_stream().wait_stream(side)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = step()
+    return graph, out
+
+
+def input_rebound(fixed: bool) -> None:
+    import torch
+
+    x = torch.ones(256, device="cuda")  # related
+    graph, _out = graphed(lambda: x * 2 + 1)
+    for _ in range(100):
+        graph.replay()
+    batch = torch.zeros(256, device="cuda")
+    x = x.copy_(batch) if fixed else batch  # related
+    graph.replay()  # note[released-memory]
+    torch.cuda.synchronize()
+
+
+def source_of_a_copy_dropped(fixed: bool) -> None:
+    import torch
+
+    cache = {"table": torch.ones(256, device="cuda")}  # related
+    graph, _out = graphed(lambda: cache["table"].clone())
+    if not fixed:
+        cache.clear()  # related
+    graph.replay()  # error[released-memory]
+    torch.cuda.synchronize()
+
+
+def weights_replaced(fixed: bool) -> None:
+    import torch
+
+    layer = torch.nn.Linear(64, 64, bias=False, device="cuda").requires_grad_(False)  # related
+    x = torch.ones(8, 64, device="cuda")
+    graph, _out = graphed(lambda: layer(x))
+    layer.load_state_dict({"weight": torch.ones(64, 64, device="cuda")}, assign=not fixed)
+    graph.replay()  # note[released-memory]
+    torch.cuda.synchronize()
+
+
+def array_rebound(fixed: bool) -> None:
+    import cupy
+
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x, out = cupy.ones(256), cupy.zeros(256)  # related
+        cupy.add(x, x, out=out)
+        stream.begin_capture()
+        cupy.add(x, x, out=out)
+        graph = stream.end_capture()
+        if not fixed:
+            x = cupy.zeros(256)  # related
+        graph.launch()  # note[released-memory]
+        stream.synchronize()
+
+
+def temporary_given_to_another_array(fixed: bool) -> None:
+    import cupy
+
+    shared = cupy.cuda.MemoryPool()
+    own = cupy.cuda.MemoryPool() if fixed else shared
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x, out = cupy.ones(256), cupy.zeros(256)
+        with cupy.cuda.using_allocator(own.malloc):
+            cupy.add(x * x, x, out=out)
+            stream.begin_capture()
+            cupy.add(x * x, x, out=out)  # related
+            graph = stream.end_capture()
+        graph.launch()
+        with cupy.cuda.using_allocator(shared.malloc):
+            _kept = cupy.ones(256)  # related
+        graph.launch()  # note[released-memory]
+        stream.synchronize()
+
+
+if __name__ == "__main__":
+    for case in (
+        input_rebound,
+        source_of_a_copy_dropped,
+        weights_replaced,
+        array_rebound,
+        temporary_given_to_another_array,
+    ):
+        case(sys.argv[1] == "fixed")
