@@ -112,8 +112,8 @@ typedef struct { CUstream hStream; CUstreamCaptureMode mode; } cuStreamBeginCapt
 typedef struct { CUstream hStream; CUgraph hGraph; void *unused[3]; CUstreamCaptureMode mode;
     } cuStreamBeginCaptureToGraph_params;
 typedef struct { CUstream hStream; CUgraph *phGraph; } cuStreamEndCapture_params;
-typedef struct { CUfunction f; SHAPE; } cuLaunchKernel_params;
-typedef struct { const CUlaunchConfig *config; CUfunction f; } cuLaunchKernelEx_params;
+typedef struct { CUfunction f; SHAPE; CUstream hStream; void **kernelParams, **extra; } cuLaunchKernel_params;
+typedef struct { const CUlaunchConfig *config; CUfunction f; void **kernelParams, **extra; } cuLaunchKernelEx_params;
 typedef struct { CUstream hStream; CUhostFn fn; void *userData; } cuLaunchHostFunc_params;
 typedef struct { CUdeviceptr *dptr; size_t bytesize; } cuMemAlloc_v2_params, cuMemAllocAsync_params;
 typedef struct { CUdeviceptr *dptr; size_t *pPitch, width, Height; } cuMemAllocPitch_v2_params;

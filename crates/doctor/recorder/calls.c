@@ -138,6 +138,7 @@ static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *resource)
   if (!self.makes_nodes) return;
   if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) {
     Call call = {.name = self.driver_call};
+    if (!captures) self.launches_to_record = 64;
     record(&call, STACK, "{'node_made':{'node':#}}", U(data->node));
   } else if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED) {
     record(NULL, NO_STACK, "{'node_cloned':{'node':#,'original':#}}", U(data->node), U(data->originalNode));

@@ -64,29 +64,29 @@ static CUlaunchAttributeValue attribute_of(CUgraphNode node, unsigned attribute)
   return value;
 }
 
-void put_kernel(Line *line, const CUDA_KERNEL_NODE_PARAMS_v1 *kernel, CUgraphNode node) {
-  Signature signature = signature_of(kernel->func);
-  CUfunction function = signature.function;
-  const char *name = NULL, *packed = NULL;
-  size_t packed_size = 0, offset, size;
-  for (void **extra = kernel->extra; extra && *extra; extra += 2) {
-    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) packed = extra[1];
-    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE) packed_size = *(size_t *)extra[1];
-  }
-  if (function) CALL(cuFuncGetName, &name, function);
-  put(line, "{'kernel':{'name':$,'cooperative':?,", U(name),
-      attribute_of(node, CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative);
+Launch launch_of(const CUDA_KERNEL_NODE_PARAMS_v1 *kernel) {
+  Launch launch = LAUNCH(kernel->func, kernel);
+  launch.arguments = kernel->kernelParams, launch.extra = kernel->extra;
+  return launch;
+}
+
+void put_kernel(Line *line, Launch launch, CUgraphNode node) {
+  Signature signature = signature_of(launch.function);
+  launch.function = signature.function;
+  const char *name = NULL;
+  if (launch.function) CALL(cuFuncGetName, &name, launch.function);
+  put(line, "{'kernel':{'name':$,'cooperative':?,'shared_bytes':#,", U(name),
+      attribute_of(node, CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative, launch.shared_bytes);
   unsigned cluster[3];
   CUlaunchAttributeValue value = attribute_of(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
   memcpy(cluster, &value.clusterDim, sizeof cluster);
   if (cluster[0]) put(line, "'cluster':[#,#,#],", cluster[0], cluster[1], cluster[2]);
   if (signature.clustered) put(line, "'compiled_cluster':true,");
+  if (node) put_eager(line, &launch);
   put(line, "'addresses':[");
-  for (size_t at = 0; at < signature.arguments && !CALL(cuFuncGetParamInfo, function, at, &offset, &size); at++) {
-    if (kernel->kernelParams)
-      put_addresses(line, at, kernel->kernelParams[at], size);
-    else if (packed && offset + size <= packed_size)
-      put_addresses(line, at, packed + offset, size);
+  for (size_t at = 0, size; at < signature.arguments; at++) {
+    const char *bytes = argument_of(&launch, at, &size);
+    if (bytes) put_addresses(line, at, bytes, size);
   }
   put(line, "]}}");
 }
@@ -133,7 +133,7 @@ static void put_work(Line *line, CUgraphNode node) {
   switch ((int)type) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
       CALL(cuGraphKernelNodeGetParams, node, &is.kernel);
-      return put_kernel(line, &is.kernel, node);
+      return put_kernel(line, launch_of(&is.kernel), node);
     case CU_GRAPH_NODE_TYPE_MEMCPY:
       CALL(cuGraphMemcpyNodeGetParams, node, &is.copy);
       return put_copy(line, &is.copy);

@@ -142,6 +142,7 @@ static void node_added_with_edges(const Call *call) {
 static void hide_nodes(const Call *call) {
   (void)call;
   self.makes_nodes = false;
+  self.launches_to_record = 0;
 }
 
 static void instantiated_with(const Call *call, uint64_t flags) {
@@ -232,7 +233,7 @@ static void node_set_to(const Call *call, CUgraphNodeType type, const void *to, 
     CUDA_KERNEL_NODE_PARAMS_v1 kernel = first_version(to, later);
     // What the driver refused may not be readable.
     if (call->code) kernel.kernelParams = kernel.extra = NULL;
-    put_kernel(&line, &kernel, NULL);
+    put_kernel(&line, launch_of(&kernel), NULL);
   } else if (type == CU_GRAPH_NODE_TYPE_MEMCPY) {
     if (!call->code) note_source_of(to);
     put_copy(&line, to);

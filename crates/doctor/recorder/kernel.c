@@ -1,4 +1,5 @@
-// Describes a launch that the driver refused, with all that the launch rules need to know.
+// Asks the driver about a kernel, and describes a launch that it refused with all that the launch
+// rules need to know.
 #include "recorder.h"
 
 int of_function(CUfunction function, CUfunction_attribute attribute) {
@@ -16,6 +17,18 @@ CUfunction as_function(CUfunction function) {
   CUfunction loaded;
   if (!function || of_function(function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)) return function;
   return CALL(cuKernelGetFunction, &loaded, (CUkernel)function) ? function : loaded;
+}
+
+const char *argument_of(const Launch *launch, size_t index, size_t *size) {
+  const char *packed = NULL;
+  size_t packed_size = 0, offset;
+  if (CALL(cuFuncGetParamInfo, launch->function, index, &offset, size)) return NULL;
+  if (launch->arguments) return launch->arguments[index];
+  for (void **extra = launch->extra; extra && *extra; extra += 2) {
+    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) packed = extra[1];
+    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE) packed_size = *(size_t *)extra[1];
+  }
+  return packed && offset + *size <= packed_size ? packed + offset : NULL;
 }
 
 void record_refused_launch(const Call *call, const Launch *launch, uint64_t stream) {

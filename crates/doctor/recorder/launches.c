@@ -5,11 +5,28 @@
 #include <pthread.h>
 
 enum { KERNELS = 4096, SLOTS = 4 * KERNELS };
+// The grid and the first arguments are followed. Reading them takes time, so only a kernel's first
+// launches are read.
+enum { VALUES = 16, READ_LAUNCHES = 1024 };
+
+typedef struct {
+  uint64_t bits;
+  // 0 unless it is the grid, or an argument of 4 or 8 bytes.
+  size_t size;
+} Value;
+
+typedef struct {
+  // The last three that each differed from the one before, and the bounds of all.
+  uint64_t latest[3], least, most;
+  unsigned changes;
+} Series;
 
 typedef struct {
   CUfunction function;
-  unsigned arguments;
-  bool clustered, launched;
+  unsigned arguments, least_shared_bytes;
+  uint64_t launches;
+  bool clustered;
+  Series series[VALUES];
 } Kernel;
 
 // A kernel is found by its CUfunction, and by its CUkernel. Handles are only compared, since what
@@ -79,18 +96,75 @@ Signature signature_of(CUfunction handle) {
   return signature;
 }
 
+static Value value_of(const Launch *launch, size_t at) {
+  if (!at) return (Value){U(launch->grid[0]) * launch->grid[1] * launch->grid[2], 8};
+  Value value = {0};
+  const char *bytes = argument_of(launch, at - 1, &value.size);
+  if (!bytes || (value.size != 4 && value.size != 8)) return (Value){0};
+  memcpy(&value.bits, bytes, value.size);
+  return value;
+}
+
+static void extend(Series *series, uint64_t bits) {
+  if (series->changes && bits == series->latest[2]) return;
+  if (!series->changes++ || bits < series->least) series->least = bits;
+  if (bits > series->most) series->most = bits;
+  memmove(series->latest, series->latest + 1, 2 * sizeof bits);
+  series->latest[2] = bits;
+}
+
+static void read_launch(Launch launch) {
+  Signature signature = signature_of(launch.function);
+  launch.function = signature.function;
+  Value values[VALUES] = {0};
+  for (size_t at = 0; at < VALUES && at <= signature.arguments; at++) values[at] = value_of(&launch, at);
+  Kernel *kernel = lock_kernel(launch.function);
+  for (size_t at = 0; kernel && at < VALUES; at++)
+    if (values[at].size) extend(&kernel->series[at], values[at].bits);
+  pthread_mutex_unlock(&lock);
+}
+
 void kernel_launched(const Call *call, const Launch *launch) {
   Kernel *kernel = lock_kernel(launch->function);
   CUfunction function = kernel ? kernel->function : NULL;
-  bool first = kernel && !kernel->launched;
+  uint64_t count = kernel ? ++kernel->launches : 0;
   last = (__typeof__(last)){function, NULL, launch->cluster[0] || (kernel && kernel->clustered)};
-  if (kernel) kernel->launched = true;
+  if (count == 1 || (kernel && launch->shared_bytes < kernel->least_shared_bytes))
+    kernel->least_shared_bytes = launch->shared_bytes;
   pthread_mutex_unlock(&lock);
-  if (!first) return;
-  // After a fault the driver no longer tells names.
-  const char *name = NULL;
-  CALL(cuFuncGetName, &name, signature_of(launch->function).function);
-  record(call, STACK, "{'kernel_named':{'kernel':#,'name':$}}", U(function), U(name));
+
+  if (count == 1) {
+    // After a fault the driver no longer tells names.
+    const char *name = NULL;
+    CALL(cuFuncGetName, &name, signature_of(launch->function).function);
+    record(call, STACK, "{'kernel_named':{'kernel':#,'name':$}}", U(function), U(name));
+  }
+  if (count && count <= READ_LAUNCHES) read_launch(*launch);
+  if (!self.launches_to_record) return;
+  self.launches_to_record--;
+  Line line;
+  begin_record(&line, call, STACK);
+  put(&line, "{'ran_between_nodes':");
+  put_kernel(&line, *launch, NULL);
+  put(&line, "}");
+  end_line(&line);
+}
+
+void put_eager(Line *line, const Launch *launch) {
+  const Kernel *known = lock_kernel(launch->function);
+  Kernel kernel = known ? *known : (Kernel){0};
+  pthread_mutex_unlock(&lock);
+  if (!kernel.launches) return;
+  put(line, "'eager':{'least_shared_bytes':#,'series':[", kernel.least_shared_bytes);
+  for (size_t at = 0; at < VALUES && kernel.launches <= READ_LAUNCHES; at++) {
+    const Series *series = &kernel.series[at];
+    Value now = series->changes >= 3 ? value_of(launch, at) : (Value){0};
+    if (!now.size) continue;
+    separate(line);
+    put(line, "[#,#,[#,#,#,#],[#,#]]", at, now.size, series->latest[0], series->latest[1], series->latest[2], now.bits,
+        series->least, series->most);
+  }
+  put(line, "]},");
 }
 
 void graph_launched(CUgraphExec exec) {

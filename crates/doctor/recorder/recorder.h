@@ -106,6 +106,8 @@ typedef struct Thread {
   // All records of one driver call share a stack. It is 0 until one needs it.
   bool in_driver_call;
   uint64_t call_stack;
+  // How many more launches to record, because this thread is building a graph by hand.
+  unsigned launches_to_record;
   const char *runtime_call, *driver_call;
   char log[1024];
 } Thread;
@@ -189,32 +191,36 @@ extern atomic_bool has_freed;
 uint64_t stream_of(const Call *call);
 void begin_wait(const Call *call, const char *pattern, uint64_t on);
 
-// graph.c
-
-void put_graph(Line *line, CUgraph graph);
-// The node is null if the kernel is in none.
-void put_kernel(Line *line, const CUDA_KERNEL_NODE_PARAMS_v1 *kernel, CUgraphNode node);
-void put_copy(Line *line, const CUDA_MEMCPY3D *copy);
-void put_memset(Line *line, const CUDA_MEMSET_NODE_PARAMS *fill);
-void put_host(Line *line, CUhostFn function, void *data);
-void remember_bodies(CUgraphNode node, const CUgraph *bodies, unsigned count);
-void forget_bodies(CUgraphNode node);
-
 // kernel.c
 
 typedef struct {
   CUfunction function;
   unsigned grid[3], block[3], shared_bytes, cluster[3];
   bool cooperative;
+  void **arguments, **extra;
 } Launch;
 #define LAUNCH(function, p)                                                                       \
   {function, {p->gridDimX, p->gridDimY, p->gridDimZ}, {p->blockDimX, p->blockDimY, p->blockDimZ}, \
-   p->sharedMemBytes, {0}, false}
+   p->sharedMemBytes, {0}, false, NULL, NULL}
+// The bytes of an argument, or null. The function must be a CUfunction.
+const char *argument_of(const Launch *launch, size_t index, size_t *size);
 // Gives 0 if the driver does not tell.
 int of_function(CUfunction function, CUfunction_attribute attribute);
 // The runtime may pass a CUkernel where a CUfunction is declared.
 CUfunction as_function(CUfunction function);
 void record_refused_launch(const Call *call, const Launch *launch, uint64_t stream);
+
+// graph.c
+
+Launch launch_of(const CUDA_KERNEL_NODE_PARAMS_v1 *kernel);
+void put_graph(Line *line, CUgraph graph);
+// The node is null if the kernel is in none.
+void put_kernel(Line *line, Launch launch, CUgraphNode node);
+void put_copy(Line *line, const CUDA_MEMCPY3D *copy);
+void put_memset(Line *line, const CUDA_MEMSET_NODE_PARAMS *fill);
+void put_host(Line *line, CUhostFn function, void *data);
+void remember_bodies(CUgraphNode node, const CUgraph *bodies, unsigned count);
+void forget_bodies(CUgraphNode node);
 
 // launches.c
 
@@ -226,10 +232,12 @@ typedef struct {
 } Signature;
 Signature signature_of(CUfunction handle);
 void forget_kernels(const Call *call);
-// These are for launches that run, and not those that are captured.
+// These two are for launches that run, and not those that are captured.
 void kernel_launched(const Call *call, const Launch *launch);
 void graph_launched(CUgraphExec exec);
 void record_last_launch(void);
+// Appends what the kernel's launches outside captures have been given, if it has had any.
+void put_eager(Line *line, const Launch *launch);
 
 // sources.c
 

@@ -144,6 +144,8 @@ static void launched_as(const Call *call, bool cooperative) {
   PARAMS(cuLaunchKernel);
   Launch launch = LAUNCH(p->f, p);
   launch.cooperative = cooperative;
+  // The parameters of a cooperative launch end before `extra`.
+  launch.arguments = p->kernelParams, launch.extra = cooperative ? NULL : p->extra;
   launched_on(call, &launch, stream_of(call));
 }
 
@@ -155,6 +157,7 @@ static void launched_with_attributes(const Call *call) {
   const CUlaunchConfig *config = p->config;
   if (!config) return;
   Launch launch = LAUNCH(p->f, config);
+  launch.arguments = p->kernelParams, launch.extra = p->extra;
   for (unsigned at = 0; config->attrs && at < config->numAttrs; at++) {
     const CUlaunchAttribute *attribute = &config->attrs[at];
     if (attribute->id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) launch.cooperative = attribute->value.cooperative;

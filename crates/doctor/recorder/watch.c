@@ -18,7 +18,7 @@ enum { PATIENCE = 64 };
 
 typedef struct {
   CUgraphExec exec;
-  uint64_t launched_in;
+  uint64_t launched_in, launches;
 } Executable;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -86,7 +86,7 @@ void executable_made(CUgraphExec exec) {
   lock_for_a_new_epoch();
   Executable *made = tfind(&exec, &executables, compare) ? NULL : malloc(sizeof *made);
   if (made) {
-    *made = (Executable){exec, 0};
+    *made = (Executable){exec, 0, 0};
     tsearch(made, &executables, compare);
     live++;
   }
@@ -111,6 +111,8 @@ bool launch_matters(CUgraphExec exec) {
   bool matters = !found || (*found)->launched_in != epoch;
   if (found) (*found)->launched_in = epoch;
   if (found) matters ? launched++ : dull_launches++;
+  // The second launch shows that the graph is replayed.
+  if (found && ++(*found)->launches == 2) matters = true;
   pthread_mutex_unlock(&lock);
   return matters;
 }

@@ -10,6 +10,9 @@ pub const DO_NOT_WAIT: &str = "captured work has not run, so the host cannot wai
 /// The subject of a finding for a call that no capture allows on its own thread.
 pub const FORBIDDEN_CALL: &str = "forbidden call";
 
+/// The subject of a finding for a copy or a memset that is left out of a capture.
+pub const NOT_A_KERNEL: &str = "not a kernel";
+
 fn mentions(frame: &Frame, word: &str) -> bool {
     let [module, file] = [&frame.module, &frame.file].map(|path| path.as_deref().map(file_name));
     let mut names = [module, file, frame.function.as_deref()]
@@ -48,13 +51,17 @@ fn way_out(site: &Place, waits: bool) -> Option<&'static str> {
 }
 
 /// Whether the code in `frames` is known to do on purpose what a finding says.
-pub fn is_intended(code: Code, frames: &[Frame]) -> bool {
-    // torch.compile releases its graphs' inputs into their private pool, and checks for itself that
-    // nothing else has them.
-    code == Code::ReleasedMemory
-        && frames
+pub fn is_intended(code: Code, subject: &str, frames: &[Frame]) -> bool {
+    match code {
+        // torch.compile releases its graphs' inputs into their private pool, and checks for itself
+        // that nothing else has them.
+        Code::ReleasedMemory => frames
             .iter()
-            .any(|frame| mentions(frame, "cudagraph_trees.py"))
+            .any(|frame| mentions(frame, "cudagraph_trees.py")),
+        // A library fills its tables on a stream of its own when it is first called.
+        Code::WorkLeftOut => subject == NOT_A_KERNEL && frames.iter().any(Frame::is_nvidia_library),
+        _ => false,
+    }
 }
 
 pub fn fit(finding: &mut Finding) {

@@ -195,7 +195,7 @@ impl Examination {
         }
         let process = self.processes.get_mut(&id)?;
         let frames = process.frames(finding.site.stack, &mut self.symbols);
-        if advice::is_intended(finding.code, &frames) {
+        if advice::is_intended(finding.code, &finding.subject, &frames) {
             return None;
         }
         let callers = frames[blamed(&frames).unwrap_or(0)..]

@@ -27,10 +27,15 @@ pub enum Code {
     HostFunctionWaits,
     AllocationOutlivesExecutable,
     ReleasedMemory,
+    WorkLeftOut,
+    ValueFrozen,
+    LaunchSettingLost,
+    FreeNotOrdered,
+    MemoryGrows,
 }
 
 impl Code {
-    pub const NAMED: [(Self, &str); 18] = [
+    pub const NAMED: [(Self, &str); 23] = [
         (Self::CapturedEvent, "captured-event"),
         (Self::NodeNotAllowed, "node-not-allowed"),
         (Self::HostFunctionDeadlock, "host-function-deadlock"),
@@ -52,6 +57,11 @@ impl Code {
             "allocation-outlives-executable",
         ),
         (Self::ReleasedMemory, "released-memory"),
+        (Self::WorkLeftOut, "work-left-out"),
+        (Self::ValueFrozen, "value-frozen"),
+        (Self::LaunchSettingLost, "launch-setting-lost"),
+        (Self::FreeNotOrdered, "free-not-ordered"),
+        (Self::MemoryGrows, "memory-grows"),
     ];
 
     pub fn name(self) -> &'static str {

@@ -52,6 +52,8 @@ pub enum What {
     LaunchRefused(Box<RefusedLaunch>),
     /// The first launch of a kernel outside a capture.
     KernelNamed { kernel: Handle, name: String },
+    /// A launch by a thread that has been adding nodes to a graph.
+    RanBetweenNodes(Work),
     /// Comes before a call that reports a fault.
     LastLaunch(LastLaunch),
     EventRecorded { event: Handle, stream: Handle, external: bool },
@@ -196,7 +198,29 @@ pub struct Kernel {
     pub cluster: Option<[u32; 3]>,
     #[serde(default)]
     pub compiled_cluster: bool,
+    #[serde(default)]
+    pub shared_bytes: u32,
+    pub eager: Option<Eager>,
     pub addresses: Vec<Word>,
+}
+
+/// What a node's kernel has been given in its launches outside captures.
+#[derive(Debug, Deserialize)]
+pub struct Eager {
+    pub least_shared_bytes: u32,
+    pub series: Vec<Series>,
+}
+
+/// The bits of a small argument that changed from launch to launch.
+#[derive(Debug, Deserialize)]
+pub struct Series {
+    /// Counted from 1. 0 is the number of blocks.
+    pub argument: usize,
+    pub bytes: u8,
+    /// The last three values, and then the node's.
+    pub values: [u64; 4],
+    /// The least and the greatest that any launch had.
+    pub bounds: [u64; 2],
 }
 
 /// Of a kernel or of an executable. The other is 0.

@@ -57,14 +57,20 @@ fn waits_in_host_functions_and_after_faults() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn faults_that_give_no_error() {
+    check_all_of("silent.cu", &["-g"]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn pytorch_and_cupy() {
     check_all_of("frameworks.py", &[]);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn memory_that_pytorch_and_cupy_take_back() {
-    check_all_of("pools.py", &[]);
+fn faults_in_pytorch_and_cupy_that_give_no_error() {
+    check_all_of("silent_frameworks.py", &[]);
 }
 
 #[test]

@@ -98,6 +98,24 @@ fn waits_in_host_functions_and_after_faults() {
 }
 
 #[test]
+fn faults_that_give_no_error() {
+    let reports = stand_in().check_all_of("silent.cu", &["-g"]);
+    let report = &reports["silent-faulty"];
+    says(
+        &report["notes"],
+        "argument 1 of kernel `mask` was 4, 8 and 12 in earlier launches, and is 16",
+    );
+    says(
+        &report["findings"],
+        "still runs in clusters of 2, not in clusters of 4",
+    );
+    says(
+        &reports["silent-workspace_for_each_capture"]["notes"],
+        "17 MiB",
+    );
+}
+
+#[test]
 fn an_unknown_graph_call_makes_the_verdict_incomplete() {
     let report = scene(&["unknown_call"]);
     assert_eq!(report["verdict"], "incomplete");

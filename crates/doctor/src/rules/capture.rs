@@ -1,13 +1,13 @@
 //! Captures that break, are left unjoined or record nothing, and captured events that are read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::{Failure, Found, Site};
+use super::{Failure, Found, Site, left_out};
 use crate::advice::{DO_NOT_WAIT, FORBIDDEN_CALL};
 use crate::finding::{Certainty, Code};
-use crate::record::{Handle, Mode, What};
+use crate::record::{Handle, Kind, Mode, Thread, What};
 
 const UNSUPPORTED: u32 = 900;
 const INVALIDATED: u32 = 901;
@@ -42,6 +42,10 @@ struct Capture {
     members: BTreeMap<Handle, Member>,
     /// The first work that its thread queued on another stream.
     stray: Option<Site>,
+    /// The threads that have queued work in it, such as a framework's for the backward pass.
+    threads: BTreeSet<Thread>,
+    /// What those have queued outside it, by stack.
+    left_out: BTreeMap<u64, Found>,
     /// The first call that failed for some other reason, and so may have broken it.
     suspect: Option<Failure>,
     explained: bool,
@@ -90,7 +94,7 @@ impl Captures {
         Some((capture.began.time, capture.members.get_mut(&stream)?))
     }
 
-    pub fn apply(&mut self, what: &What, site: &Site) -> Option<Found> {
+    pub fn apply(&mut self, what: &What, site: &Site) -> Vec<Found> {
         match *what {
             What::CaptureBegan { stream, mode, into } => {
                 self.begun += 1;
@@ -101,18 +105,25 @@ impl Captures {
                     began: site.clone(),
                     members: BTreeMap::from([(stream, Member::new(site))]),
                     stray: None,
+                    threads: BTreeSet::from([site.thread]),
+                    left_out: BTreeMap::new(),
                     suspect: None,
                     explained: false,
                 });
             }
             What::CaptureEnded { stream, empty } => {
-                let capture = self.open.remove(self.index_of(stream)?);
-                return (empty && !capture.explained).then(|| capture.empty(site));
+                let ended = self.index_of(stream).map(|at| self.open.remove(at));
+                return match ended.filter(|capture| !capture.explained) {
+                    Some(capture) if empty => vec![capture.empty(site)],
+                    Some(capture) => capture.left_out.into_values().collect(),
+                    None => Vec::new(),
+                };
             }
             What::StreamDestroyed { stream } => self.open.retain(|open| open.origin != stream),
-            What::Queued { stream, .. }
-            | What::HostQueued { stream, .. }
-            | What::Launched { stream, .. } => self.work(stream, site),
+            What::Queued { stream, kind } => self.work(stream, Some(kind), site),
+            What::HostQueued { stream, .. } | What::Launched { stream, .. } => {
+                self.work(stream, None, site)
+            }
             What::EventRecorded {
                 event,
                 stream,
@@ -122,25 +133,32 @@ impl Captures {
                 external: false,
                 event,
                 stream,
-            } => self.event_awaited(event, stream, site)?,
+            } => drop(self.event_awaited(event, stream, site)),
             What::EventDestroyed { event } => {
                 self.events.remove(&event);
                 self.records.remove(&event);
             }
             _ => {}
         }
-        None
+        Vec::new()
     }
 
-    fn work(&mut self, stream: Handle, site: &Site) {
+    fn work(&mut self, stream: Handle, kind: Option<Kind>, site: &Site) {
+        if let Some(at) = self.index_of(stream) {
+            self.open[at].threads.insert(site.thread);
+        }
         if let Some((_, member)) = self.member(stream) {
             member.clock.insert(stream, site.time);
             member.last_work = Some(site.clone());
             return;
         }
-        let own = |capture: &&mut Capture| capture.began.thread == site.thread;
+        let own = |capture: &&mut Capture| capture.threads.contains(&site.thread);
         for capture in self.open.iter_mut().filter(own) {
             capture.stray.get_or_insert_with(|| site.clone());
+            let found = kind.and_then(|kind| left_out::of_capture(site, kind, &capture.began));
+            capture
+                .left_out
+                .extend(found.map(|found| (site.stack, found)));
         }
     }
 

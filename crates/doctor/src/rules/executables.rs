@@ -4,11 +4,12 @@ use rustc_hash::FxHashMap;
 
 use super::graph::Origins;
 use super::leaks::{Allocations, Pile, Usage};
+use super::left_out::BetweenNodes;
 use super::memory::{FromDriver, Memory};
 use super::order::HostCall;
 use super::pools::Block;
 use super::ranges::Reference;
-use super::{Failure, Found, Site, update};
+use super::{Failure, Found, Site, free_order, frozen, settings, update};
 use crate::finding::Code;
 use crate::record::{Graph, Handle, What, Work};
 
@@ -28,6 +29,12 @@ pub struct Step {
 }
 
 impl Step {
+    /// The call that made its node, unless that was captured.
+    pub fn made_by_hand(&self) -> Option<&Site> {
+        let made = self.made.as_ref()?;
+        made.call()?.contains("GraphAdd").then_some(made)
+    }
+
     fn new(
         id: Handle,
         work: Work,
@@ -88,10 +95,14 @@ fn enabled(steps: &[Step]) -> Vec<&Step> {
     all
 }
 
-/// An update pairs steps by position. They keep their first handles, and stay disabled.
+/// An update pairs steps by position. They keep their first handles and cluster sizes, and stay
+/// disabled.
 fn inherit(new: &mut [Step], old: &[Step]) {
     for (new, old) in new.iter_mut().zip(old) {
         (new.id, new.enabled) = (old.id, old.enabled);
+        if let (Work::Kernel(new), Work::Kernel(old)) = (&mut new.work, &old.work) {
+            new.cluster = old.cluster;
+        }
         for (new, old) in new.inner.iter_mut().zip(&old.inner) {
             inherit(new, old);
         }
@@ -128,13 +139,15 @@ struct Executable {
     digest: Option<Digest>,
     /// The count of changes to memory when its addresses were last checked.
     checked: Option<u64>,
+    /// Its launches that were recorded, for as long as it is unchanged.
+    launches: Option<u64>,
     frees_on_launch: bool,
     usage: Usage,
 }
 
 impl Executable {
     fn changed(&mut self) {
-        (self.digest, self.checked) = (None, None);
+        (self.digest, self.checked, self.launches) = (None, None, None);
     }
 
     fn step(&mut self, node: Handle) -> Option<&mut Step> {
@@ -187,10 +200,21 @@ pub struct Executables {
     live: FxHashMap<Handle, Executable>,
     allocations: Allocations,
     pile: Pile,
+    between_nodes: BetweenNodes,
+    driver: (u32, u32),
     pub made: u64,
+    /// Counts those that were destroyed, and updates.
+    pub replaced: u64,
 }
 
 impl Executables {
+    pub fn new(driver: (u32, u32)) -> Self {
+        Self {
+            driver,
+            ..Self::default()
+        }
+    }
+
     pub fn has(&self, exec: Handle) -> bool {
         self.live.contains_key(&exec)
     }
@@ -218,7 +242,7 @@ impl Executables {
         memory: &mut Memory,
     ) -> Vec<Found> {
         match what {
-            What::Launched { exec, .. } => return self.launched(exec, site, memory),
+            What::Launched { exec, .. } => self.launched(exec, site, memory),
             What::Instantiated {
                 exec,
                 frees_on_launch,
@@ -231,20 +255,30 @@ impl Executables {
                     paths: FxHashMap::default(),
                     digest: None,
                     checked: None,
+                    launches: Some(0),
                     frees_on_launch,
                     usage: self.pile.made(site),
                 };
+                let all = enabled(&executable.steps);
+                let mut found = self.between_nodes.check(&all, memory);
+                found.extend(all.into_iter().filter_map(settings::shared_memory));
+                found.extend(free_order::check(&executable.steps));
                 self.live.insert(exec, executable);
+                found
+            }
+            What::RanBetweenNodes(work) => {
+                self.between_nodes.ran(work, site);
+                Vec::new()
             }
             What::ExecDestroyed { exec } => {
+                self.replaced += 1;
                 let gone = self.live.remove(&exec);
                 let outlived =
                     |gone: Executable| self.allocations.outlive(exec, &gone.usage.made, site);
-                return Vec::from_iter(gone.and_then(outlived));
+                Vec::from_iter(gone.and_then(outlived))
             }
-            what => drop(self.change(what, site, origins, memory)),
+            what => Vec::from_iter(self.change(what, site, origins, memory)),
         }
-        Vec::new()
     }
 
     fn change(
@@ -253,7 +287,7 @@ impl Executables {
         site: &Site,
         origins: &Origins,
         memory: &mut Memory,
-    ) -> Option<()> {
+    ) -> Option<Found> {
         let (What::Updated { exec, .. }
         | What::NodeSet { exec, .. }
         | What::NodeEnabled { exec, .. }) = what
@@ -265,8 +299,11 @@ impl Executables {
         match what {
             What::Updated { graph, .. } => {
                 let mut new = steps(graph, origins, memory);
+                let lost = settings::cluster_size(&executable.steps, &new, site, self.driver);
                 inherit(&mut new, &executable.steps);
                 executable.steps = new;
+                self.replaced += 1;
+                return lost;
             }
             What::NodeSet { node, work, .. } => {
                 let step = executable.step(node)?;
@@ -278,7 +315,7 @@ impl Executables {
             What::NodeEnabled { node, on, .. } => executable.step(node)?.enabled = on,
             _ => {}
         }
-        Some(())
+        None
     }
 
     fn launched(&mut self, exec: Handle, site: &Site, memory: &Memory) -> Vec<Found> {
@@ -291,7 +328,13 @@ impl Executables {
             self.allocations
                 .launched(exec, &steps, executable.frees_on_launch, site);
         }
-        executable.check(site, memory)
+        let mut found = executable.check(site, memory);
+        executable.launches = executable.launches.map(|launches| launches + 1);
+        if executable.launches == Some(2) {
+            let steps = enabled(&executable.steps).into_iter();
+            found.extend(steps.filter_map(|step| frozen::check(step, site)));
+        }
+        found
     }
 
     pub fn failed(

@@ -6,16 +6,21 @@
 mod capture;
 mod executables;
 mod fault;
+mod free_order;
+mod frozen;
 mod graph;
+mod growth;
 mod host;
 mod launch;
 mod leaks;
+mod left_out;
 mod memory;
 mod order;
 mod pageable;
 mod placement;
 mod pools;
 mod ranges;
+mod settings;
 mod update;
 
 use std::rc::Rc;
@@ -38,6 +43,8 @@ pub struct Site {
     thread: Thread,
     /// Counts the process's records.
     time: u64,
+    /// How many captures had begun before it.
+    captures: u64,
 }
 
 impl Site {
@@ -117,6 +124,7 @@ impl Rules {
     pub fn new(driver: (u32, u32)) -> Self {
         Self {
             driver,
+            executables: Executables::new(driver),
             ..Self::default()
         }
     }
@@ -128,6 +136,7 @@ impl Rules {
             stack: record.stack,
             thread: record.thread,
             time: self.time,
+            captures: self.captures.begun,
         };
         let (code, log, what) = (record.code, record.log, record.what);
         let mut outcomes = Vec::new();
@@ -162,11 +171,14 @@ impl Rules {
 
     fn succeeded(&mut self, what: What, site: &Site) -> Vec<Found> {
         let captured = stream_of(&what).is_some_and(|stream| self.captures.holds(stream));
-        let mut found = Vec::from_iter(self.captures.apply(&what, site));
+        let mut found = self.captures.apply(&what, site);
         self.origins.apply(&what, site);
         self.launches.apply(&what, site);
         match what {
             What::Exited => self.exited = true,
+            What::CaptureBegan { .. } => {
+                found.extend(growth::check(&self.memory, site, self.executables.replaced))
+            }
             What::SourceLost { address, stack } => self.memory.sources.lost(address, stack, site),
             What::BlockTaken {
                 address,

@@ -59,6 +59,12 @@ impl<Kind> Ranges<Kind> {
         self.by_start.range(range).map(|(_, found)| found)
     }
 
+    pub fn live(&self) -> impl Iterator<Item = &Rc<Allocation<Kind>>> {
+        self.by_start
+            .values()
+            .filter(|allocation| allocation.is_live())
+    }
+
     pub fn starting_at(&self, address: u64) -> Option<&Rc<Allocation<Kind>>> {
         self.by_start.get(&address)
     }

@@ -14,6 +14,7 @@ pub const SOURCES: &[(&str, &str)] = &sources!(
     "cases.cuh",
     "driver_cases.cuh",
     "lifetimes.cu",
+    "silent.cu",
     "waits.cu",
     "capture.cu",
     "driver.cu",
@@ -23,7 +24,7 @@ pub const SOURCES: &[(&str, &str)] = &sources!(
     "nesting.cu",
     "replay.cu",
     "frameworks.py",
-    "pools.py",
+    "silent_frameworks.py",
     "correct.py"
 );
 

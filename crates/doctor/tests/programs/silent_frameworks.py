@@ -1,4 +1,4 @@
-"""Memory that PyTorch and CuPy take back, run and marked like the cases of cases.h."""
+"""Faults in PyTorch and CuPy that give no error, run and marked like the cases of cases.h."""
 
 import sys
 from collections.abc import Callable
@@ -88,8 +88,40 @@ def temporary_given_to_another_array(fixed: bool) -> None:
         stream.synchronize()
 
 
+def workspace_for_each_stream(fixed: bool) -> None:
+    import torch
+
+    x, one = torch.ones(64, 64, device="cuda"), torch.cuda.Stream()
+    for _ in range(30):
+        stream, graph = one if fixed else torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        with torch.cuda.stream(stream):
+            torch.mm(x, x)  # note[memory-grows]
+        with torch.cuda.graph(graph, stream=stream):
+            torch.mm(x, x)
+        graph.replay()
+        torch.cuda.synchronize()
+        del graph
+
+
+def kernel_of_an_extension_on_stream_0(fixed: bool) -> None:
+    import cupy
+    import torch
+
+    kernel = cupy.RawKernel('extern "C" __global__ void twice(float* x) { *x *= 2; }', "twice")
+    x = torch.ones(1, device="cuda")
+
+    def step() -> None:
+        x.add_(1)
+        with cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream if fixed else 0):
+            kernel((1,), (1,), (cupy.uint64(x.data_ptr()),))  # note[work-left-out]
+
+    graphed(step)
+
+
 if __name__ == "__main__":
     for case in (
+        workspace_for_each_stream,
+        kernel_of_an_extension_on_stream_0,
         input_rebound,
         source_of_a_copy_dropped,
         weights_replaced,
