@@ -33,7 +33,7 @@ pub struct Args {
     /// Write the report to FILE, not to standard error
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// End the program and its children after this long
+    /// End the program and its children after this long, and report their stacks and graphs
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
     /// Leave out findings with this code; may be given more than once

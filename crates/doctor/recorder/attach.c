@@ -89,6 +89,7 @@ __attribute__((visibility("default"))) int InitializeInjection(void) {
   DRIVER_CALLS(X)
 #undef X
   python_setup();
+  answer_at_timeout();
 
   // Two copies of CUPTI in one process would fight, so the program's own comes first.
   dl_iterate_phdr(find_loaded, &loaded);

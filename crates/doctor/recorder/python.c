@@ -6,6 +6,7 @@
 #include "recorder.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <stdio.h>
 
 // Offsets in bytes. Within a minor version they never change.
@@ -20,6 +21,8 @@ static void *(*this_thread)(void), *code_type;
 static int (*line_of_frame)(void *frame), (*line_of_offset)(void *code, int offset);
 static ptrdiff_t (*length_of)(void *text);
 static uint32_t (*character_of)(void *text, ptrdiff_t at);
+static int (*has_the_lock)(void);
+static uint64_t runtime_range[2];
 
 static void *field(void *object, size_t offset) { return *(void **)((char *)object + offset); }
 
@@ -48,6 +51,12 @@ void python_setup(void) {
     case 14: layout = (Layout){0, table[26], table[32], table[33], table[40], table[41], table[51]}; break;
     default: return;
   }
+  Dl_info found;
+  const ElfW(Sym) *symbol = NULL;
+  if (dladdr1(table, &found, (void **)&symbol, RTLD_DL_SYMENT) && symbol) {
+    runtime_range[0] = U(table), runtime_range[1] = U(table) + symbol->st_size;
+    has_the_lock = find("PyGILState_Check");
+  }
   code_type = find("PyCode_Type");
   length_of = find("PyUnicode_GetLength");
   character_of = find("PyUnicode_ReadChar");
@@ -66,6 +75,11 @@ int python_frames(PythonFrame *frames, int most) {
     if (line > 0) frames[depth++] = (PythonFrame){field(code, layout.file), field(code, layout.function), line};
   }
   return depth;
+}
+
+bool holds_gil(uint64_t runtime[2]) {
+  memcpy(runtime, runtime_range, sizeof runtime_range);
+  return has_the_lock && this_thread && this_thread() && has_the_lock();
 }
 
 static void put_characters(Line *line, void *text) {

@@ -55,7 +55,13 @@ bool has_returned(const NativeFrame *frame);
 void describe_function(CUhostFn function);
 void python_setup(void);
 int python_frames(PythonFrame *frames, int most);
+// If this thread holds the interpreter lock: the memory in which that lock lies.
+bool holds_gil(uint64_t runtime[2]);
 void put_python_frame(Line *line, const PythonFrame *frame);
+
+// timeout.c
+
+void answer_at_timeout(void);
 
 // attach.c
 
@@ -100,6 +106,8 @@ typedef struct Thread {
   uint64_t id;
   // Set while the recorder itself calls the driver.
   bool busy;
+  // Set while it holds the ring's lock.
+  volatile bool writing;
   bool in_host_function, waiting, makes_nodes, failure_recorded;
   // The stack of a call in a host function that the driver has refused, and not yet named.
   uint64_t unnamed_call;

@@ -55,6 +55,7 @@ static bool command_is_gone(void) {
 static void ring_write(const char *bytes, size_t count) {
   static uint64_t writable;
   if (!recording) return;
+  self.writing = true;
   pthread_mutex_lock(&writing);
   uint64_t written = atomic_load_explicit(&ring->written, memory_order_relaxed);
   while (count && recording) {
@@ -72,6 +73,7 @@ static void ring_write(const char *bytes, size_t count) {
     atomic_store_explicit(&ring->written, written, memory_order_release);
   }
   pthread_mutex_unlock(&writing);
+  self.writing = false;
 }
 
 uint64_t now(void) {

@@ -86,6 +86,8 @@ void begin_wait(const Call *call, const char *pattern, uint64_t on) {
   put(&line, "}");
   end_line(&line);
   self.waiting = true;
+  uint64_t runtime[2];
+  if (holds_gil(runtime)) record(NULL, NO_STACK, "{'holds_gil':{'start':#,'end':#}}", runtime[0], runtime[1]);
 }
 
 static void wait_for_stream(const Call *call) { begin_wait(call, "{'stream':#}", stream_of(call)); }

@@ -1,5 +1,6 @@
 //! Feeds each process's records to the rules, names the places of what they find, and folds repeats.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use kerngraph_plan::diagnostic::counted;
@@ -7,11 +8,12 @@ use rustc_hash::FxHashMap;
 
 use crate::advice;
 use crate::finding::{Code, Finding, Severity};
-use crate::record::{RawStack, Record, What};
+use crate::record::{RawStack, Record, Thread, What};
 use crate::report::{Ending, HostTime, Report, Tally};
 use crate::rules::{Outcome, Rules, Site};
 use crate::stack::{Frame, Place, blamed, file_name};
 use crate::symbols::Symbols;
+use crate::timeout::{self, ProcessState};
 
 /// The most different findings that are kept.
 const MOST_FINDINGS: usize = 500;
@@ -31,6 +33,8 @@ struct Process {
     program: String,
     attached: bool,
     taken: bool,
+    /// The signal that makes a thread tell its stack.
+    answers: Option<i32>,
     unusable: Vec<String>,
     stacks: FxHashMap<u64, RawStack>,
     resolved: FxHashMap<u64, Rc<[Frame]>>,
@@ -87,6 +91,7 @@ pub struct Examination {
     host_times: Vec<HostTime>,
     gaps: Vec<String>,
     tally: Tally,
+    at_timeout: Vec<ProcessState>,
     news: Vec<News>,
 }
 
@@ -108,6 +113,7 @@ impl Examination {
         let process = self.processes.entry(id).or_default();
         match record.what {
             What::Started { pid, program } => (process.pid, process.program) = (pid, program),
+            What::Answers { signal } => process.answers = Some(signal),
             What::CuptiTaken => process.taken = true,
             What::CuptiUnusable { why } => process.unusable.push(why),
             What::Attached { driver } => {
@@ -135,10 +141,38 @@ impl Examination {
     }
 
     /// If a host function of process `id` runs while a thread waits behind it: the process's id,
-    /// and a number that changes when either ends.
-    pub(crate) fn suspect(&self, id: usize) -> Option<(u32, u64)> {
+    /// a number that changes when either ends, and where Python's interpreter lock lies.
+    pub(crate) fn suspect(&self, id: usize) -> Option<(u32, u64, Range<u64>)> {
         let process = self.processes.get(&id)?;
-        Some((process.pid, process.rules.suspect()?))
+        let (suspect, gil) = process.rules.suspect()?;
+        Some((process.pid, suspect, gil))
+    }
+
+    /// The id of process `id`, and the signal that makes its threads tell their stacks.
+    pub(crate) fn how_to_ask(&self, id: usize) -> Option<(u32, Option<i32>)> {
+        let process = self.processes.get(&id)?;
+        Some((process.pid, process.answers))
+    }
+
+    pub(crate) fn answers(&self) -> usize {
+        let processes = self.processes.values();
+        processes
+            .map(|process| process.rules.interrupted.len())
+            .sum()
+    }
+
+    /// The time is up for process `id`, which has these threads.
+    pub(crate) fn time_out(&mut self, id: usize, threads: Vec<(Thread, String)>) {
+        let Some(process) = self.processes.get_mut(&id) else {
+            return;
+        };
+        let rules = std::mem::take(&mut process.rules);
+        let pid = process.pid;
+        let mut frames = |site: &Site| process.frames(site.stack, &mut self.symbols);
+        let (state, finding) = timeout::examine(pid, threads, &rules, &mut frames);
+        process.rules = rules;
+        self.at_timeout.push(state);
+        self.absorb(id, Vec::from_iter(finding.map(Outcome::Found)));
     }
 
     /// Process `id` will write no more.
@@ -250,6 +284,9 @@ impl Examination {
     pub(crate) fn report(self, command: Vec<String>, ending: Ending) -> Report {
         let findings = self.findings.into_iter().flatten().collect();
         let (host_times, gaps) = (self.host_times, self.gaps);
-        Report::new(command, ending, findings, host_times, gaps, self.tally)
+        Report {
+            at_timeout: self.at_timeout,
+            ..Report::new(command, ending, findings, host_times, gaps, self.tally)
+        }
     }
 }

@@ -32,10 +32,11 @@ pub enum Code {
     LaunchSettingLost,
     FreeNotOrdered,
     MemoryGrows,
+    CommunicatorInUse,
 }
 
 impl Code {
-    pub const NAMED: [(Self, &str); 23] = [
+    pub const NAMED: [(Self, &str); 24] = [
         (Self::CapturedEvent, "captured-event"),
         (Self::NodeNotAllowed, "node-not-allowed"),
         (Self::HostFunctionDeadlock, "host-function-deadlock"),
@@ -62,6 +63,7 @@ impl Code {
         (Self::LaunchSettingLost, "launch-setting-lost"),
         (Self::FreeNotOrdered, "free-not-ordered"),
         (Self::MemoryGrows, "memory-grows"),
+        (Self::CommunicatorInUse, "communicator-in-use"),
     ];
 
     pub fn name(self) -> &'static str {

@@ -22,6 +22,7 @@ mod rules;
 mod stack;
 mod symbols;
 mod text;
+mod timeout;
 mod watch;
 
 pub use examination::{Examination, News};
@@ -29,4 +30,5 @@ pub use finding::{Certainty, Code, Finding, Related, Severity};
 pub use recording::replay;
 pub use report::{Ending, HostTime, Report, Verdict};
 pub use stack::{Frame, Place};
+pub use timeout::{LiveExecutables, ProcessState, ThreadState};
 pub use watch::{Error, Options, die_by, find_cupti, watch};

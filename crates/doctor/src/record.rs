@@ -3,6 +3,7 @@
 //! The format is private, since the command always carries its own recorder. Handles and addresses
 //! are the program's. A default stream is a number made from its context or its thread.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
@@ -41,6 +42,9 @@ pub enum What {
     /// A call on graphs that is newer than the recorder.
     UnknownCall { name: String },
     Stack(RawStack),
+    /// Each thread that is sent this signal writes `Interrupted`.
+    Answers { signal: i32 },
+    Interrupted,
     /// The process ran its exit handlers.
     Exited,
     /// A call failed that has no record of its own.
@@ -97,6 +101,8 @@ pub enum What {
     HostEnded { time: u64 },
     CalledInHostFunction,
     WaitBegan(Awaited),
+    /// The wait that has just begun keeps Python's interpreter lock, which lies at these addresses.
+    HoldsGil(Range<u64>),
     /// `host` is what a host function was doing at that moment.
     WaitEnded { done: bool, host: Option<Activity> },
     /// Written by the command, from outside: a host function and a wait have both lasted.
@@ -312,4 +318,6 @@ pub enum Activity {
     Blocked,
     /// It joins that thread, or wants a mutex that it holds.
     BlockedBy(Thread),
+    /// It waits for Python's interpreter lock.
+    WantsGil,
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::finding::{Finding, Severity};
 use crate::rules::Spent;
 use crate::stack::Frame;
+use crate::timeout::ProcessState;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -20,6 +21,8 @@ pub struct Report {
     pub watched: Tally,
     /// The slowest first.
     pub host_functions: Vec<HostTime>,
+    /// Empty unless the program timed out.
+    pub at_timeout: Vec<ProcessState>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -123,6 +126,7 @@ impl Report {
             unwatched,
             watched,
             host_functions,
+            at_timeout: Vec::new(),
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::examination::News;
 use crate::finding::{Finding, Severity};
 use crate::report::{Ending, Report, Verdict};
 use crate::stack::{Frame, Place, file_name};
+use crate::timeout::{ProcessState, ThreadState};
 
 /// The callers that are shown of a finding's own site.
 const CALLERS: usize = 3;
@@ -98,6 +99,39 @@ impl Display for News {
     }
 }
 
+impl Display for ProcessState {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "process {} at the timeout:", self.pid)?;
+        // The threads of a pool all wait in one place.
+        let same = |a: &ThreadState, b: &ThreadState| {
+            let [a, b] = [a, b].map(|it| it.site.as_ref().map(|site| (&site.call, &site.stack)));
+            a == b
+        };
+        for alike in self.threads.chunk_by(same) {
+            let names = alike
+                .iter()
+                .map(|it| format!("{} ({})", it.id, Plain(&it.name)));
+            write!(f, "  thread {}", Vec::from_iter(names).join(", "))?;
+            let Some(site) = &alike[0].site else {
+                writeln!(f, ": no stack")?;
+                continue;
+            };
+            match &site.call {
+                Some(call) => writeln!(f, ", in `{}`:", Plain(call))?,
+                None => writeln!(f, ":")?,
+            }
+            site.stack
+                .iter()
+                .try_for_each(|frame| writeln!(f, "    {frame}"))?;
+        }
+        for live in &self.executables {
+            let executables = counted(live.count, "live executable graph");
+            writeln!(f, "  {executables}, instantiated at {}", live.site.frame)?;
+        }
+        Ok(())
+    }
+}
+
 /// The summary alone: the findings were news before.
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -110,6 +144,9 @@ impl Display for Report {
             let (code, at) = (finding.code.name(), &finding.site.frame);
             writeln!(f, "note: {code} was seen {} times at {at}", finding.count)?;
         }
+        self.at_timeout
+            .iter()
+            .try_for_each(|process| write!(f, "{process}"))?;
         if !self.host_functions.is_empty() {
             writeln!(f, "time in host functions:")?;
         }

@@ -75,6 +75,34 @@ fn faults_in_pytorch_and_cupy_that_give_no_error() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn hangs_outside_cuda() {
+    let folder = sources();
+    for (case, timeout, list, code) in [
+        (
+            "host_function_needs_the_gil",
+            "15",
+            "findings",
+            "host-function-deadlock",
+        ),
+        (
+            "communicator_closed_first",
+            "40",
+            "notes",
+            "communicator-in-use",
+        ),
+    ] {
+        let flags = ["--json", "--output", "report.json", "--timeout", timeout];
+        let run = |twin| doctor(folder.path(), &flags, &["python3", "hangs.py", twin, case]);
+        assert_eq!(run("faulty").status().unwrap().code(), Some(124), "{case}");
+        let report = read_json(&folder.path().join("report.json"));
+        assert_eq!(report[list][0]["code"], code, "{report:#}");
+        assert_eq!(report[list][0]["site"]["function"], case, "{report:#}");
+        succeed(&mut run("fixed"));
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn correct_pytorch_programs_get_no_finding_and_no_note() {
     let folder = sources();
     for case in [

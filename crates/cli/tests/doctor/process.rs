@@ -105,6 +105,7 @@ fn a_clean_replay_loop_ends_up_launching_with_no_callbacks() {
         "unwatched": [],
         "watched": {"processes": 1, "captures": 0, "executables": 1},
         "host_functions": [],
+        "at_timeout": [],
     });
     assert_eq!(report, whole);
 }

@@ -5,7 +5,10 @@ Usage: scenes.py SCENE. The tests know a line by the name of its function.
 
 import ctypes
 import os
+import signal
 import sys
+import threading
+import time
 import types
 from ctypes import byref, c_void_p
 
@@ -140,6 +143,38 @@ def call_in_a_host_function_of_the_second_version():
     function = HostFunction(lambda _: cuda.cuCtxSynchronize())
     cuda.cuLaunchHostFunc_v2(stream, function, None, 0)
     cuda.cuStreamSynchronize(stream)
+
+
+def wait_for_python(binding):
+    function = HostFunction(lambda _: time.sleep(0.3))
+    cuda.cuLaunchHostFunc_v2(stream, function, None, 0)
+    binding.cuStreamSynchronize(stream)
+
+
+def wait_with_the_gil():
+    wait_for_python(ctypes.PyDLL("libcuda.so.1"))
+
+
+def wait_without_the_gil():
+    wait_for_python(cuda)
+
+
+def idle(blocked):
+    signal.pthread_sigmask(signal.SIG_BLOCK, blocked)
+    threading.Event().wait()
+
+
+def close_a_communicator(captured=True):
+    nccl, buffer = ctypes.CDLL("libnccl.so"), allocate(4)
+    for blocked in [], signal.valid_signals():
+        threading.Thread(target=idle, args=[blocked], daemon=True).start()
+    for _ in range(2):
+        capture(lambda: nccl.ncclAllReduce(c_void_p(buffer), stream) if captured else clear(buffer))
+    nccl.ncclCommDestroy()
+
+
+def close_a_communicator_that_no_graph_holds():
+    close_a_communicator(captured=False)
 
 
 globals()[sys.argv[1]](*(globals()[framework]() for framework in sys.argv[2:]))

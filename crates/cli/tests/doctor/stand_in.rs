@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 use crate::programs::Driver;
 use crate::{report_of, succeed};
 
-const SOURCES: [(&str, &str); 3] = [
+const SOURCES: [(&str, &str); 4] = [
     ("driver.cpp", include_str!("driver.cpp")),
     ("allocator.cpp", include_str!("allocator.cpp")),
+    ("nccl.cpp", include_str!("nccl.cpp")),
     ("scenes.py", include_str!("scenes.py")),
 ];
 
@@ -27,6 +28,7 @@ static LIBRARIES: LazyLock<PathBuf> = LazyLock::new(|| {
     }
     for flags in [
         "driver.cpp -pthread -ldl -Wl,-soname,libcuda.so.1 -o libcuda.so.1",
+        "nccl.cpp -l:libcuda.so.1 -o libnccl.so",
         "allocator.cpp -DPROFILER -o libc10.so",
         "allocator.cpp -lc10 -Wl,-z,lazy -o libc10_cuda.so",
         "allocator.cpp -lc10 -Wl,-z,now,-z,relro -o libc10_cuda_now.so",
@@ -168,5 +170,53 @@ fn pytorchs_allocator_is_followed_however_it_is_linked() {
         let functions = Vec::from_iter(related.iter().map(|it| &it["site"]["function"]));
         assert_eq!(functions, ["clear", "take", "release"], "{library}");
         assert_eq!(examine("profiler_still_told")["ending"]["status"], 0);
+    }
+}
+
+#[test]
+fn a_wait_that_keeps_the_gil_from_a_host_function_is_a_certain_hang() {
+    let (report, _) = report_of(scene_command(
+        &["wait_with_the_gil"],
+        &["--json", "--timeout", "7"],
+    ));
+    let hang = &report["findings"][0];
+    says(&hang["message"], "needs Python's GIL");
+    assert_eq!(hang["certainty"], "certain");
+    assert_eq!(
+        report["at_timeout"][0]["threads"][0]["site"]["call"],
+        "cuStreamSynchronize"
+    );
+    assert_eq!(scene(&["wait_without_the_gil"])["verdict"], "clean");
+}
+
+#[test]
+fn a_timeout_gives_each_threads_stack_and_the_live_graphs() {
+    let (report, output) = report_of(scene_command(
+        &["close_a_communicator"],
+        &["--json", "--timeout", "4"],
+    ));
+    assert_eq!(output.status.code(), Some(124));
+    let process = &report["at_timeout"][0];
+    let threads = process["threads"].as_array().unwrap().iter();
+    let functions = Vec::from_iter(threads.map(|thread| thread["site"]["function"].as_str()));
+    assert_eq!(
+        functions,
+        [Some("close_a_communicator"), Some("idle"), None]
+    );
+    assert_eq!(process["executables"][0]["count"], 2);
+    assert_eq!(report["notes"][0]["code"], "communicator-in-use");
+
+    let mut command = scene_command(
+        &["close_a_communicator_that_no_graph_holds"],
+        &["--timeout", "4"],
+    );
+    let text = String::from_utf8(command.output().unwrap().stderr).unwrap();
+    assert!(text.starts_with("process "), "{text}");
+    for words in [
+        ", in ncclCommDestroy\n",
+        "): no stack\n",
+        "2 live executable graphs, instantiated at ",
+    ] {
+        assert!(text.contains(words), "{text}");
     }
 }

@@ -225,6 +225,19 @@ impl Executables {
         Some((&executable.usage.made, enabled(&executable.steps)))
     }
 
+    /// The oldest first.
+    pub fn sites(&self) -> Vec<(Site, Vec<Site>)> {
+        let sites = |live: &Executable| {
+            let nodes = enabled(&live.steps)
+                .into_iter()
+                .filter_map(|step| step.made.clone());
+            (live.usage.made.clone(), nodes.collect())
+        };
+        let mut all = Vec::from_iter(self.live.values().map(sites));
+        all.sort_by_key(|(made, _)| made.time);
+        all
+    }
+
     pub fn host_calls(&mut self, exec: Handle) -> Vec<HostCall> {
         let executable = self.live.get_mut(&exec);
         executable.map_or_else(Vec::new, |found| found.digest().hosts.clone())

@@ -5,6 +5,7 @@
 //! and the finding is as sure as that link is.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use super::order::{Behind, HostCall, Order, Ticket, Via};
@@ -45,6 +46,7 @@ struct Wait {
     site: Site,
     awaited: Awaited,
     behind: Behind,
+    holds_gil: bool,
 }
 
 /// Why a wait cannot end while a host function runs.
@@ -58,6 +60,8 @@ pub struct Hosts {
     order: Order,
     running: BTreeMap<Thread, Run>,
     waits: BTreeMap<Thread, Wait>,
+    /// Where Python's interpreter lock lies, once a wait has kept it.
+    pub gil: Range<u64>,
     pub spent: BTreeMap<u64, Spent>,
 }
 
@@ -136,8 +140,15 @@ impl Hosts {
                     site: site.clone(),
                     awaited,
                     behind: self.order.awaited(awaited),
+                    holds_gil: false,
                 };
                 self.waits.insert(site.thread, wait);
+            }
+            What::HoldsGil(ref addresses) => {
+                self.gil = addresses.clone();
+                self.waits
+                    .entry(site.thread)
+                    .and_modify(|wait| wait.holds_gil = true);
             }
             What::WaitEnded { done, host } => {
                 let wait = self.waits.remove(&site.thread).filter(|_| done);
@@ -290,10 +301,7 @@ impl Hosts {
             if let Some((wait, obstacle)) = held(&last) {
                 let finding = cycle(run, wait, &obstacle, message);
                 // The first look cannot tell a thread that is stuck from one that is slow.
-                return (stall.seconds > 1).then(|| match wait.awaited {
-                    Awaited::Unknown => finding.unsure(Certainty::Likely, "not every call waits"),
-                    _ => finding,
-                });
+                return (stall.seconds > 1).then(|| as_sure_as(wait, finding));
             }
             match activities.get(&last) {
                 Some(&Activity::BlockedBy(next)) => last = next,
@@ -301,10 +309,21 @@ impl Hosts {
             }
         }
 
+        if activities.get(&last) == Some(&Activity::WantsGil)
+            && let Some((wait, _)) = self
+                .waits
+                .keys()
+                .filter_map(held)
+                .find(|(wait, _)| wait.holds_gil)
+        {
+            return (stall.seconds > 1).then(|| as_sure_as(wait, needs_gil(run, wait)));
+        }
+
         let asleep = |thread| {
-            activities
-                .get(thread)
-                .is_some_and(|a| *a != Activity::Awake)
+            matches!(
+                activities.get(thread),
+                Some(Activity::Blocked | Activity::BlockedBy(_))
+            )
         };
         let all_stuck = asleep(&last) && activities.keys().all(|t| asleep(t) || held(t).is_some());
         let waiters = self.waits.keys().filter_map(held);
@@ -323,6 +342,29 @@ impl Hosts {
         (stall.seconds >= PATIENCE_SECONDS && run.seems_to_employ(wait.site.thread))
             .then(|| finding.unsure(Certainty::Possible, why))
     }
+}
+
+fn as_sure_as(wait: &Wait, finding: Found) -> Found {
+    match wait.awaited {
+        Awaited::Unknown => finding.unsure(Certainty::Likely, "not every call waits"),
+        _ => finding,
+    }
+}
+
+fn needs_gil(run: &Run, wait: &Wait) -> Found {
+    let message = format!(
+        "the program hangs: a host function needs Python's GIL, and {} keeps the GIL while it waits for that function",
+        wait.site.name()
+    );
+    run.name_it(Found::error(
+        Code::HostFunctionDeadlock,
+        &wait.site,
+        message,
+    ))
+    .help(
+        "release the GIL around this call (py::gil_scoped_release, `with nogil`, ctypes.CDLL in \
+         place of PyDLL), or run no Python in the host function",
+    )
 }
 
 fn cycle(run: &Run, wait: &Wait, obstacle: &Obstacle<'_>, message: &str) -> Found {

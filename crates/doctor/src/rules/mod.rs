@@ -23,6 +23,7 @@ mod ranges;
 mod settings;
 mod update;
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use crate::finding::{Code, Finding, Severity};
@@ -40,7 +41,7 @@ use memory::Memory;
 pub struct Site {
     call: Option<Rc<str>>,
     pub stack: u64,
-    thread: Thread,
+    pub thread: Thread,
     /// Counts the process's records.
     time: u64,
     /// How many captures had begun before it.
@@ -114,6 +115,8 @@ pub struct Rules {
     executables: Executables,
     hosts: Hosts,
     launches: Launches,
+    /// The threads that have told their stacks.
+    pub interrupted: Vec<Site>,
     exited: bool,
     /// An error has been found, so a handle that is missing is its echo.
     has_errors: bool,
@@ -175,6 +178,7 @@ impl Rules {
         self.origins.apply(&what, site);
         self.launches.apply(&what, site);
         match what {
+            What::Interrupted => self.interrupted.push(site.clone()),
             What::Exited => self.exited = true,
             What::CaptureBegan { .. } => {
                 found.extend(growth::check(&self.memory, site, self.executables.replaced))
@@ -296,8 +300,13 @@ impl Rules {
         found.into_iter().map(Outcome::Found).collect()
     }
 
-    pub fn suspect(&self) -> Option<u64> {
-        self.hosts.suspect()
+    pub fn suspect(&self) -> Option<(u64, Range<u64>)> {
+        Some((self.hosts.suspect()?, self.hosts.gil.clone()))
+    }
+
+    /// For each executable that exists: where it was instantiated, and where its nodes were made.
+    pub fn live_executables(&self) -> Vec<(Site, Vec<Site>)> {
+        self.executables.sites()
     }
 
     pub fn captures_begun(&self) -> u64 {

@@ -22,14 +22,16 @@ use crate::recording;
 use crate::report::{Ending, Report};
 pub use folder::find_cupti;
 use folder::{Folder, INJECTION};
-use program::Program;
 pub use program::die_by;
+use program::{Program, descendants};
 use ring::Ring;
 use threads::Observer;
 
 /// The sleep between two looks at the rings, while records come and while none do.
 const BUSY: Duration = Duration::from_micros(500);
 const IDLE: Duration = Duration::from_millis(5);
+/// How long threads have to tell their stacks.
+const ANSWER: Duration = Duration::from_secs(1);
 /// How long processes that outlive the program are waited for.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -90,7 +92,7 @@ impl Reader {
 impl Watched {
     /// Once a second, while the rules see what could be a hang, tells them what the threads do.
     fn observe(&mut self, reader: &mut Reader) {
-        let Some((pid, suspect)) = reader.examination.suspect(self.id) else {
+        let Some((pid, suspect, gil)) = reader.examination.suspect(self.id) else {
             self.stall = None;
             return;
         };
@@ -103,7 +105,7 @@ impl Watched {
         });
         let seconds = stall.since.elapsed().as_secs();
         if seconds > mem::replace(&mut stall.seconds, seconds) {
-            let threads = stall.observer.look(pid);
+            let threads = stall.observer.look(pid, &gil);
             let record = json!({"what": {"stalled": Stall { seconds, threads }}});
             reader.read(self.id, &record.to_string());
         }
@@ -158,10 +160,46 @@ impl Watcher {
         busy
     }
 
+    /// Asks every thread for its stack, and then tells the program to end.
+    fn time_out(&mut self, program: &mut Program, tell: &mut dyn FnMut(&News)) {
+        self.step(tell);
+        let (ours, mut processes, mut asked) = (descendants(), Vec::new(), 0);
+        for Watched { id, .. } in &self.watched {
+            let Some((pid, signal)) = self.reader.examination.how_to_ask(*id) else {
+                continue;
+            };
+            // In another namespace a process knows itself by an id that is someone else's here.
+            let all = Some(pid)
+                .filter(|pid| ours.contains(pid))
+                .map_or_else(Vec::new, threads::named);
+            let ask = |(thread, _): &&_| {
+                signal.is_some_and(|signal| threads::interrupt(pid, *thread, signal))
+            };
+            asked += all.iter().filter(ask).count();
+            processes.push((*id, all));
+        }
+        let since = Instant::now();
+        while self.reader.examination.answers() < asked && since.elapsed() < ANSWER {
+            std::thread::sleep(BUSY);
+            for watched in &mut self.watched {
+                watched
+                    .ring
+                    .drain(|line| self.reader.read(watched.id, line));
+            }
+        }
+        program.tell_to_end();
+        for (id, threads) in processes {
+            self.reader.examination.time_out(id, threads);
+        }
+    }
+
     fn follow(&mut self, mut program: Program, tell: &mut dyn FnMut(&News)) -> Ending {
         let ending = loop {
             if let Some(ending) = program.ending() {
                 break ending;
+            }
+            if program.is_overdue() {
+                self.time_out(&mut program, tell);
             }
             program.pause(if self.step(tell) { BUSY } else { IDLE });
         };
@@ -206,6 +244,9 @@ pub fn watch(options: &Options, tell: &mut dyn FnMut(&News)) -> Result<Report, E
     };
     let mut command = Command::new(&options.program);
     command.args(&options.arguments);
+    if options.timeout.is_some() {
+        command.env("KERNGRAPH_DOCTOR_TIMEOUT", "1");
+    }
     match env::var_os(INJECTION).filter(|other| !other.is_empty()) {
         None => watcher.folder.announce_to(&mut command),
         Some(other) => watcher.reader.examination.gap(format!(

@@ -53,7 +53,7 @@ pub fn die_by(signal: c_int) {
 }
 
 /// The descendants of this process, which adopts those that lose their parent.
-fn descendants() -> Vec<u32> {
+pub fn descendants() -> Vec<u32> {
     let mut found = vec![std::process::id()];
     let mut at = 0;
     while let Some(&pid) = found.get(at) {
@@ -137,16 +137,21 @@ impl Program {
         }
     }
 
+    /// Whether its time is up, and it has not been told yet.
+    pub fn is_overdue(&self) -> bool {
+        self.told_to_end.is_none() && self.deadline.is_some_and(|at| at <= Instant::now())
+    }
+
+    pub fn tell_to_end(&mut self) {
+        self.send_to_all(libc::SIGTERM);
+        self.told_to_end = Some(Instant::now());
+    }
+
     /// How the program ended, once it has. It must not be asked again after that.
-    pub fn ending(&mut self) -> Option<Ending> {
+    pub fn ending(&self) -> Option<Ending> {
         let Some(status) = self.reap() else {
-            match self.told_to_end {
-                Some(told) if told.elapsed() > GRACE => self.send_to_all(libc::SIGKILL),
-                None if self.deadline.is_some_and(|at| at <= Instant::now()) => {
-                    self.send_to_all(libc::SIGTERM);
-                    self.told_to_end = Some(Instant::now());
-                }
-                _ => {}
+            if self.told_to_end.is_some_and(|told| told.elapsed() > GRACE) {
+                self.send_to_all(libc::SIGKILL);
             }
             return None;
         };

@@ -3,6 +3,7 @@
 //! CUDA's calls do not show that a host function waits for another thread. Its futex does.
 
 use std::fs::{self, File};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -18,6 +19,44 @@ pub fn tasks(pid: u32) -> impl Iterator<Item = PathBuf> {
     entries.into_iter().flatten().flatten().map(|e| e.path())
 }
 
+fn id_of(task: &Path) -> Option<Thread> {
+    task.file_name()?.to_str()?.parse().ok()
+}
+
+/// The ids and names of a process's threads.
+pub fn named(pid: u32) -> Vec<(Thread, String)> {
+    let name = |task: &Path| fs::read(task.join("comm")).unwrap_or_default();
+    let named = |task: PathBuf| {
+        Some((
+            id_of(&task)?,
+            String::from_utf8_lossy(&name(&task)).trim_end().into(),
+        ))
+    };
+    let mut threads = Vec::from_iter(tasks(pid).filter_map(named));
+    threads.sort();
+    threads
+}
+
+/// Sends `signal` to a thread that has a handler for it and has not blocked it, and tells if it did.
+pub fn interrupt(pid: u32, thread: Thread, signal: i32) -> bool {
+    let status = fs::read(format!("/proc/{pid}/task/{thread}/status")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let is_in = |set| {
+        let mask = status.lines().find_map(|line| line.strip_prefix(set))?;
+        let bit = u32::try_from(signal).ok()?.checked_sub(1)?;
+        Some(
+            u64::from_str_radix(mask.trim(), 16)
+                .ok()?
+                .checked_shr(bit)?
+                & 1
+                == 1,
+        )
+    };
+    // SAFETY: `tgkill` touches no memory.
+    let send = || unsafe { libc::syscall(libc::SYS_tgkill, pid, thread, signal) == 0 };
+    is_in("SigCgt:") == Some(true) && is_in("SigBlk:") == Some(false) && send()
+}
+
 /// Compares each look at a process with the one before.
 #[derive(Debug, Default)]
 pub struct Observer {
@@ -25,20 +64,25 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub fn look(&mut self, pid: u32) -> Vec<(Thread, Activity)> {
+    /// `gil` is where Python's interpreter lock lies.
+    pub fn look(&mut self, pid: u32, gil: &Range<u64>) -> Vec<(Thread, Activity)> {
         let earlier = std::mem::take(&mut self.switches);
         let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap_or_default();
         let mut threads = Vec::new();
         for task in tasks(pid) {
             let read = |name| fs::read_to_string(task.join(name)).unwrap_or_default();
-            let Some(id) = task.file_name().and_then(|id| id.to_str()?.parse().ok()) else {
+            let Some(id) = id_of(&task) else {
                 continue;
             };
             let status = read("status");
             let switches: String = status.lines().filter(|l| l.contains("ctxt_")).collect();
             let syscall = read("syscall");
-            let activity = match untimed_futex(&syscall) {
-                Some(futex) if earlier.get(&id) == Some(&switches) => blocked(&task, id, futex),
+            let activity = match Futex::awaited_by(&syscall) {
+                // That wait is made again every few milliseconds.
+                Some(futex) if gil.contains(&futex.address) => Activity::WantsGil,
+                Some(futex) if !futex.timed && earlier.get(&id) == Some(&switches) => {
+                    blocked(&task, id, futex)
+                }
                 _ => Activity::Awake,
             };
             self.switches.insert(id, switches);
@@ -53,15 +97,29 @@ impl Observer {
     }
 }
 
-/// The address and the expected value, if the system call waits on a futex with no time limit.
-fn untimed_futex(syscall: &str) -> Option<(u64, u32)> {
-    let mut words = syscall.split_whitespace();
-    let number: libc::c_long = words.next()?.parse().ok()?;
-    let mut argument = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
-    let (address, operation, value, limit) = (argument()?, argument()?, argument()?, argument()?);
-    let operation = operation as i32 & libc::FUTEX_CMD_MASK;
-    let waits = [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET].contains(&operation);
-    (number == libc::SYS_futex && waits && limit == 0).then_some((address, value as u32))
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Futex {
+    address: u64,
+    /// The one that is expected there.
+    value: u32,
+    timed: bool,
+}
+
+impl Futex {
+    fn awaited_by(syscall: &str) -> Option<Self> {
+        let mut words = syscall.split_whitespace();
+        let number: libc::c_long = words.next()?.parse().ok()?;
+        let mut argument = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
+        let (address, operation, value, limit) =
+            (argument()?, argument()?, argument()?, argument()?);
+        let operation = operation as i32 & libc::FUTEX_CMD_MASK;
+        let waits = [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET].contains(&operation);
+        (number == libc::SYS_futex && waits).then_some(Self {
+            address,
+            value: value as u32,
+            timed: limit != 0,
+        })
+    }
 }
 
 fn read_memory<const N: usize>(task: &Path, address: u64) -> Option<[u8; N]> {
@@ -92,7 +150,7 @@ fn sleeps_in_cupti(task: &Path, syscall: &str, maps: &str) -> bool {
     owners.next().is_some_and(|(_, cupti)| *cupti)
 }
 
-fn blocked(task: &Path, id: Thread, (address, value): (u64, u32)) -> Activity {
+fn blocked(task: &Path, id: Thread, Futex { address, value, .. }: Futex) -> Activity {
     let owner = || read_memory(task, address.checked_add(MUTEX_OWNER)?).map(u32::from_ne_bytes);
     // A join expects the other thread's id, and a contended mutex expects 2.
     let other = match value {
@@ -107,10 +165,16 @@ fn blocked(task: &Path, id: Thread, (address, value): (u64, u32)) -> Activity {
 }
 
 #[test]
-fn only_a_futex_wait_with_no_limit_counts() {
-    let futex = |rest| untimed_futex(&format!("{} {rest} 0x0 0x0", libc::SYS_futex));
-    assert_eq!(futex("0x1000 0x109 0x2a 0x0"), Some((0x1000, 42)));
-    assert_eq!(futex("0x1000 0x189 0x0 0x7ffc0000"), None);
+fn only_a_wait_on_a_futex_counts() {
+    let futex = |rest| {
+        let futex = Futex::awaited_by(&format!("{} {rest} 0x0 0x0", libc::SYS_futex))?;
+        Some((futex.address, futex.value, futex.timed))
+    };
+    assert_eq!(futex("0x1000 0x109 0x2a 0x0"), Some((0x1000, 42, false)));
+    assert_eq!(
+        futex("0x1000 0x189 0x0 0x7ffc0000"),
+        Some((0x1000, 0, true))
+    );
     assert_eq!(futex("0x1000 0x81 0x1 0x0"), None);
-    assert_eq!(untimed_futex("running"), None);
+    assert_eq!(Futex::awaited_by("running"), None);
 }

@@ -25,6 +25,7 @@ pub const SOURCES: &[(&str, &str)] = &sources!(
     "replay.cu",
     "frameworks.py",
     "silent_frameworks.py",
+    "hangs.py",
     "correct.py"
 );
 
