@@ -69,7 +69,9 @@ class CuPy:
             def __enter__(self):
                 hooks.append(self)
 
-        sys.modules["cupy.cuda.memory_hook"] = types.SimpleNamespace(MemoryHook=MemoryHook)
+        sys.modules["cupy.cuda.memory_hook"] = types.SimpleNamespace(
+            MemoryHook=MemoryHook
+        )
         ctypes.CDLL("./cupy/cuda/memory.so")
         self.first = allocate(512)
 
@@ -104,7 +106,9 @@ def neighbour_released(pool):
 
 def intermediate_released(pool):
     address = allocate(512)
-    executable = capture(lambda: (pool.take(address), clear(address), pool.release(address)))
+    executable = capture(
+        lambda: (pool.take(address), clear(address), pool.release(address))
+    )
     replay(executable)
     return address, executable
 
@@ -169,7 +173,11 @@ def close_a_communicator(captured=True):
     for blocked in [], signal.valid_signals():
         threading.Thread(target=idle, args=[blocked], daemon=True).start()
     for _ in range(2):
-        capture(lambda: nccl.ncclAllReduce(c_void_p(buffer), stream) if captured else clear(buffer))
+        capture(
+            lambda: nccl.ncclAllReduce(c_void_p(buffer), stream)
+            if captured
+            else clear(buffer)
+        )
     nccl.ncclCommDestroy()
 
 

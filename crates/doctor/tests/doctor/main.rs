@@ -1,4 +1,4 @@
-//! The rules on recordings of real GPU runs, and the recorder against NVIDIA's headers.
+//! The rules on recordings of real GPU runs and on records written by hand, and the recorder against NVIDIA's headers.
 
 mod advice;
 mod headers;

@@ -1,6 +1,6 @@
 //! Orders of calls that a program on a GPU cannot be made to produce at will.
 
-use kerngraph_doctor::{Certainty, Code, Finding, replay};
+use kerngraph_doctor::{Certainty, Code, Finding, Verdict, replay};
 use serde_json::{Value, json};
 
 const BUFFER: u64 = 1 << 40;
@@ -183,4 +183,34 @@ fn a_kernels_name_cannot_drive_the_terminal() {
     let text =
         findings(&[allocated(false), instantiated(kernel), freed(), launched()])[0].to_string();
     assert!(text.contains(r"`evil\u{1b}[2J\nerror`"), "{text}");
+}
+
+#[test]
+fn a_lost_cluster_size_is_an_error_only_on_the_driver_that_is_known_to_lose_it() {
+    let kernel = |size| json!({"kernel": {"name": "k", "cooperative": false, "cluster": [size, 1, 1], "addresses": []}});
+    let update =
+        json!({"updated": {"exec": 16, "result": 0, "node": 0, "graph": graph(48, kernel(4))}});
+    for (driver, counts) in [(13000, [1, 0]), (13050, [0, 1])] {
+        let records = [
+            json!({"attached": {"driver": driver}}),
+            instantiated(kernel(2)),
+            update.clone(),
+        ];
+        let report = replay(&records.map(|what| on(1, what).to_string()).join("\n"));
+        assert_eq!([report.findings.len(), report.notes.len()], counts);
+    }
+}
+
+#[test]
+fn any_number_of_notes_leaves_the_verdict_clean() {
+    let mut lines = vec![json!({"what": {"attached": {"driver": 13000}}})];
+    for stack in 1..1000 {
+        let end = |space| json!({"address": BUFFER, "space": space});
+        let copy =
+            json!({"copy": {"extent": [4, 1, 1], "from": end("pageable"), "to": end("device")}});
+        lines.push(json!({"stack": stack, "what": {"node_made": {"node": 24}}}));
+        lines.extend([on(1, instantiated(copy)), on(1, launched())]);
+    }
+    let report = replay(&Vec::from_iter(lines.iter().map(Value::to_string)).join("\n"));
+    assert_eq!((report.verdict, report.notes.len()), (Verdict::Clean, 100));
 }

@@ -6,7 +6,12 @@ import torch
 
 
 def network() -> torch.nn.Module:
-    layers = [torch.nn.Linear(128, 256), torch.nn.GELU(), torch.nn.Dropout(), torch.nn.Linear(256, 128)]
+    layers = [
+        torch.nn.Linear(128, 256),
+        torch.nn.GELU(),
+        torch.nn.Dropout(),
+        torch.nn.Linear(256, 128),
+    ]
     return torch.nn.Sequential(*layers).cuda()
 
 
@@ -24,13 +29,23 @@ def reduce_overhead() -> None:
 
 
 def graphed_callables() -> None:
-    samples = tuple((torch.randn(32, 128, device="cuda", requires_grad=grad),) for grad in (False, True))
-    train(torch.nn.Sequential(*torch.cuda.make_graphed_callables((network(), network()), samples)))
+    samples = tuple(
+        (torch.randn(32, 128, device="cuda", requires_grad=grad),)
+        for grad in (False, True)
+    )
+    train(
+        torch.nn.Sequential(
+            *torch.cuda.make_graphed_callables((network(), network()), samples)
+        )
+    )
 
 
 def mixed_precision() -> None:
     model, x = network(), torch.randn(32, 128, device="cuda")
-    optimizer, scaler = torch.optim.SGD(model.parameters(), lr=0.01), torch.amp.GradScaler()
+    optimizer, scaler = (
+        torch.optim.SGD(model.parameters(), lr=0.01),
+        torch.amp.GradScaler(),
+    )
 
     def backward() -> None:
         optimizer.zero_grad()
@@ -60,12 +75,18 @@ def static_cache() -> None:
     import transformers
 
     config = transformers.LlamaConfig(
-        vocab_size=256, hidden_size=64, intermediate_size=128, num_hidden_layers=2, num_attention_heads=4
+        vocab_size=256,
+        hidden_size=64,
+        intermediate_size=128,
+        num_hidden_layers=2,
+        num_attention_heads=4,
     )
     model = transformers.LlamaForCausalLM(config).cuda().eval()
     for _ in range(2):
         prompt = torch.randint(3, 256, (1, 8), device="cuda")
-        model.generate(prompt, min_new_tokens=8, max_new_tokens=8, cache_implementation="static")
+        model.generate(
+            prompt, min_new_tokens=8, max_new_tokens=8, cache_implementation="static"
+        )
 
 
 if __name__ == "__main__":

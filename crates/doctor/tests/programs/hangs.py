@@ -11,8 +11,16 @@ def communicator_closed_first(fixed: bool) -> None:
     from cuda.pathfinder import load_nvidia_dynamic_lib
 
     # One rank sends to itself.
-    os.environ.update(NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1", NCCL_RAS_ENABLE="0", NCCL_NET_PLUGIN="none")
-    nccl, communicator = ctypes.CDLL(load_nvidia_dynamic_lib("nccl").abs_path), ctypes.c_void_p()
+    os.environ.update(
+        NCCL_SOCKET_IFNAME="lo",
+        NCCL_IB_DISABLE="1",
+        NCCL_RAS_ENABLE="0",
+        NCCL_NET_PLUGIN="none",
+    )
+    nccl, communicator = (
+        ctypes.CDLL(load_nvidia_dynamic_lib("nccl").abs_path),
+        ctypes.c_void_p(),
+    )
     with cupy.cuda.Stream(non_blocking=True) as stream:
         arrays = cupy.ones(256, cupy.int8), cupy.zeros(256, cupy.int8)
         assert nccl.ncclCommInitAll(ctypes.byref(communicator), 1, None) == 0

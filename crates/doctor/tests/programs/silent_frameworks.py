@@ -46,10 +46,14 @@ def source_of_a_copy_dropped(fixed: bool) -> None:
 def weights_replaced(fixed: bool) -> None:
     import torch
 
-    layer = torch.nn.Linear(64, 64, bias=False, device="cuda").requires_grad_(False)  # related
+    layer = torch.nn.Linear(64, 64, bias=False, device="cuda").requires_grad_(
+        False
+    )  # related
     x = torch.ones(8, 64, device="cuda")
     graph, _out = graphed(lambda: layer(x))
-    layer.load_state_dict({"weight": torch.ones(64, 64, device="cuda")}, assign=not fixed)
+    layer.load_state_dict(
+        {"weight": torch.ones(64, 64, device="cuda")}, assign=not fixed
+    )
     graph.replay()  # note[released-memory]
     torch.cuda.synchronize()
 
@@ -107,12 +111,16 @@ def kernel_of_an_extension_on_stream_0(fixed: bool) -> None:
     import cupy
     import torch
 
-    kernel = cupy.RawKernel('extern "C" __global__ void twice(float* x) { *x *= 2; }', "twice")
+    kernel = cupy.RawKernel(
+        'extern "C" __global__ void twice(float* x) { *x *= 2; }', "twice"
+    )
     x = torch.ones(1, device="cuda")
 
     def step() -> None:
         x.add_(1)
-        with cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream if fixed else 0):
+        with cupy.cuda.ExternalStream(
+            torch.cuda.current_stream().cuda_stream if fixed else 0
+        ):
             kernel((1,), (1,), (cupy.uint64(x.data_ptr()),))  # note[work-left-out]
 
     graphed(step)
