@@ -1,19 +1,23 @@
 //! Feeds each process's records to the rules, names the places of what they find, and folds repeats.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use kerngraph_plan::diagnostic::counted;
 use rustc_hash::FxHashMap;
 
-use crate::finding::{Code, Finding};
-use crate::record::{RawStack, Record, What};
+use crate::advice;
+use crate::finding::{Code, Finding, Severity};
+use crate::record::{RawStack, Record, Thread, What};
 use crate::report::{Ending, HostTime, Report, Tally};
 use crate::rules::{Outcome, Rules, Site};
 use crate::stack::{Frame, Place, blamed, file_name};
 use crate::symbols::Symbols;
+use crate::timeout::{self, ProcessState};
 
 /// The most different findings that are kept.
 const MOST_FINDINGS: usize = 500;
+const MOST_NOTES: usize = 100;
 
 /// What can be said before the program ends.
 #[derive(Debug)]
@@ -29,6 +33,8 @@ struct Process {
     program: String,
     attached: bool,
     taken: bool,
+    /// The signal that makes a thread tell its stack.
+    answers: Option<i32>,
     unusable: Vec<String>,
     stacks: FxHashMap<u64, RawStack>,
     resolved: FxHashMap<u64, Rc<[Frame]>>,
@@ -67,9 +73,9 @@ impl Process {
     }
 }
 
-/// Findings are repeats if they have one code and subject, and the same callers from the user's
-/// line outwards.
-type Key = (Code, String, Vec<Frame>);
+/// Findings are repeats if they have one code, severity and subject, and the same callers from the
+/// user's line outwards.
+type Key = (Code, Severity, String, Vec<Frame>);
 
 /// The state of one run of a program and its children.
 #[derive(Debug, Default)]
@@ -79,11 +85,13 @@ pub struct Examination {
     symbols: Symbols,
     findings: Vec<Option<Finding>>,
     by_key: FxHashMap<Key, usize>,
+    notes: usize,
     /// For each process and run of a host function, the finding that its return would disprove.
     provisional: FxHashMap<(usize, u64), usize>,
     host_times: Vec<HostTime>,
     gaps: Vec<String>,
     tally: Tally,
+    at_timeout: Vec<ProcessState>,
     news: Vec<News>,
 }
 
@@ -105,6 +113,7 @@ impl Examination {
         let process = self.processes.entry(id).or_default();
         match record.what {
             What::Started { pid, program } => (process.pid, process.program) = (pid, program),
+            What::Answers { signal } => process.answers = Some(signal),
             What::CuptiTaken => process.taken = true,
             What::CuptiUnusable { why } => process.unusable.push(why),
             What::Attached { driver } => {
@@ -114,6 +123,9 @@ impl Examination {
             What::Stack(stack) => drop(process.stacks.insert(stack.id, stack)),
             What::TooManyHostFunctions { limit } => self.gap(format!(
                 "only the first {limit} different host functions were watched"
+            )),
+            What::UnknownCall { name } => self.gap(format!(
+                "the program calls `{name}`, which this version of the doctor does not know"
             )),
             _ => {
                 let outcomes = process.rules.apply(record);
@@ -129,10 +141,38 @@ impl Examination {
     }
 
     /// If a host function of process `id` runs while a thread waits behind it: the process's id,
-    /// and a number that changes when either ends.
-    pub(crate) fn suspect(&self, id: usize) -> Option<(u32, u64)> {
+    /// a number that changes when either ends, and where Python's interpreter lock lies.
+    pub(crate) fn suspect(&self, id: usize) -> Option<(u32, u64, Range<u64>)> {
         let process = self.processes.get(&id)?;
-        Some((process.pid, process.rules.suspect()?))
+        let (suspect, gil) = process.rules.suspect()?;
+        Some((process.pid, suspect, gil))
+    }
+
+    /// The id of process `id`, and the signal that makes its threads tell their stacks.
+    pub(crate) fn how_to_ask(&self, id: usize) -> Option<(u32, Option<i32>)> {
+        let process = self.processes.get(&id)?;
+        Some((process.pid, process.answers))
+    }
+
+    pub(crate) fn answers(&self) -> usize {
+        let processes = self.processes.values();
+        processes
+            .map(|process| process.rules.interrupted.len())
+            .sum()
+    }
+
+    /// The time is up for process `id`, which has these threads.
+    pub(crate) fn time_out(&mut self, id: usize, threads: Vec<(Thread, String)>) {
+        let Some(process) = self.processes.get_mut(&id) else {
+            return;
+        };
+        let rules = std::mem::take(&mut process.rules);
+        let pid = process.pid;
+        let mut frames = |site: &Site| process.frames(site.stack, &mut self.symbols);
+        let (state, finding) = timeout::examine(pid, threads, &rules, &mut frames);
+        process.rules = rules;
+        self.at_timeout.push(state);
+        self.absorb(id, Vec::from_iter(finding.map(Outcome::Found)));
     }
 
     /// Process `id` will write no more.
@@ -189,6 +229,9 @@ impl Examination {
         }
         let process = self.processes.get_mut(&id)?;
         let frames = process.frames(finding.site.stack, &mut self.symbols);
+        if advice::is_intended(finding.code, &finding.subject, &frames) {
+            return None;
+        }
         let callers = frames[blamed(&frames).unwrap_or(0)..]
             .iter()
             .map(|frame| Frame {
@@ -196,20 +239,31 @@ impl Examination {
                 offset: frame.offset.filter(|_| frame.line.is_none()),
                 ..frame.clone()
             });
-        let key = (finding.code, finding.subject.clone(), callers.collect());
+        let key = (
+            finding.code,
+            finding.severity,
+            finding.subject.clone(),
+            callers.collect(),
+        );
         if let Some(&at) = self.by_key.get(&key)
             && let Some(known) = &mut self.findings[at]
         {
             known.count += 1;
             return Some(at);
         }
-        if self.by_key.len() >= MOST_FINDINGS {
+        if finding.severity == Severity::Note {
+            if self.notes == MOST_NOTES {
+                return None;
+            }
+            self.notes += 1;
+        } else if self.by_key.len() - self.notes >= MOST_FINDINGS {
             let most = counted(MOST_FINDINGS, "different finding");
             self.gap(format!("only the first {most} are kept"));
             return None;
         }
         let mut finding = finding.map(|site| process.place(site, &mut self.symbols));
         finding.pid = process.pid;
+        advice::fit(&mut finding);
         self.news.push(News::Found(Box::new(finding.clone())));
         self.by_key.insert(key, self.findings.len());
         self.findings.push(Some(finding));
@@ -230,6 +284,9 @@ impl Examination {
     pub(crate) fn report(self, command: Vec<String>, ending: Ending) -> Report {
         let findings = self.findings.into_iter().flatten().collect();
         let (host_times, gaps) = (self.host_times, self.gaps);
-        Report::new(command, ending, findings, host_times, gaps, self.tally)
+        Report {
+            at_timeout: self.at_timeout,
+            ..Report::new(command, ending, findings, host_times, gaps, self.tally)
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! The format is private, since the command always carries its own recorder. Handles and addresses
 //! are the program's. A default stream is a number made from its context or its thread.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
@@ -38,7 +39,12 @@ pub enum What {
     CuptiUnusable { why: String },
     CuptiTaken,
     TooManyHostFunctions { limit: u32 },
+    /// A call on graphs that is newer than the recorder.
+    UnknownCall { name: String },
     Stack(RawStack),
+    /// Each thread that is sent this signal writes `Interrupted`.
+    Answers { signal: i32 },
+    Interrupted,
     /// The process ran its exit handlers.
     Exited,
     /// A call failed that has no record of its own.
@@ -48,6 +54,12 @@ pub enum What {
     StreamDestroyed { stream: Handle },
     Queued { stream: Handle, kind: Kind },
     LaunchRefused(Box<RefusedLaunch>),
+    /// The first launch of a kernel outside a capture.
+    KernelNamed { kernel: Handle, name: String },
+    /// A launch by a thread that has been adding nodes to a graph.
+    RanBetweenNodes(Work),
+    /// Comes before a call that reports a fault.
+    LastLaunch(LastLaunch),
     EventRecorded { event: Handle, stream: Handle, external: bool },
     EventAwaited { event: Handle, stream: Handle, external: bool },
     EventsRefused { events: Vec<Handle> },
@@ -58,6 +70,12 @@ pub enum What {
     /// A mapping gives memory to addresses that the program chose.
     Allocated { address: u64, bytes: u64, #[serde(default)] mapping: bool, stream: Option<Handle> },
     Freed { address: u64, bytes: Option<u64>, stream: Option<Handle> },
+    /// A framework's pool gives out a part of an allocation.
+    BlockTaken { address: u64, bytes: u64, framework: Framework },
+    BlockReleased { address: u64 },
+    /// Pageable memory that a node copies from is gone. If it was a local variable, `stack` is that
+    /// of the call that made the node.
+    SourceLost { address: u64, stack: u64 },
 
     NodeMade { node: Handle },
     NodeCloned { node: Handle, original: Handle },
@@ -83,7 +101,10 @@ pub enum What {
     HostEnded { time: u64 },
     CalledInHostFunction,
     WaitBegan(Awaited),
-    WaitEnded { done: bool },
+    /// The wait that has just begun keeps Python's interpreter lock, which lies at these addresses.
+    HoldsGil(Range<u64>),
+    /// `host` is what a host function was doing at that moment.
+    WaitEnded { done: bool, host: Option<Activity> },
     /// Written by the command, from outside: a host function and a wait have both lasted.
     Stalled(Stall),
 }
@@ -106,6 +127,13 @@ pub enum Mode {
     Global,
     ThreadLocal,
     Relaxed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Framework {
+    PyTorch,
+    CuPy,
 }
 
 /// The node that a call would make.
@@ -152,7 +180,7 @@ pub struct Node {
 #[serde(rename_all = "snake_case")]
 #[rustfmt::skip]
 pub enum Work {
-    Kernel { name: String, cooperative: bool, addresses: Vec<Word> },
+    Kernel(Kernel),
     Copy { extent: [u64; 3], from: End, to: End },
     Memset { address: u64, extent: [u64; 2] },
     Host { function: u64, first: u64 },
@@ -166,6 +194,49 @@ pub enum Work {
     Semaphore,
     Empty,
     Unknown,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Kernel {
+    pub name: String,
+    pub cooperative: bool,
+    /// The node's attribute.
+    pub cluster: Option<[u32; 3]>,
+    #[serde(default)]
+    pub compiled_cluster: bool,
+    #[serde(default)]
+    pub shared_bytes: u32,
+    pub eager: Option<Eager>,
+    pub addresses: Vec<Word>,
+}
+
+/// What a node's kernel has been given in its launches outside captures.
+#[derive(Debug, Deserialize)]
+pub struct Eager {
+    pub least_shared_bytes: u32,
+    pub series: Vec<Series>,
+}
+
+/// The bits of a small argument that changed from launch to launch.
+#[derive(Debug, Deserialize)]
+pub struct Series {
+    /// Counted from 1. 0 is the number of blocks.
+    pub argument: usize,
+    pub bytes: u8,
+    /// The last three values, and then the node's.
+    pub values: [u64; 4],
+    /// The least and the greatest that any launch had.
+    pub bounds: [u64; 2],
+}
+
+/// Of a kernel or of an executable. The other is 0.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct LastLaunch {
+    pub kernel: Handle,
+    pub clustered: bool,
+    pub exec: Handle,
+    /// If not, graphs may have been launched since.
+    pub graphs_watched: bool,
 }
 
 /// Eight bytes of a kernel's argument that could be an address.
@@ -247,4 +318,6 @@ pub enum Activity {
     Blocked,
     /// It joins that thread, or wants a mutex that it holds.
     BlockedBy(Thread),
+    /// It waits for Python's interpreter lock.
+    WantsGil,
 }

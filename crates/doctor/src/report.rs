@@ -2,9 +2,10 @@
 
 use serde::Serialize;
 
-use crate::finding::Finding;
+use crate::finding::{Finding, Severity};
 use crate::rules::Spent;
 use crate::stack::Frame;
+use crate::timeout::ProcessState;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -12,12 +13,16 @@ pub struct Report {
     pub command: Vec<String>,
     pub verdict: Verdict,
     pub ending: Ending,
+    /// The errors and warnings.
     pub findings: Vec<Finding>,
+    pub notes: Vec<Finding>,
     /// What could not be watched, and why.
     pub unwatched: Vec<String>,
     pub watched: Tally,
     /// The slowest first.
     pub host_functions: Vec<HostTime>,
+    /// Empty unless the program timed out.
+    pub at_timeout: Vec<ProcessState>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -92,6 +97,8 @@ impl Report {
         mut unwatched: Vec<String>,
         watched: Tally,
     ) -> Self {
+        let is_note = |finding: &Finding| finding.severity == Severity::Note;
+        let (notes, findings): (Vec<_>, Vec<_>) = findings.into_iter().partition(is_note);
         let verdict = if !findings.is_empty() {
             Verdict::Findings
         } else if watched.processes == 0 {
@@ -115,9 +122,11 @@ impl Report {
             verdict,
             ending,
             findings,
+            notes,
             unwatched,
             watched,
             host_functions,
+            at_timeout: Vec::new(),
         }
     }
 }

@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use serde_json::{Value, json};
 
-use crate::{read_json, succeed};
+use crate::{read_json, report_of, succeed};
 
 const SOURCE: &str = include_str!("cuda.c");
 
@@ -41,13 +41,6 @@ fn doctor(flags: &[&str], program: &[&str]) -> Command {
     let mut command = crate::doctor(&FOLDER, flags, program);
     command.env("KERNGRAPH_CUPTI", "missing/libcupti.so");
     command
-}
-
-fn report_of(mut command: Command) -> (Value, Output) {
-    let output = command.output().unwrap();
-    let text = String::from_utf8_lossy(&output.stderr);
-    let report = serde_json::from_str(&text).unwrap_or_else(|_| panic!("no JSON: {text}"));
-    (report, output)
 }
 
 fn examine(program: &[&str]) -> (Value, Output) {
@@ -98,7 +91,7 @@ fn the_program_has_the_signal_mask_that_it_would_have_had() {
 }
 
 #[test]
-fn a_clean_replay_loop_ends_up_with_no_callbacks() {
+fn a_clean_replay_loop_ends_up_launching_with_no_callbacks() {
     let (report, output) = examine(&["./app", "clean"]);
     assert_eq!(output.stdout, b"unwatched\n");
     assert_eq!(output.status.code(), Some(0));
@@ -108,9 +101,11 @@ fn a_clean_replay_loop_ends_up_with_no_callbacks() {
         "verdict": "clean",
         "ending": {"how": "exited", "status": 0},
         "findings": [],
+        "notes": [],
         "unwatched": [],
         "watched": {"processes": 1, "captures": 0, "executables": 1},
         "host_functions": [],
+        "at_timeout": [],
     });
     assert_eq!(report, whole);
 }

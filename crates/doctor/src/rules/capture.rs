@@ -1,12 +1,13 @@
 //! Captures that break, are left unjoined or record nothing, and captured events that are read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::{Failure, Found, Site};
+use super::{Failure, Found, Site, left_out};
+use crate::advice::{DO_NOT_WAIT, FORBIDDEN_CALL};
 use crate::finding::{Certainty, Code};
-use crate::record::{Handle, Mode, What};
+use crate::record::{Handle, Kind, Mode, Thread, What};
 
 const UNSUPPORTED: u32 = 900;
 const INVALIDATED: u32 = 901;
@@ -41,6 +42,10 @@ struct Capture {
     members: BTreeMap<Handle, Member>,
     /// The first work that its thread queued on another stream.
     stray: Option<Site>,
+    /// The threads that have queued work in it, such as a framework's for the backward pass.
+    threads: BTreeSet<Thread>,
+    /// What those have queued outside it, by stack.
+    left_out: BTreeMap<u64, Found>,
     /// The first call that failed for some other reason, and so may have broken it.
     suspect: Option<Failure>,
     explained: bool,
@@ -59,6 +64,8 @@ struct CapturedEvent {
 pub struct Captures {
     open: Vec<Capture>,
     events: FxHashMap<Handle, CapturedEvent>,
+    /// The last record of each other event.
+    records: FxHashMap<Handle, Site>,
     pub begun: u64,
 }
 
@@ -72,6 +79,10 @@ impl Captures {
         self.index_of(stream).is_some()
     }
 
+    pub fn is_any_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
     /// The graph that `stream` is captured into, where the program named one.
     pub fn graph_of(&self, stream: Handle) -> Option<Handle> {
         Some(self.open[self.index_of(stream)?].into)
@@ -83,7 +94,7 @@ impl Captures {
         Some((capture.began.time, capture.members.get_mut(&stream)?))
     }
 
-    pub fn apply(&mut self, what: &What, site: &Site) -> Option<Found> {
+    pub fn apply(&mut self, what: &What, site: &Site) -> Vec<Found> {
         match *what {
             What::CaptureBegan { stream, mode, into } => {
                 self.begun += 1;
@@ -94,18 +105,25 @@ impl Captures {
                     began: site.clone(),
                     members: BTreeMap::from([(stream, Member::new(site))]),
                     stray: None,
+                    threads: BTreeSet::from([site.thread]),
+                    left_out: BTreeMap::new(),
                     suspect: None,
                     explained: false,
                 });
             }
             What::CaptureEnded { stream, empty } => {
-                let capture = self.open.remove(self.index_of(stream)?);
-                return (empty && !capture.explained).then(|| capture.empty(site));
+                let ended = self.index_of(stream).map(|at| self.open.remove(at));
+                return match ended.filter(|capture| !capture.explained) {
+                    Some(capture) if empty => vec![capture.empty(site)],
+                    Some(capture) => capture.left_out.into_values().collect(),
+                    None => Vec::new(),
+                };
             }
             What::StreamDestroyed { stream } => self.open.retain(|open| open.origin != stream),
-            What::Queued { stream, .. }
-            | What::HostQueued { stream, .. }
-            | What::Launched { stream, .. } => self.work(stream, site),
+            What::Queued { stream, kind } => self.work(stream, Some(kind), site),
+            What::HostQueued { stream, .. } | What::Launched { stream, .. } => {
+                self.work(stream, None, site)
+            }
             What::EventRecorded {
                 event,
                 stream,
@@ -115,22 +133,32 @@ impl Captures {
                 external: false,
                 event,
                 stream,
-            } => self.event_awaited(event, stream, site)?,
-            What::EventDestroyed { event } => drop(self.events.remove(&event)),
+            } => drop(self.event_awaited(event, stream, site)),
+            What::EventDestroyed { event } => {
+                self.events.remove(&event);
+                self.records.remove(&event);
+            }
             _ => {}
         }
-        None
+        Vec::new()
     }
 
-    fn work(&mut self, stream: Handle, site: &Site) {
+    fn work(&mut self, stream: Handle, kind: Option<Kind>, site: &Site) {
+        if let Some(at) = self.index_of(stream) {
+            self.open[at].threads.insert(site.thread);
+        }
         if let Some((_, member)) = self.member(stream) {
             member.clock.insert(stream, site.time);
             member.last_work = Some(site.clone());
             return;
         }
-        let own = |capture: &&mut Capture| capture.began.thread == site.thread;
+        let own = |capture: &&mut Capture| capture.threads.contains(&site.thread);
         for capture in self.open.iter_mut().filter(own) {
             capture.stray.get_or_insert_with(|| site.clone());
+            let found = kind.and_then(|kind| left_out::of_capture(site, kind, &capture.began));
+            capture
+                .left_out
+                .extend(found.map(|found| (site.stack, found)));
         }
     }
 
@@ -143,8 +171,12 @@ impl Captures {
                     clock: member.clock.clone(),
                 };
                 self.events.insert(event, captured);
+                self.records.remove(&event);
             }
-            None => drop(self.events.remove(&event)),
+            None => {
+                self.events.remove(&event);
+                self.records.insert(event, site.clone());
+            }
         }
     }
 
@@ -161,7 +193,7 @@ impl Captures {
         Some(())
     }
 
-    /// The host has asked about events, and been refused.
+    /// A call that reads or waits for events has been refused.
     pub fn events_refused(&self, events: &[Handle], failure: &Failure) -> Option<Found> {
         let mut captured: Vec<_> = events.iter().filter_map(|e| self.events.get(e)).collect();
         captured.dedup_by_key(|event| event.recorded.time);
@@ -211,6 +243,7 @@ impl Captures {
     pub fn failed(
         &mut self,
         stream: Option<Handle>,
+        awaited: Option<Handle>,
         failure: &Failure,
         explained: bool,
     ) -> Option<Found> {
@@ -225,7 +258,11 @@ impl Captures {
         }
         let concerned = self.concerned(stream, &failure.site);
         let first = concerned.iter().find(|&&at| !self.open[at].explained);
-        let finding = first.map(|&at| self.open[at].broken(failure));
+        let record = awaited.and_then(|event| self.records.get(&event)?.known());
+        let finding = first.map(|&at| {
+            let message = "the event was recorded here, outside the capture";
+            self.open[at].broken(failure).related(record, message)
+        });
         for at in concerned {
             self.open[at].explained = true;
         }
@@ -341,7 +378,9 @@ impl Capture {
                 "make this call succeed, or make it before the capture begins",
             ),
         };
+        let forbidden = matches!(cause.code, UNSUPPORTED | CAPTURED_EVENT) && !elsewhere;
         let finding = Found::error(Code::CaptureBroken, site, message)
+            .about(if forbidden { FORBIDDEN_CALL } else { "" })
             .related(&self.began, "the capture began here");
         let finding = cause.quote(finding).help(help);
         match echo {
@@ -354,8 +393,7 @@ impl Capture {
 fn instead(call: &str) -> &'static str {
     let has = |words: &[&str]| words.iter().any(|word| call.contains(word));
     if has(&["Synchronize", "Query", "Elapsed"]) {
-        "captured work has not run, so the host cannot wait for it or read its results: keep the \
-         value on the device (no .item(), .cpu() or host pointer mode), and wait after the launch"
+        DO_NOT_WAIT
     } else if has(&["Alloc", "Malloc", "Free"]) {
         "allocate before the capture and free after it, or use cudaMallocAsync and cudaFreeAsync; \
          if a library does it, call the library once before capturing"

@@ -4,9 +4,12 @@ use rustc_hash::FxHashMap;
 
 use super::graph::Origins;
 use super::leaks::{Allocations, Pile, Usage};
-use super::memory::{Memory, Reference, pageable_copy};
+use super::left_out::BetweenNodes;
+use super::memory::{FromDriver, Memory};
 use super::order::HostCall;
-use super::{Failure, Found, Site, update};
+use super::pools::Block;
+use super::ranges::Reference;
+use super::{Failure, Found, Site, free_order, frozen, settings, update};
 use crate::finding::Code;
 use crate::record::{Graph, Handle, What, Work};
 
@@ -20,11 +23,18 @@ pub struct Step {
     pub work: Work,
     pub made: Option<Site>,
     pub inner: Vec<Vec<Step>>,
-    references: Vec<Reference>,
+    pub references: Vec<Reference<FromDriver>>,
+    pub blocks: Vec<Reference<Block>>,
     enabled: bool,
 }
 
 impl Step {
+    /// The call that made its node, unless that was captured.
+    pub fn made_by_hand(&self) -> Option<&Site> {
+        let made = self.made.as_ref()?;
+        made.call()?.contains("GraphAdd").then_some(made)
+    }
+
     fn new(
         id: Handle,
         work: Work,
@@ -44,12 +54,13 @@ impl Step {
             work => (work, Vec::new()),
         };
         if let Work::Allocation { address, bytes } = work {
-            memory.forget(address, bytes);
+            memory.allocations.forget(address, bytes);
         }
         Self {
             id,
             after: Vec::new(),
             references: memory.references(&work, made),
+            blocks: memory.pools.references(&work, made),
             work,
             made: made.cloned(),
             inner: graphs.into_iter().map(|g| steps(g, from, memory)).collect(),
@@ -84,10 +95,14 @@ fn enabled(steps: &[Step]) -> Vec<&Step> {
     all
 }
 
-/// An update pairs steps by position. They keep their first handles, and stay disabled.
+/// An update pairs steps by position. They keep their first handles and cluster sizes, and stay
+/// disabled.
 fn inherit(new: &mut [Step], old: &[Step]) {
     for (new, old) in new.iter_mut().zip(old) {
         (new.id, new.enabled) = (old.id, old.enabled);
+        if let (Work::Kernel(new), Work::Kernel(old)) = (&mut new.work, &old.work) {
+            new.cluster = old.cluster;
+        }
         for (new, old) in new.inner.iter_mut().zip(&old.inner) {
             inherit(new, old);
         }
@@ -122,15 +137,17 @@ struct Executable {
     steps: Vec<Step>,
     paths: FxHashMap<Handle, Vec<usize>>,
     digest: Option<Digest>,
-    /// The count of frees when its addresses were last checked.
+    /// The count of changes to memory when its addresses were last checked.
     checked: Option<u64>,
+    /// Its launches that were recorded, for as long as it is unchanged.
+    launches: Option<u64>,
     frees_on_launch: bool,
     usage: Usage,
 }
 
 impl Executable {
     fn changed(&mut self) {
-        (self.digest, self.checked) = (None, None);
+        (self.digest, self.checked, self.launches) = (None, None, None);
     }
 
     fn step(&mut self, node: Handle) -> Option<&mut Step> {
@@ -163,22 +180,18 @@ impl Executable {
     }
 
     fn check(&mut self, launch: &Site, memory: &Memory) -> Vec<Found> {
-        let before = self.checked.replace(memory.frees);
+        let before = self.checked.replace(memory.changes());
         if before == self.checked {
             return Vec::new();
         }
         let steps = enabled(&self.steps);
-        let references = steps.iter().flat_map(|step| {
-            let references = step.references.iter();
-            references.map(|reference| (reference, &step.work, step.made.as_ref()))
-        });
-        let pageable = steps.iter().filter(|_| before.is_none());
-        match memory.check(launch, references) {
-            Some(freed) => vec![freed],
-            None => pageable
-                .filter_map(|step| pageable_copy(launch, &step.work, step.made.as_ref()))
-                .collect(),
+        let mut found = Vec::from_iter(memory.pools.check(launch, &steps));
+        let pageable = |step: &&Step| memory.sources.check(launch, step, before.is_none());
+        match memory.check(launch, &steps) {
+            Some(freed) => found.push(freed),
+            None => found.extend(steps.iter().filter_map(pageable)),
         }
+        found
     }
 }
 
@@ -187,12 +200,42 @@ pub struct Executables {
     live: FxHashMap<Handle, Executable>,
     allocations: Allocations,
     pile: Pile,
+    between_nodes: BetweenNodes,
+    driver: (u32, u32),
     pub made: u64,
+    /// Counts those that were destroyed, and updates.
+    pub replaced: u64,
 }
 
 impl Executables {
+    pub fn new(driver: (u32, u32)) -> Self {
+        Self {
+            driver,
+            ..Self::default()
+        }
+    }
+
     pub fn has(&self, exec: Handle) -> bool {
         self.live.contains_key(&exec)
+    }
+
+    /// Where an executable was instantiated, and its steps that run.
+    pub fn contents(&self, exec: Handle) -> Option<(&Site, Vec<&Step>)> {
+        let executable = self.live.get(&exec)?;
+        Some((&executable.usage.made, enabled(&executable.steps)))
+    }
+
+    /// The oldest first.
+    pub fn sites(&self) -> Vec<(Site, Vec<Site>)> {
+        let sites = |live: &Executable| {
+            let nodes = enabled(&live.steps)
+                .into_iter()
+                .filter_map(|step| step.made.clone());
+            (live.usage.made.clone(), nodes.collect())
+        };
+        let mut all = Vec::from_iter(self.live.values().map(sites));
+        all.sort_by_key(|(made, _)| made.time);
+        all
     }
 
     pub fn host_calls(&mut self, exec: Handle) -> Vec<HostCall> {
@@ -212,7 +255,7 @@ impl Executables {
         memory: &mut Memory,
     ) -> Vec<Found> {
         match what {
-            What::Launched { exec, .. } => return self.launched(exec, site, memory),
+            What::Launched { exec, .. } => self.launched(exec, site, memory),
             What::Instantiated {
                 exec,
                 frees_on_launch,
@@ -225,15 +268,30 @@ impl Executables {
                     paths: FxHashMap::default(),
                     digest: None,
                     checked: None,
+                    launches: Some(0),
                     frees_on_launch,
                     usage: self.pile.made(site),
                 };
+                let all = enabled(&executable.steps);
+                let mut found = self.between_nodes.check(&all, memory);
+                found.extend(all.into_iter().filter_map(settings::shared_memory));
+                found.extend(free_order::check(&executable.steps));
                 self.live.insert(exec, executable);
+                found
             }
-            What::ExecDestroyed { exec } => drop(self.live.remove(&exec)),
-            what => drop(self.change(what, site, origins, memory)),
+            What::RanBetweenNodes(work) => {
+                self.between_nodes.ran(work, site);
+                Vec::new()
+            }
+            What::ExecDestroyed { exec } => {
+                self.replaced += 1;
+                let gone = self.live.remove(&exec);
+                let outlived =
+                    |gone: Executable| self.allocations.outlive(exec, &gone.usage.made, site);
+                Vec::from_iter(gone.and_then(outlived))
+            }
+            what => Vec::from_iter(self.change(what, site, origins, memory)),
         }
-        Vec::new()
     }
 
     fn change(
@@ -242,7 +300,7 @@ impl Executables {
         site: &Site,
         origins: &Origins,
         memory: &mut Memory,
-    ) -> Option<()> {
+    ) -> Option<Found> {
         let (What::Updated { exec, .. }
         | What::NodeSet { exec, .. }
         | What::NodeEnabled { exec, .. }) = what
@@ -254,8 +312,11 @@ impl Executables {
         match what {
             What::Updated { graph, .. } => {
                 let mut new = steps(graph, origins, memory);
+                let lost = settings::cluster_size(&executable.steps, &new, site, self.driver);
                 inherit(&mut new, &executable.steps);
                 executable.steps = new;
+                self.replaced += 1;
+                return lost;
             }
             What::NodeSet { node, work, .. } => {
                 let step = executable.step(node)?;
@@ -267,7 +328,7 @@ impl Executables {
             What::NodeEnabled { node, on, .. } => executable.step(node)?.enabled = on,
             _ => {}
         }
-        Some(())
+        None
     }
 
     fn launched(&mut self, exec: Handle, site: &Site, memory: &Memory) -> Vec<Found> {
@@ -280,7 +341,13 @@ impl Executables {
             self.allocations
                 .launched(exec, &steps, executable.frees_on_launch, site);
         }
-        executable.check(site, memory)
+        let mut found = executable.check(site, memory);
+        executable.launches = executable.launches.map(|launches| launches + 1);
+        if executable.launches == Some(2) {
+            let steps = enabled(&executable.steps).into_iter();
+            found.extend(steps.filter_map(|step| frozen::check(step, site)));
+        }
+        found
     }
 
     pub fn failed(

@@ -5,6 +5,7 @@
 //! and the finding is as sure as that link is.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use super::order::{Behind, HostCall, Order, Ticket, Via};
@@ -14,6 +15,10 @@ use crate::record::{Activity, Awaited, Handle, Stall, Thread, What};
 
 /// How long a stall must last when some thread might still end it.
 const PATIENCE_SECONDS: u64 = 5;
+
+const DO_NOT_WAIT: &str = "a host function must not wait for CUDA work at all: end the graph at \
+     this point, do the host's part on your own thread, and then launch the rest; to choose work \
+     at run time, use a conditional node (if, switch or while)";
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spent {
@@ -31,8 +36,8 @@ struct Run {
     /// Its stream, and the call that queued it or launched its graph.
     queued: Option<(Handle, Site)>,
     added: Option<Site>,
-    /// The latest work that each thread has queued since it began.
-    work: BTreeMap<Thread, Site>,
+    /// The latest work that each thread has queued since it began, and its stream.
+    work: BTreeMap<Thread, (Handle, Site)>,
     reported: bool,
 }
 
@@ -41,6 +46,7 @@ struct Wait {
     site: Site,
     awaited: Awaited,
     behind: Behind,
+    holds_gil: bool,
 }
 
 /// Why a wait cannot end while a host function runs.
@@ -54,6 +60,8 @@ pub struct Hosts {
     order: Order,
     running: BTreeMap<Thread, Run>,
     waits: BTreeMap<Thread, Wait>,
+    /// Where Python's interpreter lock lies, once a wait has kept it.
+    pub gil: Range<u64>,
     pub spent: BTreeMap<u64, Spent>,
 }
 
@@ -84,7 +92,7 @@ impl Hosts {
     pub fn queue(&mut self, stream: Handle, site: &Site, calls: Vec<HostCall>) {
         self.order.queue(stream, site, calls);
         for run in self.running.values_mut() {
-            run.work.insert(site.thread, site.clone());
+            run.work.insert(site.thread, (stream, site.clone()));
         }
     }
 
@@ -132,15 +140,20 @@ impl Hosts {
                     site: site.clone(),
                     awaited,
                     behind: self.order.awaited(awaited),
+                    holds_gil: false,
                 };
                 self.waits.insert(site.thread, wait);
             }
-            What::WaitEnded { done } => {
+            What::HoldsGil(ref addresses) => {
+                self.gil = addresses.clone();
+                self.waits
+                    .entry(site.thread)
+                    .and_modify(|wait| wait.holds_gil = true);
+            }
+            What::WaitEnded { done, host } => {
                 let wait = self.waits.remove(&site.thread).filter(|_| done);
-                outcomes.extend(
-                    wait.and_then(|wait| self.escaped(&wait))
-                        .map(Outcome::Found),
-                );
+                let found = |wait| self.escaped(&wait).or_else(|| self.waited(&wait, host?));
+                outcomes.extend(wait.and_then(found).map(Outcome::Found));
             }
             What::Stalled(ref stall) => self.stalled(stall, outcomes),
             _ => {}
@@ -238,6 +251,31 @@ impl Hosts {
         })
     }
 
+    /// A wait has ended, while the latest host function was doing `host`.
+    fn waited(&self, wait: &Wait, host: Activity) -> Option<Found> {
+        let thread = wait.site.thread;
+        let run = self.running.values().max_by_key(|run| run.id)?;
+        let (stream, work) = run.work.get(&thread)?;
+        let message = "a host function waits, through this thread, for CUDA work that was queued after it began";
+        let finding = run
+            .name_it(Found::error(Code::HostFunctionWaits, &wait.site, message))
+            .related(work.known(), "the work was queued here")
+            .note("CUDA forbids that: it did not hang this time, but the driver may order the two")
+            .help(DO_NOT_WAIT);
+        let awaits_it = wait.awaited == Awaited::Stream(*stream);
+        match host {
+            Activity::BlockedBy(_) if awaits_it && self.running.len() == 1 => Some(finding),
+            Activity::BlockedBy(_) => {
+                Some(finding.hint(Certainty::Likely, "the wait may be for earlier work"))
+            }
+            Activity::Blocked if run.seems_to_employ(thread) => Some(finding.hint(
+                Certainty::Possible,
+                "the function sleeps until another thread wakes it, but it does not show which",
+            )),
+            _ => None,
+        }
+    }
+
     fn stalled(&mut self, stall: &Stall, outcomes: &mut Vec<Outcome>) {
         let runs = self.running.iter().filter(|(_, run)| !run.reported);
         let hung = runs.filter_map(|(&thread, run)| Some((thread, self.hang(thread, run, stall)?)));
@@ -263,10 +301,7 @@ impl Hosts {
             if let Some((wait, obstacle)) = held(&last) {
                 let finding = cycle(run, wait, &obstacle, message);
                 // The first look cannot tell a thread that is stuck from one that is slow.
-                return (stall.seconds > 1).then(|| match wait.awaited {
-                    Awaited::Unknown => finding.unsure(Certainty::Likely, "not every call waits"),
-                    _ => finding,
-                });
+                return (stall.seconds > 1).then(|| as_sure_as(wait, finding));
             }
             match activities.get(&last) {
                 Some(&Activity::BlockedBy(next)) => last = next,
@@ -274,10 +309,21 @@ impl Hosts {
             }
         }
 
+        if activities.get(&last) == Some(&Activity::WantsGil)
+            && let Some((wait, _)) = self
+                .waits
+                .keys()
+                .filter_map(held)
+                .find(|(wait, _)| wait.holds_gil)
+        {
+            return (stall.seconds > 1).then(|| as_sure_as(wait, needs_gil(run, wait)));
+        }
+
         let asleep = |thread| {
-            activities
-                .get(thread)
-                .is_some_and(|a| *a != Activity::Awake)
+            matches!(
+                activities.get(thread),
+                Some(Activity::Blocked | Activity::BlockedBy(_))
+            )
         };
         let all_stuck = asleep(&last) && activities.keys().all(|t| asleep(t) || held(t).is_some());
         let waiters = self.waits.keys().filter_map(held);
@@ -296,6 +342,29 @@ impl Hosts {
         (stall.seconds >= PATIENCE_SECONDS && run.seems_to_employ(wait.site.thread))
             .then(|| finding.unsure(Certainty::Possible, why))
     }
+}
+
+fn as_sure_as(wait: &Wait, finding: Found) -> Found {
+    match wait.awaited {
+        Awaited::Unknown => finding.unsure(Certainty::Likely, "not every call waits"),
+        _ => finding,
+    }
+}
+
+fn needs_gil(run: &Run, wait: &Wait) -> Found {
+    let message = format!(
+        "the program hangs: a host function needs Python's GIL, and {} keeps the GIL while it waits for that function",
+        wait.site.name()
+    );
+    run.name_it(Found::error(
+        Code::HostFunctionDeadlock,
+        &wait.site,
+        message,
+    ))
+    .help(
+        "release the GIL around this call (py::gil_scoped_release, `with nogil`, ctypes.CDLL in \
+         place of PyDLL), or run no Python in the host function",
+    )
 }
 
 fn cycle(run: &Run, wait: &Wait, obstacle: &Obstacle<'_>, message: &str) -> Found {
@@ -330,7 +399,7 @@ fn cycle(run: &Run, wait: &Wait, obstacle: &Obstacle<'_>, message: &str) -> Foun
             .related(added, "the second host function was added to a graph here")
             .related(&ticket.queued, "the second host function was queued here");
     } else {
-        let work = run.work.get(&thread).and_then(Site::known);
+        let work = run.work.get(&thread).and_then(|(_, work)| work.known());
         finding = finding.related(work, "the awaited work was queued here");
     }
     finding
@@ -343,8 +412,5 @@ fn cycle(run: &Run, wait: &Wait, obstacle: &Obstacle<'_>, message: &str) -> Foun
         ))
         .note(format!("cycle 3/3: {link}"))
         .help(help)
-        .help(
-            "or end the graph at this point, do the host's part on your own thread, and then \
-             launch the rest",
-        )
+        .help(format!("that ends the hang, but {DO_NOT_WAIT}"))
 }

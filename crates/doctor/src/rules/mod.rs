@@ -5,21 +5,32 @@
 
 mod capture;
 mod executables;
+mod fault;
+mod free_order;
+mod frozen;
 mod graph;
+mod growth;
 mod host;
 mod launch;
 mod leaks;
+mod left_out;
 mod memory;
 mod order;
+mod pageable;
 mod placement;
+mod pools;
+mod ranges;
+mod settings;
 mod update;
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use crate::finding::{Code, Finding, Severity};
 use crate::record::{Handle, Record, Thread, What};
 use capture::Captures;
 use executables::Executables;
+use fault::Launches;
 use graph::Origins;
 use host::Hosts;
 pub use host::Spent;
@@ -30,9 +41,11 @@ use memory::Memory;
 pub struct Site {
     call: Option<Rc<str>>,
     pub stack: u64,
-    thread: Thread,
+    pub thread: Thread,
     /// Counts the process's records.
     time: u64,
+    /// How many captures had begun before it.
+    captures: u64,
 }
 
 impl Site {
@@ -84,11 +97,6 @@ impl Failure {
         })
     }
 
-    /// A kernel has faulted, and from now on every call says so.
-    fn is_device_fault(&self) -> bool {
-        matches!(self.code, 700 | 702 | 710 | 714..=719)
-    }
-
     /// A call on a graph that no rule explains.
     fn unexplained(&self) -> Found {
         let message = format!("{} failed", self.site.name());
@@ -106,6 +114,9 @@ pub struct Rules {
     memory: Memory,
     executables: Executables,
     hosts: Hosts,
+    launches: Launches,
+    /// The threads that have told their stacks.
+    pub interrupted: Vec<Site>,
     exited: bool,
     /// An error has been found, so a handle that is missing is its echo.
     has_errors: bool,
@@ -116,6 +127,7 @@ impl Rules {
     pub fn new(driver: (u32, u32)) -> Self {
         Self {
             driver,
+            executables: Executables::new(driver),
             ..Self::default()
         }
     }
@@ -127,6 +139,7 @@ impl Rules {
             stack: record.stack,
             thread: record.thread,
             time: self.time,
+            captures: self.captures.begun,
         };
         let (code, log, what) = (record.code, record.log, record.what);
         let mut outcomes = Vec::new();
@@ -161,12 +174,29 @@ impl Rules {
 
     fn succeeded(&mut self, what: What, site: &Site) -> Vec<Found> {
         let captured = stream_of(&what).is_some_and(|stream| self.captures.holds(stream));
-        let mut found = Vec::from_iter(self.captures.apply(&what, site));
+        let mut found = self.captures.apply(&what, site);
         self.origins.apply(&what, site);
+        self.launches.apply(&what, site);
         match what {
+            What::Interrupted => self.interrupted.push(site.clone()),
             What::Exited => self.exited = true,
+            What::CaptureBegan { .. } => {
+                found.extend(growth::check(&self.memory, site, self.executables.replaced))
+            }
+            What::SourceLost { address, stack } => self.memory.sources.lost(address, stack, site),
+            What::BlockTaken {
+                address,
+                bytes,
+                framework,
+            } => {
+                let in_capture = self.captures.is_any_open();
+                self.memory
+                    .pools
+                    .taken(address, bytes, framework, in_capture, site);
+            }
+            What::BlockReleased { address } => self.memory.pools.released(address, site),
             What::Allocated { address, bytes, .. } if captured => {
-                self.memory.forget(address, bytes)
+                self.memory.allocations.forget(address, bytes)
             }
             What::Freed { .. } | What::Launched { .. } if captured => {}
             What::Allocated {
@@ -198,15 +228,21 @@ impl Rules {
         if self.hosts.is_running_on(site.thread) {
             return Vec::new();
         }
-        if failure.is_device_fault() {
-            let first = !self.device_fault_explained;
-            return Vec::from_iter(first.then(|| device_fault(failure)));
+        if let Some(how) = fault::in_words(failure.code) {
+            let fault = || self.launches.fault(how, failure, &self.executables);
+            return Vec::from_iter((!self.device_fault_explained).then(fault));
         }
         if let What::CaptureEnded { stream, .. } = what {
             return Vec::from_iter(self.captures.end_failed(stream, failure));
         }
+        let awaited = match what {
+            What::EventAwaited { event, .. } => Some(event),
+            _ => None,
+        };
         let found = self.explain(what, failure);
-        let broken = self.captures.failed(stream, failure, !found.is_empty());
+        let broken = self
+            .captures
+            .failed(stream, awaited, failure, !found.is_empty());
         found.into_iter().chain(broken).collect()
     }
 
@@ -219,6 +255,9 @@ impl Rules {
         let specific = match &what {
             What::EventsRefused { events } => {
                 Vec::from_iter(self.captures.events_refused(events, failure))
+            }
+            What::EventAwaited { event, .. } => {
+                Vec::from_iter(self.captures.events_refused(&[*event], failure))
             }
             _ if capture::is_about_capture(failure.code) => return Vec::new(),
             What::LaunchRefused(launch) => vec![launch::refused(launch, self.driver, failure)],
@@ -261,8 +300,13 @@ impl Rules {
         found.into_iter().map(Outcome::Found).collect()
     }
 
-    pub fn suspect(&self) -> Option<u64> {
-        self.hosts.suspect()
+    pub fn suspect(&self) -> Option<(u64, Range<u64>)> {
+        Some((self.hosts.suspect()?, self.hosts.gil.clone()))
+    }
+
+    /// For each executable that exists: where it was instantiated, and where its nodes were made.
+    pub fn live_executables(&self) -> Vec<(Site, Vec<Site>)> {
+        self.executables.sites()
     }
 
     pub fn captures_begun(&self) -> u64 {
@@ -293,12 +337,4 @@ fn stream_of(what: &What) -> Option<Handle> {
         What::LaunchRefused(ref launch) => Some(launch.stream),
         _ => None,
     }
-}
-
-fn device_fault(failure: &Failure) -> Found {
-    let message = "a kernel has faulted, and no later CUDA call can succeed";
-    failure
-        .quote(Found::error(Code::DeviceFault, &failure.site, message))
-        .note("this call only reports the fault: the kernel was launched earlier")
-        .help("run the program under compute-sanitizer to find the kernel and its line")
 }
