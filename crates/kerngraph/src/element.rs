@@ -1,5 +1,6 @@
 //! The types that buffers can hold, and those among them that the device can compare.
 
+use half::{bf16, f16};
 use kerngraph_plan::value::{Class, Type, Value};
 
 use crate::error::{Error, ErrorKind, Result};
@@ -18,7 +19,7 @@ pub unsafe trait Element: Copy + Send + Sync + 'static {}
 // SAFETY: an array has no padding between its elements.
 unsafe impl<T: Element, const N: usize> Element for [T; N] {}
 
-/// A primitive number: what a parameter, a fill or a comparison can take.
+/// A primitive number, an [`f16`](struct@f16) or a [`bf16`]: what a parameter, a fill or a comparison can take.
 pub trait Scalar: Element + Sealed {
     #[doc(hidden)]
     const KIND: Kind;
@@ -51,7 +52,8 @@ macro_rules! scalars {
 
 scalars!(Unsigned integers: u8, u16, u32, u64, usize);
 scalars!(Signed integers: i8, i16, i32, i64, isize);
-scalars!(Float: f32, f64);
+scalars!(Float: f16, f32, f64);
+scalars!(Bfloat: bf16);
 
 pub(crate) fn type_of<T: Scalar>() -> Type {
     Type {

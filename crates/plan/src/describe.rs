@@ -8,10 +8,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::diagnostic::{Diagnostic, Location};
 use crate::limits;
-use crate::size::{ParamId, Size};
+use crate::size::{Operator, ParamId, Size};
+use crate::steering::{Junction, SteeringNeeds};
 use crate::step::{Access, Operand, Step, Test};
 use crate::target::Memory;
-use crate::value::{Type, Value};
+use crate::value::{Comparison, Type, Value};
 
 /// An identity that no other graph, buffer, temporary, parameter, token or loop has.
 pub fn fresh_id() -> u64 {
@@ -63,7 +64,7 @@ impl View {
 
     /// The number of elements.
     pub fn elements(&self) -> Size {
-        use crate::size::Operator::{DivCeil, Mul};
+        use Operator::{DivCeil, Mul};
         let element = Size::of(self.element.max(1));
         match &self.bytes {
             Size::Apply(a) if a.operator == Mul && a.right == element => a.left.clone(),
@@ -153,6 +154,58 @@ pub enum Condition {
     Test(Test<View>),
     /// A host step whose result decides.
     Host(Arc<str>, Step<View>),
+    /// Compares two elements of this type.
+    Elements(Box<[View; 2]>, Comparison, Type),
+    Not(Arc<Condition>),
+    /// With the number of operations in all.
+    Join(Junction, Arc<[Condition; 2]>, u32),
+    /// It has passed [`limits::EXPRESSION`].
+    TooLarge,
+}
+
+impl Condition {
+    #[must_use]
+    pub fn negated(self) -> Self {
+        match self {
+            Self::Not(inner) => Arc::unwrap_or_clone(inner),
+            other => Self::Not(other.into()),
+        }
+    }
+
+    #[must_use]
+    pub fn join(self, junction: Junction, other: Self) -> Self {
+        match self.operations() + other.operations() + 1 {
+            operations if operations > limits::EXPRESSION => Self::TooLarge,
+            operations => Self::Join(junction, [self, other].into(), operations),
+        }
+    }
+
+    /// The launches that it takes to work it out.
+    fn operations(&self) -> u32 {
+        match self {
+            Self::Test(_) | Self::Host(..) => 0,
+            Self::Elements(..) => 1,
+            Self::Not(inner) => inner.operations(),
+            Self::Join(.., operations) => *operations,
+            Self::TooLarge => limits::EXPRESSION,
+        }
+    }
+}
+
+/// A number that is read from an element when its step begins, divided and rounded up.
+#[derive(Clone, Debug)]
+pub struct DeviceSize {
+    pub element: View,
+    pub ty: Type,
+    /// The most that the element may hold.
+    pub most: Size,
+    pub divisor: Size,
+}
+
+impl DeviceSize {
+    pub fn greatest(&self) -> Size {
+        self.most.apply(Operator::DivCeil, &self.divisor)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -171,6 +224,10 @@ pub struct Loop {
     pub rotations: Vec<Vec<View>>,
     pub count_into: Option<View>,
     pub hit_limit_into: Option<View>,
+    /// Its number of trips, if the device holds that. The limit is then at most its greatest.
+    pub trips: Option<DeviceSize>,
+    /// Its body has a [`Item::Break`].
+    pub breaks: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -180,6 +237,20 @@ pub enum Region {
     /// With the identity of its trip index.
     Loop(Box<Loop>, u64),
     Timed,
+}
+
+impl Region {
+    /// The launches of ours that work out its condition or its number of trips.
+    pub(crate) fn operations(&self) -> u32 {
+        match self {
+            Self::If(condition) => condition.operations(),
+            Self::Loop(spec, _) => {
+                spec.condition.as_ref().map_or(0, Condition::operations)
+                    + 2 * u32::from(spec.trips.is_some())
+            }
+            Self::Switch(_) | Self::Timed => 0,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -192,11 +263,26 @@ pub enum Item {
     Begin(Box<Region>),
     NextArm,
     End,
+    /// Leaves the innermost loop.
+    Break,
     Call {
         graph: Arc<Description>,
         bindings: Vec<Binding>,
     },
     Mistake(Diagnostic),
+}
+
+impl Item {
+    /// The loop that it begins, and the identity of its trip index.
+    fn as_loop(&self) -> Option<(&Loop, u64)> {
+        match self {
+            Self::Begin(region) => match &**region {
+                Region::Loop(spec, trip) => Some((spec, *trip)),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -206,6 +292,8 @@ pub struct Entry {
     pub item: Item,
     /// Access was declared for it though it is no step.
     pub stray_access: bool,
+    /// For a launch whose shape has the greatest grid: the blocks that run in the first dimension.
+    pub grid: Option<Box<DeviceSize>>,
 }
 
 impl Entry {
@@ -215,6 +303,7 @@ impl Entry {
             location,
             item,
             stray_access: false,
+            grid: None,
         }
     }
 
@@ -234,6 +323,7 @@ pub struct Description {
     pub location: Location,
     pub params: Vec<Param>,
     pub slots: Vec<Slot>,
+    pub needs: SteeringNeeds,
     entries: Vec<Entry>,
     /// The entries that began the regions still open.
     open: Vec<usize>,
@@ -254,6 +344,7 @@ impl Description {
             location,
             params: Vec::new(),
             slots: Vec::new(),
+            needs: SteeringNeeds::default(),
             entries: Vec::new(),
             open: Vec::new(),
             last: None,
@@ -271,7 +362,7 @@ impl Description {
         }
         let (size, depth) = match &entry.item {
             Item::Call { graph, .. } => (graph.size + 1, graph.depth + 1),
-            Item::Begin(_) => (1, 1),
+            Item::Begin(region) => (1 + u64::from(region.operations()), 1),
             Item::End | Item::Temp { .. } => (0, 0),
             _ => (1, 0),
         };
@@ -284,6 +375,7 @@ impl Description {
             });
             return None;
         }
+        self.needs.add(&entry);
         let mut at = self.entries.len();
         match entry.item {
             Item::Begin(_) => self.open.push(at),
@@ -292,6 +384,19 @@ impl Description {
                 entry.item = Item::Mistake(Diagnostic::new("no region is open here", help));
             }
             Item::End => at = self.open.pop()?,
+            Item::Break => {
+                let begin = self.innermost_loop().map(|at| &mut self.entries[at].item);
+                if let Some(Item::Begin(region)) = begin
+                    && let Region::Loop(spec, _) = &mut **region
+                {
+                    spec.breaks = true;
+                } else {
+                    entry.item = Item::Mistake(Diagnostic::new(
+                        "this break is in no loop of its own graph",
+                        "put it in a loop's body; a called graph cannot leave a loop of its caller",
+                    ));
+                }
+            }
             _ => {}
         }
         if !matches!(entry.item, Item::Temp { .. } | Item::NextArm) {
@@ -348,21 +453,15 @@ impl Description {
             .map_or(&self.entries, std::slice::from_ref)
     }
 
+    /// The entry that began the innermost open loop.
+    fn innermost_loop(&self) -> Option<usize> {
+        let is_loop = |at: &usize| self.entries[*at].item.as_loop().is_some();
+        self.open.iter().copied().rfind(is_loop)
+    }
+
     /// The identity of the innermost open loop's trip index.
     pub fn trip_index(&self) -> Option<u64> {
-        self.open
-            .iter()
-            .rev()
-            .find_map(|&begin| match &self.entries[begin].item {
-                Item::Begin(region) => {
-                    if let Region::Loop(_, id) = **region {
-                        Some(id)
-                    } else {
-                        None
-                    }
-                }
-                _ => None,
-            })
+        Some(self.entries[self.innermost_loop()?].item.as_loop()?.1)
     }
 }
 

@@ -10,7 +10,7 @@ pub const ARMS: usize = 1024;
 pub const ROTATION: usize = 8;
 /// Trips after which all rotations of a loop are back where they began.
 pub const PERIOD: u32 = 24;
-/// Operations in one size expression.
+/// Operations in one size expression, or in one condition.
 pub const EXPRESSION: u32 = 256;
 /// Bytes of one kernel argument.
 pub const ARGUMENT: usize = 32_764;

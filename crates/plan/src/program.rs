@@ -34,8 +34,15 @@ pub const TIMERS: RootId = RootId::from_raw_unchecked(5);
 pub mod mailbox {
     /// `u32`: the host asks loops to stop.
     pub const CANCEL: u64 = 0;
+    /// The values of that word, which is otherwise zero. The host writes the first. The device writes
+    /// the second when it ends a loop early, or finds a size out of range.
+    pub const CANCEL_REQUESTED: u32 = 1;
+    pub const CANCEL_OBEYED: u32 = 2;
     /// `u64`: bytes that the host has taken from the emit ring.
     pub const TAKEN: u64 = 8;
+    /// Four `u64` about the first size from device memory that was out of range: one more than the number
+    /// of its step's origin, its value, whether that is negative, and its maximum.
+    pub const BAD_SIZE: u64 = 16;
     /// `u64`: how many signalling segments have finished.
     pub const TICKET: u64 = 64;
     /// Three `u64` for the start of a timed run, and three for its end: the device's clock,
@@ -208,7 +215,7 @@ pub struct Loop {
     pub origin: OriginId,
     pub id: LoopId,
     pub test: Option<Test<Span>>,
-    /// The host step, with its copies, that writes the condition before each test.
+    /// The steps that write the condition before each test: host steps, and launches of ours.
     pub decide: Vec<Statement>,
     pub test_last: bool,
     pub limit: Option<Size>,
@@ -328,6 +335,8 @@ pub struct Layout {
     /// It has host, emit or eager steps.
     pub calls_host: bool,
     pub has_library_steps: bool,
+    /// Some step or loop takes a size from device memory, and can report it as out of range.
+    pub has_device_sizes: bool,
     /// The user's timed regions, and then the timers that the instrument pass has added.
     pub timers: IndexVec<TimerId, Timer>,
     /// In a profile, what stands for the whole graph.

@@ -98,6 +98,8 @@ pub enum Derived {
     },
     /// A word of a test that a fused kernel makes.
     Test(Arc<Test<Span>>, TestField),
+    /// The bits of an operand, padded with zeros to a word.
+    Bits(Operand),
 }
 
 /// The element's address, and the two numbers of a [`Window`].
@@ -125,7 +127,7 @@ impl<V> Arg<V> {
             Self::Pointer(_) => 8,
             Self::Built { bytes, .. } => *bytes,
             Self::Derived(Derived::Recorded { bytes, .. }) => *bytes as usize,
-            Self::Derived(Derived::Test(..)) => 8,
+            Self::Derived(Derived::Test(..) | Derived::Bits(_)) => 8,
         }
     }
 

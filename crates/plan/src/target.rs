@@ -173,6 +173,8 @@ pub struct KernelFacts {
     pub is_recovered: bool,
     /// If it is one of [our own](crate::fusion::OwnKernels) copies or fills: the size of its elements.
     pub element_bytes: Option<u8>,
+    /// Its last argument is one of ours: the address of the number of blocks that run.
+    pub reads_its_grid: bool,
     /// Variables of its module that the running program has too, each with its own contents.
     pub duplicate_variables: Arc<[String]>,
 }
@@ -199,6 +201,7 @@ impl KernelFacts {
             ptx: None,
             is_recovered: false,
             element_bytes: None,
+            reads_its_grid: false,
             duplicate_variables: Arc::default(),
         }
     }

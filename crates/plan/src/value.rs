@@ -2,14 +2,19 @@
 
 use std::fmt;
 
+use half::{bf16, f16};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
     Unsigned,
     Signed,
+    /// A float of IEEE 754.
     Float,
+    /// The upper half of a 32-bit float.
+    Bfloat,
 }
 
-/// An integer of 1, 2, 4 or 8 bytes, or a float of 4 or 8.
+/// An integer of 1, 2, 4 or 8 bytes, or a float of 2, 4 or 8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type {
     pub class: Class,
@@ -26,12 +31,15 @@ impl Type {
         bytes: 8,
     };
 
+    pub fn is_float(self) -> bool {
+        matches!(self.class, Class::Float | Class::Bfloat)
+    }
+
     /// `a u32`, `an f64`.
     pub fn with_article(self) -> String {
-        let article = if self.class == Class::Unsigned {
-            "a"
-        } else {
-            "an"
+        let article = match self.class {
+            Class::Unsigned | Class::Bfloat => "a",
+            Class::Signed | Class::Float => "an",
         };
         format!("{article} {self}")
     }
@@ -54,7 +62,7 @@ impl Type {
     /// neighbouring keys, counting round from the greatest word to zero.
     fn key(self, bits: u64) -> u64 {
         let top = bits << self.spare();
-        if self.class == Class::Float && top >> 63 == 1 {
+        if self.is_float() && top >> 63 == 1 {
             top ^ (u64::MAX >> 1)
         } else {
             top
@@ -63,9 +71,9 @@ impl Type {
 
     /// The keys of the least and the greatest value. NaNs lie outside them.
     fn extremes(self) -> (u64, u64) {
-        let (least, most) = match (self.class, self.range()) {
-            (Class::Float, _) => (self.float(f64::NEG_INFINITY), self.float(f64::INFINITY)),
-            (_, (least, most)) => (self.integer(least), self.integer(most)),
+        let (least, most) = match (self.is_float(), self.range()) {
+            (true, _) => (self.float(f64::NEG_INFINITY), self.float(f64::INFINITY)),
+            (false, (least, most)) => (self.integer(least), self.integer(most)),
         };
         (self.key(least.bits), self.key(most.bits))
     }
@@ -78,11 +86,13 @@ impl Type {
         }
     }
 
-    fn float(self, value: f64) -> Value {
-        let bits = if self.bytes == 4 {
-            (value as f32).to_bits().into()
-        } else {
-            value.to_bits()
+    /// The value of this float type that is nearest to `value`.
+    pub fn float(self, value: f64) -> Value {
+        let bits = match (self.class, self.bytes) {
+            (Class::Bfloat, _) => bf16::from_f64(value).to_bits().into(),
+            (_, 2) => f16::from_f64(value).to_bits().into(),
+            (_, 4) => (value as f32).to_bits().into(),
+            _ => value.to_bits(),
         };
         Value { ty: self, bits }
     }
@@ -90,12 +100,13 @@ impl Type {
 
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let letter = match self.class {
-            Class::Unsigned => 'u',
-            Class::Signed => 'i',
-            Class::Float => 'f',
+        let prefix = match self.class {
+            Class::Unsigned => "u",
+            Class::Signed => "i",
+            Class::Float => "f",
+            Class::Bfloat => "bf",
         };
-        write!(f, "{letter}{}", 8 * self.bytes)
+        write!(f, "{prefix}{}", 8 * self.bytes)
     }
 }
 
@@ -115,8 +126,10 @@ impl Value {
     }
 
     fn as_float(self) -> f64 {
-        match self.ty.bytes {
-            4 => f32::from_bits(self.bits as u32).into(),
+        match (self.ty.class, self.ty.bytes) {
+            (Class::Bfloat, _) => bf16::from_bits(self.bits as u16).into(),
+            (_, 2) => f16::from_bits(self.bits as u16).into(),
+            (_, 4) => f32::from_bits(self.bits as u32).into(),
             _ => f64::from_bits(self.bits),
         }
     }
@@ -129,9 +142,9 @@ impl Value {
 
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.ty.class, self.ty.bytes) {
-            (Class::Float, 4) => write!(f, "{:?}", self.as_float() as f32),
-            (Class::Float, _) => write!(f, "{:?}", self.as_float()),
+        match (self.ty.is_float(), self.ty.bytes) {
+            (true, 8) => write!(f, "{:?}", self.as_float()),
+            (true, _) => write!(f, "{:?}", self.as_float() as f32),
             _ => write!(f, "{}", self.as_integer()),
         }
     }
@@ -153,15 +166,15 @@ impl Comparison {
         let ty = bound.ty;
         let (least, most) = ty.extremes();
         // The first and the last key that equal the bound: they differ for the two zeros.
-        let (first, last) = match ty.class {
-            Class::Float if bound.as_float().is_nan() => {
+        let (first, last) = match ty.is_float() {
+            true if bound.as_float().is_nan() => {
                 return if self == Self::Ne {
                     Window::All
                 } else {
                     Window::Nothing
                 };
             }
-            Class::Float if bound.as_float() == 0.0 => (ty.key(ty.float(-0.0).bits), 0),
+            true if bound.as_float() == 0.0 => (ty.key(ty.float(-0.0).bits), 0),
             _ => (ty.key(bound.bits), ty.key(bound.bits)),
         };
         let between = |low: u64, high: u64| Window::Keys {
@@ -293,6 +306,13 @@ mod tests {
                 }
                 .float(v)
             });
+        }
+        for class in [Class::Float, Class::Bfloat] {
+            let ty = Type { class, bytes: 2 };
+            let least = Value { ty, bits: 1 }.as_float();
+            let values = values.iter().chain([&least]);
+            let rounded = Vec::from_iter(values.map(|&v| ty.float(v).as_float()));
+            agrees(&rounded, |v| ty.float(v));
         }
     }
 }

@@ -92,6 +92,7 @@ mod names;
 mod parse;
 mod prologue;
 mod reach;
+mod resize;
 mod separate;
 mod support;
 mod variant;
@@ -101,6 +102,7 @@ pub use lex::ParseError;
 pub use module::{Entry, EntryParam, Module, ParamKind, Variable};
 pub use names::{FindError, NameIndex, display_name, find};
 pub use prologue::{Form, Prologue};
+pub use resize::CannotResize;
 pub use separate::Selection;
 pub use support::{CannotWait, Inseparable, Refusal, Support};
 

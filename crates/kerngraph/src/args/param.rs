@@ -57,8 +57,8 @@ impl<T: Integer> From<Size> for Operand<T> {
 
 /// A length, offset, launch size or count: a `usize`, or arithmetic on integer parameters.
 ///
-/// It is fixed when a run is launched, so it cannot come from device memory. Let a kernel read such
-/// a size or offset itself, and end such a loop with a [`Condition`](crate::Condition).
+/// It is fixed when a run is launched. A grid or a number of trips that the device works out is a
+/// [`DeviceSize`](crate::DeviceSize).
 ///
 /// Derive a range, a grid and a length argument from one parameter and they cannot disagree.
 /// Steps are ordered, and temporaries sized, for all that the parameters' [ranges] allow; the actual

@@ -250,6 +250,9 @@ impl Arguments {
                 Arg::Derived(Derived::Test(test, field)) => {
                     self.push(resolver.test_field(test, *field));
                 }
+                Arg::Derived(Derived::Bits(operand)) => {
+                    self.push(resolver.value(operand).bits);
+                }
                 Arg::Derived(Derived::Recorded { .. }) => {
                     return Err(Error::invalid("it has not been captured"));
                 }

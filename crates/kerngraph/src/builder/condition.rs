@@ -1,6 +1,9 @@
 //! What decides a branch or a loop.
 
+use std::ops::{BitAnd, BitOr, Not};
+
 use kerngraph_plan::describe;
+use kerngraph_plan::steering::Junction;
 use kerngraph_plan::step::Test;
 use kerngraph_plan::value::Comparison;
 
@@ -17,8 +20,17 @@ use crate::element::{Integer, Scalar, type_of};
 /// [closure](Self::host). Any step may write the element: a branch or a trip that has begun runs to
 /// its end all the same.
 ///
-/// The bound of a comparison is a constant or a parameter. To compare two elements, or to combine
-/// tests, let a kernel write the result.
+/// Conditions combine with `&`, `|` and `!`. Both sides are always worked out, closures too. Each
+/// `&` and `|`, and a lone comparison of two elements, takes one small kernel.
+///
+/// ```
+/// # use kerngraph::*;
+/// # let device = Device::reference();
+/// # let [residual, best] = [device.zeros::<f32>(1)?, device.zeros(1)?];
+/// # let failed = device.zeros::<u8>(1)?;
+/// let improves = residual.lt(&best) & residual.gt(1e-6) & !Condition::from(&failed);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Condition(pub(crate) describe::Condition);
 
@@ -39,6 +51,51 @@ impl Condition {
             label.into(),
             host_step(args, decide, u32::from),
         ))
+    }
+}
+
+impl<C: Into<Condition>> BitAnd<C> for Condition {
+    type Output = Self;
+
+    fn bitand(self, other: C) -> Self {
+        Self(self.0.join(Junction::And, other.into().0))
+    }
+}
+
+impl<C: Into<Condition>> BitOr<C> for Condition {
+    type Output = Self;
+
+    fn bitor(self, other: C) -> Self {
+        Self(self.0.join(Junction::Or, other.into().0))
+    }
+}
+
+/// The opposite of a comparison holds for a NaN.
+impl Not for Condition {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        Self(self.0.negated())
+    }
+}
+
+/// What an element can be compared with: a constant, a parameter, a size, or a reference to another
+/// element of its type.
+pub trait Comparand<T> {
+    #[doc(hidden)]
+    fn right_side(self) -> RightSide<T>;
+}
+
+/// It cannot be named outside the crate, so nothing there can implement [`Comparand`].
+#[derive(Debug)]
+pub enum RightSide<T> {
+    Operand(Operand<T>),
+    Element(View<T>),
+}
+
+impl<T, O: Into<Operand<T>>> Comparand<T> for O {
+    fn right_side(self) -> RightSide<T> {
+        RightSide::Operand(self.into())
     }
 }
 
@@ -66,6 +123,13 @@ macro_rules! from_elements {
             }
         }
 
+        impl<T: Scalar> Comparand<T> for &$holder<T> {
+            fn right_side(self) -> RightSide<T> {
+                let element: &View<T> = self;
+                RightSide::Element(element.clone())
+            }
+        }
+
         impl<T: Integer> From<&$holder<T>> for Selector {
             fn from(element: &$holder<T>) -> Self {
                 let element: &View<T> = element;
@@ -79,8 +143,8 @@ from_elements!(View, Buffer, Slot);
 macro_rules! comparisons {
     ($($method:ident $comparison:ident $words:literal),*) => {$(
         #[doc = concat!("Holds if its one element is ", $words, " `bound`.")]
-        pub fn $method(&self, bound: impl Into<Operand<T>>) -> Condition {
-            Condition(describe::Condition::Test(Test::new(self.0.clone(), Comparison::$comparison, bound.into().0)))
+        pub fn $method(&self, bound: impl Comparand<T>) -> Condition {
+            self.compare(Comparison::$comparison, bound.right_side())
         }
     )*};
 }
@@ -96,4 +160,14 @@ impl<T: Scalar> View<T> {
         gt Gt "greater than",
         ge Ge "at least"
     );
+
+    fn compare(&self, comparison: Comparison, right: RightSide<T>) -> Condition {
+        let left = self.0.clone();
+        Condition(match right {
+            RightSide::Operand(it) => describe::Condition::Test(Test::new(left, comparison, it.0)),
+            RightSide::Element(it) => {
+                describe::Condition::Elements([left, it.0].into(), comparison, type_of::<T>())
+            }
+        })
+    }
 }

@@ -198,13 +198,18 @@ impl Graph {
             .enumerate()
             .map(declared)
             .collect();
-        self.step(step::Step::Launch(Arc::new(Launch {
+        let launch = step::Step::Launch(Arc::new(Launch {
             source: step::LaunchSource::Written,
             kernel: kernel.0.clone(),
             shape: shape.0,
             args,
             indirect: Vec::new(),
-        })))
+        }));
+        let entry = Entry {
+            grid: shape.1,
+            ..Entry::new(self.here(), Item::Step(launch))
+        };
+        Step(Arc::make_mut(&mut self.description).push(entry))
     }
 
     /// Copies `from` to `to`, which have one length and do not overlap.

@@ -97,6 +97,15 @@ impl Graph {
         self.repeat(Loop::do_while(condition), body)
     }
 
+    /// Ends the innermost loop, and skips the rest of its trip. Put it in a branch.
+    ///
+    /// That trip is counted, and the loop's buffers rotate once more. The loop must be one of this
+    /// graph's own, and not its caller's.
+    #[track_caller]
+    pub fn break_(&mut self) -> Step<'_> {
+        self.add(Item::Break)
+    }
+
     /// Runs the steps of `body`, and times them on the device each time that they run.
     ///
     /// The time starts when all that any of the steps waits for has finished, and ends when the last

@@ -3,12 +3,13 @@
 use kerngraph_plan::describe;
 
 use super::condition::Condition;
+use super::shape::DeviceSize;
 use crate::args::param::Size;
 use crate::args::view::{AsView, View};
 
 /// A loop's condition and options, for [`Graph::repeat`](crate::Graph::repeat).
 ///
-/// A count converts to a loop of that many trips.
+/// A count or a [`DeviceSize`] converts to a loop of that many trips.
 ///
 /// ```
 /// # use kerngraph::*;
@@ -96,5 +97,13 @@ impl Loop {
 impl<S: Into<Size>> From<S> for Loop {
     fn from(count: S) -> Self {
         Self::times(count)
+    }
+}
+
+impl From<DeviceSize> for Loop {
+    fn from(trips: DeviceSize) -> Self {
+        let mut this = Self::times(Size(trips.0.greatest()));
+        this.0.trips = Some(trips.0);
+        this
     }
 }

@@ -32,10 +32,8 @@ impl Device {
         let module = Module::from_ptx(self, text, Vec::new()).driver_err()?;
         let kernel = |name: &str, element_bytes: Option<u8>| {
             let number = element_bytes.map_or(String::new(), |it| it.to_string());
-            let mut code = Code::clone(&module.kernel(&format!("kg_{name}{number}"))?.0);
-            // Only direct launches need this, and it would keep the device alive for good.
-            code.module = None;
-            (code.facts.name, code.facts.element_bytes) = (name.into(), element_bytes);
+            let mut code = Code::of_ours(module.kernel(&format!("kg_{name}{number}"))?, name);
+            code.facts.element_bytes = element_bytes;
             Ok(Arc::new(code) as Arc<dyn target::Kernel>)
         };
         let [c1, c2, c4, c8, c16] = [1, 2, 4, 8, 16].map(|it| kernel("copy", Some(it)));

@@ -132,6 +132,14 @@ impl Code {
         })
     }
 
+    /// A kernel of ours, for its device to keep.
+    pub fn of_ours(kernel: Kernel, name: &str) -> Self {
+        let mut code = Arc::unwrap_or_clone(kernel.0);
+        // Only direct launches need the module, and it would keep the device alive for good.
+        (code.module, code.facts.name) = (None, name.into());
+        code
+    }
+
     /// A kernel of the reference device.
     pub fn without_code(device: &Device, name: &str) -> Self {
         Self {

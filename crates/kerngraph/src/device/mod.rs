@@ -12,6 +12,7 @@ pub mod recover;
 pub mod residency;
 pub mod source;
 mod staging;
+mod steering;
 pub mod stream;
 pub mod twin;
 pub mod usage;
@@ -50,6 +51,7 @@ pub(crate) struct DeviceInner {
     pub calibration: Calibration,
     staging: staging::StagingPool,
     own_kernels: OnceLock<Arc<OwnKernels>>,
+    steering_kernels: OnceLock<steering::Loaded>,
 }
 
 #[derive(Debug)]
@@ -177,6 +179,7 @@ impl DeviceOptions {
             calibration: Calibration::default(),
             staging: staging::StagingPool::default(),
             own_kernels: OnceLock::new(),
+            steering_kernels: OnceLock::new(),
         }))
     }
 }

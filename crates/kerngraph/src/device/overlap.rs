@@ -10,7 +10,7 @@ use std::sync::Arc;
 use kerngraph_plan::diagnostic::StepDiagnostic;
 use kerngraph_plan::program::{RootKind, intersect};
 use kerngraph_plan::target::{Memory, Space};
-use kerngraph_plan::{Aliases, Description, Layout, PassOptions};
+use kerngraph_plan::{Description, Layout, PassOptions, Provided};
 
 use super::Device;
 use super::memory::Allocation;
@@ -61,20 +61,21 @@ impl Device {
         &self,
         graph: &Description,
         options: PassOptions,
+        mut provided: Provided,
     ) -> Result<Layout, Vec<StepDiagnostic>> {
-        let lay_out = |aliases: &Aliases| {
+        let lay_out = |provided: &Provided| {
             with_occupancy(|occupancy| {
-                kerngraph_plan::layout(graph, &self.0.target, options, aliases, occupancy)
+                kerngraph_plan::layout(graph, &self.0.target, options, provided, occupancy)
             })
         };
-        let layout = lay_out(&Aliases::new())?;
+        let layout = lay_out(&provided)?;
         let buffers = layout.roots.iter().filter_map(|root| match &root.kind {
             RootKind::Buffer(memory) if root.bytes > 0 => Some(Allocation::of(memory)),
             _ => None,
         });
         let mut buffers: Vec<_> = buffers.collect();
         buffers.sort_by_key(|memory| memory.extent.start);
-        let (mut aliases, mut rest) = (Aliases::new(), &buffers[..]);
+        let (aliases, mut rest) = (&mut provided.aliases, &buffers[..]);
         while let Some(first) = rest.first() {
             let (mut count, mut end) = (1, first.extent.end);
             while let Some(next) = rest.get(count).filter(|next| next.extent.start < end) {
@@ -93,7 +94,7 @@ impl Device {
         if aliases.is_empty() {
             return Ok(layout);
         }
-        lay_out(&aliases)
+        lay_out(&provided)
     }
 
     /// An allocation that covers its parts, and keeps them alive.

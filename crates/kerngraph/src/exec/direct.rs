@@ -5,7 +5,7 @@
 use kerngraph_driver::KernelLaunch;
 use kerngraph_plan::program::{RootKind, Statement};
 use kerngraph_plan::step::{Launch, Step};
-use kerngraph_plan::{Aliases, Layout, PassOptions, launch};
+use kerngraph_plan::{Layout, PassOptions, Provided, launch};
 use smallvec::SmallVec;
 
 use crate::args::resolve::{Arguments, Resolver};
@@ -49,16 +49,21 @@ impl Device {
         args: impl Args,
     ) -> Result<()> {
         stream.accept(self)?;
+        if shape.1.is_some() {
+            return Err(Error::invalid(
+                "a direct launch cannot take its grid from the device: add it to a graph",
+            ));
+        }
         let mut graph = Graph::new("a direct launch");
         // SAFETY: the caller vouches for the same.
         unsafe { graph.launch(kernel, shape, args) };
-        let (options, aliases) = (PassOptions::all(false), Aliases::new());
+        let (options, provided) = (PassOptions::all(false), Provided::default());
         let layout = with_occupancy(|occupancy| {
             kerngraph_plan::layout(
                 &graph.description,
                 &self.0.target,
                 options,
-                &aliases,
+                &provided,
                 occupancy,
             )
         })

@@ -7,6 +7,7 @@
 
 mod actions;
 mod backend;
+mod bad_size;
 mod calibrate;
 mod compiler;
 mod cuda;

@@ -14,9 +14,10 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use kerngraph_plan::Layout;
-use kerngraph_plan::program::mailbox;
+use kerngraph_plan::program::mailbox::{self, CANCEL_OBEYED, CANCEL_REQUESTED};
 use parking_lot::{Mutex, MutexGuard};
 
+use super::bad_size::{BadSize, SizeReport};
 use super::deadline::Deadline;
 use super::emit::Emitter;
 use super::mailbox::Mailbox;
@@ -29,11 +30,6 @@ const SPIN: Duration = Duration::from_millis(2);
 const LONGEST_SLEEP: Duration = Duration::from_micros(200);
 /// How long after a time limit the deadline thread steps in for the waiting thread.
 const GRACE: Duration = Duration::from_millis(10);
-
-/// The values of the cancel word, which is otherwise zero. The host writes the first, and a loop on
-/// the device replaces it with the second when it ends early.
-const CANCEL_REQUESTED: u32 = 1;
-const CANCEL_OBEYED: u32 = 2;
 
 const CHECK_PERIOD: Duration = Duration::from_millis(20);
 
@@ -55,6 +51,8 @@ struct RunList {
     undecided: Vec<Arc<RunState>>,
     latest: Option<Arc<Fence>>,
     count: u64,
+    /// That of the latest run.
+    size_report: SizeReport,
 }
 
 #[derive(Debug)]
@@ -64,6 +62,7 @@ struct RunState {
     cancelled: AtomicBool,
     /// A cancel came when all its work was queued, and may have come too late to affect it.
     undecided: AtomicBool,
+    size_report: SizeReport,
 }
 
 /// A run that has been [launched](crate::Executable::launch).
@@ -119,6 +118,9 @@ impl RunRegistry {
             let latest = runs.latest.clone();
             MutexGuard::unlocked(&mut runs, || latest.iter().try_for_each(|it| it.wait()))?;
             self.withdraw_cancel(&mut runs);
+        } else if self.layout.has_device_sizes && runs.latest.as_ref().is_some_and(|it| it.is_known_done()) {
+            // The run may have ended since the look at the cancel word.
+            self.withdraw_cancel(&mut runs);
         }
         runs.forget_finished();
         runs.count += 1;
@@ -127,6 +129,7 @@ impl RunRegistry {
             fence: fence.clone(),
             cancelled: AtomicBool::new(false),
             undecided: AtomicBool::new(false),
+            size_report: runs.size_report.clone(),
         });
         if runs.observable.len() == runs.observable.capacity() {
             runs.observable.retain(|state| state.strong_count() > 0);
@@ -188,6 +191,7 @@ impl RunRegistry {
         runs.undecided
             .drain(..)
             .for_each(|state| self.decide(&state));
+        runs.size_report.close(&self.mailbox);
         self.mailbox
             .word(mailbox::CANCEL)
             .store(0, Ordering::Release);
@@ -332,7 +336,13 @@ impl RunMonitor<'_> {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.run.state.cancelled.load(Ordering::Acquire)
+        self.run.state.cancelled.load(Ordering::Acquire) || self.bad_size().is_some()
+    }
+
+    fn bad_size(&self) -> Option<BadSize> {
+        let registry = self.registry();
+        let _runs = (registry.layout.has_device_sizes).then(|| registry.runs.lock())?;
+        self.run.state.size_report.read(&registry.mailbox)
     }
 
     fn is_late(&self) -> bool {
@@ -364,10 +374,12 @@ impl RunMonitor<'_> {
             })
     }
 
-    /// An error if the run has been cancelled.
+    /// An error if the run has been cancelled, or has met a size that is out of range.
     pub fn proceed(&self) -> Result<()> {
         if !self.is_cancelled() {
             return Ok(());
+        } else if let Some(bad) = self.bad_size() {
+            return Err(bad.error(&self.registry().layout));
         }
         let why = match self.limit {
             Some((_, limit)) if self.is_late() => format!("passed its time limit of {limit:?}"),

@@ -216,7 +216,7 @@ impl KernelBuilder<'_, '_> {
             low,
             span,
             bytes: ty.bytes,
-            is_float: ty.class == Class::Float,
+            is_float: ty.is_float(),
         }
     }
 
@@ -356,7 +356,7 @@ impl KernelBuilder<'_, '_> {
             let ptx = launch.kernel.facts().ptx.as_ref();
             let matters = ptx.is_some_and(|ptx| ptx.depends_on(position, arg.bytes()));
             match arg {
-                Arg::Scalar(operand) if matters => operand.each_param(&mut note),
+                Arg::Scalar(operand) | Arg::Derived(Derived::Bits(operand)) if matters => operand.each_param(&mut note),
                 Arg::Derived(Derived::Recorded { capture, .. }) if matters => {
                     inputs.push(Input::Capture(*capture))
                 }

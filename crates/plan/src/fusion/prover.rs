@@ -76,6 +76,9 @@ impl<'a> Prover<'a> {
                 position,
                 ..
             }) => self.captures[capture].argument(node, position)?.into(),
+            Arg::Derived(Derived::Bits(operand)) => {
+                operand.eval(&self.inputs.values).bits.to_le_bytes().into()
+            }
             Arg::Derived(Derived::Test(..)) => return None,
         })
     }

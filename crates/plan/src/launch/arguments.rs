@@ -4,7 +4,6 @@ use crate::diagnostic::{Diagnostic, counted};
 use crate::limits;
 use crate::step::Arg;
 use crate::target::KernelFacts;
-use crate::value::Class;
 
 pub fn argument_diagnostics<V>(kernel: &KernelFacts, args: &[Arg<V>]) -> Vec<Diagnostic> {
     let name = &kernel.name;
@@ -41,7 +40,9 @@ pub fn argument_diagnostics<V>(kernel: &KernelFacts, args: &[Arg<V>]) -> Vec<Dia
     }
     for (at, (param, arg)) in params.iter().zip(args).enumerate() {
         let float = match arg {
-            Arg::Scalar(operand) => Some(operand.ty().class == Class::Float),
+            // PTX declares a 16-bit float as an integer or as bytes.
+            Arg::Scalar(operand) if operand.ty().bytes == 2 && operand.ty().is_float() => None,
+            Arg::Scalar(operand) => Some(operand.ty().is_float()),
             Arg::Pointer(_) => Some(false),
             Arg::Bytes(_) | Arg::Built { .. } | Arg::Derived(_) => None,
         };

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Aliases;
+use super::Provided;
+use super::breaks::{Breakable, Breaks};
 use super::steps::default_label;
 use crate::check::Check;
 use crate::describe::{Description, Entry, Item, Param};
@@ -24,6 +25,7 @@ use crate::program::{
 use crate::size::{ParamId, Size};
 use crate::step::{Operand, Shape};
 use crate::target::{Kernel, KernelId, PassOptions, Target};
+use crate::value::Type;
 
 pub(super) type Entries<'a> = std::slice::Iter<'a, Entry>;
 
@@ -61,7 +63,9 @@ pub(super) struct Inliner<'a> {
     /// The roots of buffers and tokens, by identity.
     pub known: FxHashMap<u64, RootId>,
     pub buffers: usize,
-    pub aliases: &'a Aliases,
+    pub provided: &'a Provided,
+    /// The innermost loop around the entry that has a break.
+    pub breakable: Option<Breakable>,
     /// The rotations of the loops around the entry.
     pub rotations: Vec<Vec<Span>>,
     pub staging: FxHashMap<(RootId, u64, u64), u64>,
@@ -75,7 +79,7 @@ pub(super) fn inline(
     graph: &Description,
     target: &Target,
     options: PassOptions,
-    aliases: &Aliases,
+    provided: &Provided,
     occupancy: &mut Occupancy,
 ) -> (Layout, Vec<StepDiagnostic>) {
     let layout = Layout {
@@ -93,6 +97,7 @@ pub(super) fn inline(
         emit_ring: None,
         calls_host: false,
         has_library_steps: false,
+        has_device_sizes: false,
         timers: IndexVec::new(),
         whole: None,
     };
@@ -108,7 +113,8 @@ pub(super) fn inline(
         free_params: FxHashMap::default(),
         known: FxHashMap::default(),
         buffers: 0,
-        aliases,
+        provided,
+        breakable: None,
         occupancy,
         rotations: Vec::new(),
         staging: FxHashMap::default(),
@@ -230,6 +236,14 @@ impl Inliner<'_> {
         })
     }
 
+    /// A temporary of ours that holds one element.
+    pub fn word(&mut self, name: &str, ty: Type) -> Span {
+        let root = self.root(name.into(), RootKind::Temp { offset: 0 }, ty.bytes.into());
+        let declared = &mut self.layout.roots[root];
+        (declared.used, declared.written, declared.align) = (true, true, ty.bytes.into());
+        Span::fixed(root, 0, ty.bytes.into())
+    }
+
     /// Takes room in the control memory or the mailbox.
     pub fn reserve(&mut self, root: RootId, bytes: u64, align: u64) -> u64 {
         let size = &mut self.layout.roots[root].bytes;
@@ -299,6 +313,7 @@ impl Inliner<'_> {
     /// Reads statements up to the next mark of the region that they are in.
     pub fn block(&mut self, entries: &mut Entries<'_>) -> (Vec<Statement>, Stop) {
         let (mut out, mut temps) = (Vec::new(), Vec::new());
+        let mut breaks = Breaks::new(self.breakable.as_ref());
         let stop = loop {
             let Some(entry) = entries.next() else {
                 break Stop::NoMoreEntries;
@@ -316,7 +331,14 @@ impl Inliner<'_> {
                 Item::End => break Stop::End,
                 Item::Step(step) => {
                     self.enter(label(default_label(step)), &entry.location);
-                    self.step(step, None, &mut out);
+                    match &entry.grid {
+                        Some(grid) => self.resized_step(step, grid, &mut out),
+                        None => self.step(step, None, &mut out),
+                    }
+                }
+                Item::Break => {
+                    self.enter(label("break"), &entry.location);
+                    self.leave_loop(&mut out);
                 }
                 Item::Temp { id, bytes } => {
                     let origin = self.enter(label("temporary"), &entry.location);
@@ -334,10 +356,11 @@ impl Inliner<'_> {
                     self.report(diagnostic.clone());
                 }
             }
+            breaks.note(self.breakable.as_ref(), &out);
         };
         for id in temps {
             self.locals.remove(&id);
         }
-        (out, stop)
+        (self.skip_after(breaks, out), stop)
     }
 }

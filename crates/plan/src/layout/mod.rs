@@ -1,8 +1,11 @@
 //! The first phase: all that must be known before memory can be allocated.
 
+mod breaks;
 mod call;
+mod conditions;
 mod declarations;
 mod defined;
+mod device_sizes;
 mod host;
 mod inline;
 mod instrument;
@@ -22,10 +25,17 @@ use crate::limits;
 use crate::occupancy::Occupancy;
 use crate::pass::{Context, Ir, Observer, Pass, finish};
 use crate::program::{Layout, Statement};
+use crate::steering::SteeringKernels;
 use crate::target::{Memory, PassOptions, Target};
 
-/// The buffers that lie inside other memory, by identity: that memory, and their offset in it.
-pub type Aliases = HashMap<u64, (Arc<dyn Memory>, u64)>;
+/// What the runtime has found or loaded for one graph.
+#[derive(Debug, Default)]
+pub struct Provided {
+    /// The buffers that lie inside other memory, by identity: that memory, and their offset in it.
+    pub aliases: HashMap<u64, (Arc<dyn Memory>, u64)>,
+    /// It must be there if the graph [needs](Description::needs) it.
+    pub steering: Option<SteeringKernels>,
+}
 
 /// Checks a graph, expands its calls and places its temporaries.
 ///
@@ -38,14 +48,14 @@ pub fn layout(
     graph: &Description,
     target: &Target,
     options: PassOptions,
-    aliases: &Aliases,
+    provided: &Provided,
     occupancy: &mut Occupancy,
 ) -> Result<Layout, Vec<StepDiagnostic>> {
     layout_observed(
         graph,
         target,
         options,
-        aliases,
+        provided,
         occupancy,
         &mut |_, _, _| {},
     )
@@ -56,7 +66,7 @@ pub fn layout_observed(
     graph: &Description,
     target: &Target,
     options: PassOptions,
-    aliases: &Aliases,
+    provided: &Provided,
     occupancy: &mut Occupancy,
     observer: Observer<'_>,
 ) -> Result<Layout, Vec<StepDiagnostic>> {
@@ -64,7 +74,7 @@ pub fn layout_observed(
     let mut done =
         |pass, layout: &Layout| finish(Context { layout, facts }, pass, Ir::Layout, observer);
 
-    let (mut layout, mut mistakes) = inline::inline(graph, target, options, aliases, occupancy);
+    let (mut layout, mut mistakes) = inline::inline(graph, target, options, provided, occupancy);
     mistakes.extend(defined::undefined_reads(&layout));
     if mistakes.is_empty() {
         mistakes = broken_limits_and_checks(&layout, occupancy);

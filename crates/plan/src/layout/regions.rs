@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
+use super::breaks::Breakable;
 use super::inline::{Entries, Inliner, Local, Stop};
 use crate::check::Check;
-use crate::describe::{self, Condition, Entry, Region, Selector, View};
+use crate::describe::{self, Entry, Region, Selector, View};
 use crate::ids::{BranchId, OriginId};
 use crate::limits;
 use crate::program::{
     Branch, CONTROL, Choice, Loop, LoopMemory, MAILBOX, Span, Statement, control, mailbox,
 };
-use crate::step::{Mode, Step, Test};
+use crate::step::{Mode, Step};
 use crate::target::Space;
 use crate::timer::{Subject, Timer};
-use crate::value::{Class, Type};
+use crate::value::Type;
 
 impl Inliner<'_> {
     pub fn region(
@@ -44,7 +45,7 @@ impl Inliner<'_> {
                 Some(Choice::Switch(self.ask_host(label, step, out), Type::U32)),
                 limits::ARMS,
             ),
-            Region::Switch(Selector::Element(_, ty)) if ty.class == Class::Float => {
+            Region::Switch(Selector::Element(_, ty)) if ty.is_float() => {
                 self.refuse(
                     format!("a switch cannot select by {}", ty.with_article()),
                     "select by an integer element",
@@ -61,23 +62,35 @@ impl Inliner<'_> {
                 )
             }
         };
-        let id = BranchId::new(self.layout.branches);
-        self.layout.branches += 1;
+        let id = self.next_branch();
         let arms = self.arms(origin, entries, most_arms);
-        let state = self.reserve(CONTROL, 8 + 4 * arms.len() as u64, 8);
-        let word = self.reserve(MAILBOX, 4, 4);
         match choice {
-            Some(choice) => out.push(Statement::Branch(Box::new(Branch {
-                origin,
-                id,
-                choice,
-                arms,
-                state,
-                word,
-            }))),
+            Some(choice) => out.push(self.branch(origin, id, choice, arms)),
             // The graph is refused, but what the arms write still keeps later reads from being blamed.
             None => out.extend(arms.into_iter().flatten()),
         }
+    }
+
+    pub fn next_branch(&mut self) -> BranchId {
+        self.layout.branches += 1;
+        BranchId::new(self.layout.branches - 1)
+    }
+
+    pub fn branch(
+        &mut self,
+        origin: OriginId,
+        id: BranchId,
+        choice: Choice,
+        arms: Vec<Vec<Statement>>,
+    ) -> Statement {
+        Statement::Branch(Box::new(Branch {
+            origin,
+            id,
+            choice,
+            state: self.reserve(CONTROL, 8 + 4 * arms.len() as u64, 8),
+            word: self.reserve(MAILBOX, 4, 4),
+            arms,
+        }))
     }
 
     /// Reads the arms of the region at `origin`, up to its end. There is at least one.
@@ -112,42 +125,20 @@ impl Inliner<'_> {
         arms
     }
 
-    /// A host condition adds its step to `out`.
-    fn condition(&mut self, condition: &Condition, out: &mut Vec<Statement>) -> Option<Test<Span>> {
-        match condition {
-            Condition::Host(label, step) => {
-                Some(Test::nonzero(self.ask_host(label, step, out), Type::U32))
-            }
-            Condition::Test(Test {
-                at,
-                comparison,
-                operand,
-                negated,
-            }) => {
-                let (at, operand) = self
-                    .element(at, operand.ty(), Mode::Read)
-                    .zip(self.operand(operand))?;
-                Some(Test {
-                    at,
-                    comparison: *comparison,
-                    operand,
-                    negated: *negated,
-                })
-            }
-        }
+    /// Adds a host step that decides the current region, and returns the word that gets its result.
+    pub fn ask_host(&mut self, label: &Arc<str>, step: &Step<View>, out: &mut Vec<Statement>) -> Span {
+        let word = Span::fixed(MAILBOX, self.reserve(MAILBOX, 4, 4), 4);
+        self.inside_region(label, |this| this.step(step, Some(word.clone()), out));
+        word
     }
 
-    /// Adds a host step that decides the current region, and returns the word that gets its result.
-    fn ask_host(&mut self, label: &Arc<str>, step: &Step<View>, out: &mut Vec<Statement>) -> Span {
-        let (region, word) = (
-            self.at,
-            Span::fixed(MAILBOX, self.reserve(MAILBOX, 4, 4), 4),
-        );
+    /// Calls `add` at a new origin, which is inside the current region and has its location.
+    pub fn inside_region(&mut self, label: &str, add: impl FnOnce(&mut Self)) {
+        let region = self.at;
         let outer = self.parent.replace(region);
         self.enter(label, &self.layout.origins[region].location.clone());
-        self.step(step, Some(word.clone()), out);
+        add(self);
         (self.parent, self.at) = (outer, region);
-        word
     }
 
     fn repetition(
@@ -187,18 +178,23 @@ impl Inliner<'_> {
         if let Some(results) = count_into.as_ref().zip(hit_limit_into.as_ref()) {
             self.disjoint("the loop's two results", results.into());
         }
+        let trips_left = (spec.trips.as_ref()).and_then(|trips| self.trips_left(trips, out));
+        let breakable = spec.breaks.then(|| self.begin_breakable(out));
         let (rotations, period) = self.rotations(&spec.rotations);
 
         let outer_rotations = self.rotations.len();
         self.rotations.extend(rotations.iter().cloned());
         let mut decide = Vec::new();
-        let test = spec
-            .condition
-            .as_ref()
-            .and_then(|condition| self.condition(condition, &mut decide));
+        let words = [trips_left.clone(), breakable.as_ref().map(Breakable::test)];
+        let test = self.loop_test(spec.condition.as_ref(), words, &mut decide);
         let first_root = self.layout.roots.next_idx();
         self.locals.insert(trip, Local::Trip(id));
-        let body = self.arms(origin, entries, 1).swap_remove(0);
+        let outer_breakable = std::mem::replace(&mut self.breakable, breakable);
+        let mut body = self.arms(origin, entries, 1).swap_remove(0);
+        self.breakable = outer_breakable;
+        if let Some(left) = trips_left {
+            self.count_down(left.at, &mut body);
+        }
         self.locals.remove(&trip);
         self.rotations.truncate(outer_rotations);
 

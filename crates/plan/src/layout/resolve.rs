@@ -11,7 +11,7 @@ use crate::limits;
 use crate::program::{CONTROL, RootKind, Span, control};
 use crate::size::{ParamId, Size};
 use crate::step::{Access, Arg, Mode, Operand};
-use crate::value::{Class, Type};
+use crate::value::Type;
 
 impl Inliner<'_> {
     fn param(&mut self, id: ParamId) -> Option<Operand> {
@@ -31,10 +31,10 @@ impl Inliner<'_> {
         }
         let mut reported = false;
         let size = size.substitute(&mut |id| match self.param(id) {
-            Some(Operand::Value(value)) if value.ty.class != Class::Float => {
+            Some(Operand::Value(value)) if !value.ty.is_float() => {
                 Size::of(value.as_integer())
             }
-            Some(Operand::Param(index, ty)) if ty.class != Class::Float => Size::Param(index),
+            Some(Operand::Param(index, ty)) if !ty.is_float() => Size::Param(index),
             Some(Operand::Size(size, _)) => size,
             other => {
                 if other.is_some() {
@@ -94,7 +94,7 @@ impl Inliner<'_> {
     fn base(&mut self, base: &Base) -> Option<Span> {
         match base {
             Base::Buffer(part) => {
-                let whole = self.aliases.get(&part.facts().id).cloned();
+                let whole = self.provided.aliases.get(&part.facts().id).cloned();
                 let (memory, offset) = whole.unwrap_or_else(|| (part.clone(), 0));
                 let facts = memory.facts();
                 let root = self.known.get(&facts.id).copied().unwrap_or_else(|| {

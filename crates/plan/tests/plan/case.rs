@@ -206,13 +206,13 @@ impl Case {
     }
 
     pub fn layout(&self, observer: Observer<'_>) -> Result<Layout, Vec<StepDiagnostic>> {
-        let (mut occupancy, aliases) = (Occupancy::default(), Aliases::new());
+        let (mut occupancy, provided) = (Occupancy::default(), Provided::default());
         loop {
             let layout = layout_observed(
                 &self.graph,
                 &self.target,
                 self.options,
-                &aliases,
+                &provided,
                 &mut occupancy,
                 observer,
             );

@@ -33,7 +33,7 @@ struct Latch {
 
 // Reading the host's memory takes as long as a small kernel, so a loop does it only this often.
 constexpr u64 CANCEL_PERIOD_NS = 100000;
-// What a loop leaves in the cancel word when it ends early because of it. As in exec/run.rs.
+// What a loop leaves in the cancel word when it ends early because of it. As in the plan's `mailbox`.
 constexpr u32 CANCEL_OBEYED = 2;
 
 __device__ __forceinline__ u64 load_bits(const void* at, u32 width) {

@@ -8,7 +8,7 @@ mod proofs;
 use std::sync::Arc;
 
 use kerngraph_plan::tuning::TripPrior;
-use kerngraph_plan::{Context, Description, Facts, Layout};
+use kerngraph_plan::{Context, Description, Facts, Layout, Provided};
 use parking_lot::Mutex;
 
 use super::backend::{Backend, LoadedPlan};
@@ -77,8 +77,12 @@ impl Compiler {
     /// until [`prepare`](Self::prepare).
     pub fn new(graph: &Description, device: &Device, options: &Options) -> Result<Self> {
         let mut host_times = HostTimes::default();
+        let provided = Provided {
+            steering: device.steering_kernels(&graph.needs)?,
+            ..Provided::default()
+        };
         let layout = add_time(&mut host_times.layout, || {
-            device.lay_out(graph, options.passes())
+            device.lay_out(graph, options.passes(), provided)
         });
         let layout = Arc::new(
             layout.map_err(|diagnostics| Error::of_diagnostics(ErrorKind::Graph, diagnostics))?,

@@ -16,7 +16,7 @@ use kerngraph_plan::program::{CONTROL, MAILBOX, Span, control, mailbox};
 use kerngraph_plan::step::{
     Arg, Derived, Emit, Input, Launch, Shape, Test, Transfer, TransferInput,
 };
-use kerngraph_plan::value::{Class, Window};
+use kerngraph_plan::value::Window;
 use kerngraph_ptx::Prologue;
 use smallvec::SmallVec;
 
@@ -457,7 +457,7 @@ impl<'a> Encoder<'a> {
                 low,
                 span,
                 u64::from(ty.bytes)
-                    | if ty.class == Class::Float {
+                    | if ty.is_float() {
                         Prologue::FLOAT
                     } else {
                         0

@@ -14,7 +14,7 @@ use kerngraph_plan::ids::{OriginId, SegmentId};
 use kerngraph_plan::ir::CaptureUse;
 use kerngraph_plan::ir::{Conditional, Node, NodeList, Op, RegionKind};
 use kerngraph_plan::program::{ARENA, Span};
-use kerngraph_plan::step::{Launch, LaunchSource, Transfer, TransferInput};
+use kerngraph_plan::step::{Arg, Launch, LaunchSource, Transfer, TransferInput};
 
 use super::backend::{Backend, LoadedPlan, SegmentQueue};
 use super::run::RunMonitor;
@@ -290,15 +290,19 @@ impl<'a> NodeInterpreter<'a> {
                 diagnostic,
             ));
         };
-        let shape = launch.shape.map(|size| resolver.count(size) as usize);
+        let mut shape = launch.shape.map(|size| resolver.count(size) as usize);
+        let mut operands = launch.operands();
+        if let (true, [own @ .., Arg::Pointer(blocks)]) = (code.facts.reads_its_grid, operands.args) {
+            (shape.grid[0], operands.args) = (self.number(&blocks.at) as usize, own);
+        }
         if shape.grid.contains(&0) {
             return Ok(());
         }
         self.arguments.clear();
-        self.arguments.extend(resolver, origin, &launch.args)?;
+        self.arguments.extend(resolver, origin, operands.args)?;
         let launch = Twin {
             resolver,
-            operands: launch.operands(),
+            operands,
             arguments: &self.arguments,
             shape,
         };

@@ -16,12 +16,12 @@ impl Chooser<'_> {
     pub(super) fn repetition(&mut self, l: &Loop, turns: u64) -> Summary {
         let inner_turns = turns.saturating_mul(l.period.into());
         self.depth += 1;
-        let body = self
-            .statements(&l.body, inner_turns)
-            .then(self.statements(&l.decide, inner_turns));
+        let body = self.statements(&l.body, inner_turns);
+        let decide = self.statements(&l.decide, inner_turns);
         self.depth -= 1;
+        let body = body.then(decide.clone());
         if let Some(summary) = self.loop_in_kernel(l, &body) {
-            return summary;
+            return if l.test_last { summary } else { decide.then(summary) };
         }
         let body = Summary {
             one_block: Err(None),

@@ -35,6 +35,7 @@ const KERNEL_BYTES: u64 = 1 << 20;
 const PINNED_KERNEL_BYTES: u64 = 1 << 16;
 
 /// What the region around some statements needs to know of them.
+#[derive(Clone)]
 struct Summary {
     nodes: u64,
     /// What guards would cost them, or why they cannot be guarded.

@@ -44,7 +44,7 @@ impl<'a> Unroller<'a> {
     pub(super) fn loop_in_kernel(&mut self, l: &'a Loop) {
         let mut geometry = Some(Geometry::ONE_THREAD);
         let copy = |turn| {
-            let body = |this: &mut Self| this.in_copy(l, 0, turn, |it| it.statements(&l.body));
+            let body = |this: &mut Self| this.trip(l, 0, turn);
             (
                 self.end(l, turn).test,
                 self.fused_steps(&mut geometry, body),

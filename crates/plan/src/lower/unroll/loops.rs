@@ -77,7 +77,7 @@ impl<'a> Unroller<'a> {
         step
     }
 
-    pub(super) fn in_copy<T>(
+    fn in_copy<T>(
         &mut self,
         of: &'a Loop,
         position: u32,
@@ -110,7 +110,17 @@ impl<'a> Unroller<'a> {
         (l.known_trips().is_none()).then(|| (1e3 * self.cx.costs().least_trip_time(&l.body)) as u32)
     }
 
+    /// Adds one trip at this `turn` of the rotations, and the steps that work out the next test.
+    pub(super) fn trip(&mut self, l: &'a Loop, position: u32, turn: u32) {
+        self.note_trip(l, true);
+        self.in_copy(l, position, turn, |this| this.statements(&l.body));
+        self.in_copy(l, position, turn + 1, |this| this.statements(&l.decide));
+    }
+
     pub(super) fn repetition(&mut self, l: &'a Loop) {
+        if !l.test_last {
+            self.in_copy(l, 0, 0, |this| this.statements(&l.decide));
+        }
         if let UnrollReason::InKernel = self.decisions.loops[l.id].reason {
             self.loop_in_kernel(l);
             return self.after_last_trip(l);
@@ -121,9 +131,6 @@ impl<'a> Unroller<'a> {
             guarded,
             on_host,
         } = self.decisions.loops[l.id].unrolling;
-        if !l.test_last {
-            self.in_copy(l, 0, 0, |this| this.statements(&l.decide));
-        }
         let mut latch = Latch {
             memory: l.memory,
             end: self.end(l, 0),
@@ -250,11 +257,7 @@ impl<'a> Unroller<'a> {
         };
         for position in 0..count {
             let turn = turn + position;
-            let trip = |this: &mut Self| {
-                this.note_trip(l, true);
-                this.in_copy(l, position, turn, |this| this.statements(&l.body));
-                this.in_copy(l, position, turn + 1, |this| this.statements(&l.decide));
-            };
+            let trip = |this: &mut Self| this.trip(l, position, turn);
             if position < sure {
                 trip(self);
                 continue;
