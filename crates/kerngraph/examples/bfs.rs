@@ -1,13 +1,13 @@
 //! Breadth-first search in one launch, with a frontier whose size only the device knows.
 //!
-//! A grid's size is fixed when a run is launched, so the kernel reads the frontier's size from
-//! memory and strides over it. A branch gives small frontiers a small grid. It needs a GPU and NVRTC.
+//! The grid of each level comes from the device too, and has a thread for every few vertices of the
+//! frontier. It needs a GPU and NVRTC.
 
 use std::collections::VecDeque;
 use std::sync::mpsc;
 
 use anyhow::{Result, ensure};
-use kerngraph::{Device, Graph, Loop, Shape, Twin, read, update, write};
+use kerngraph::{Device, DeviceSize, Graph, Loop, Shape, Twin, read, update, write};
 
 const SOURCE: &str = "
 __global__ void expand(const unsigned* starts, const unsigned* targets, const unsigned long long* trip,
@@ -21,6 +21,7 @@ __global__ void expand(const unsigned* starts, const unsigned* targets, const un
 
 const UNREACHED: u32 = u32::MAX;
 const THREADS: usize = 256;
+const VERTICES_A_THREAD: usize = 4;
 
 /// A directed graph. The edges of vertex `v` are `targets[starts[v]..starts[v + 1]]`.
 struct Network {
@@ -108,18 +109,12 @@ fn search(device: &Device, network: &Network) -> Result<()> {
         g.emit("frontier size", &size, move |size| sender.send(size[0]));
         g.fill(&next_size, 0);
         let trip = g.trip_index();
-        let expand_with = |g: &mut Graph, blocks: usize| {
-            #[rustfmt::skip]
-            let args = (read(&starts), read(&targets), read(&trip), read(&frontier), read(&size),
-                update(&levels), write(&next), update(&next_size));
-            // SAFETY: each edge leads to one of `n` vertices, and each of those joins one frontier.
-            unsafe { g.launch(&expand, Shape::blocks(blocks, THREADS), args) };
-        };
-        g.if_else(
-            size.gt(THREADS as u32),
-            |g| expand_with(g, 8 * device.multiprocessors()),
-            |g| expand_with(g, 1),
-        );
+        #[rustfmt::skip]
+        let args = (read(&starts), read(&targets), read(&trip), read(&frontier), read(&size),
+            update(&levels), write(&next), update(&next_size));
+        let blocks = DeviceSize::new(&size, n).div_ceil(THREADS * VERTICES_A_THREAD);
+        // SAFETY: each edge leads to one of `n` vertices, and each of those joins one frontier.
+        unsafe { g.launch(&expand, Shape::blocks_from(blocks, THREADS), args) };
     });
 
     let mut bfs = g.compile(device)?;

@@ -43,8 +43,9 @@ impl Generator {
         self.support(entry).map_err(|why| not_copied(why))?;
         let form = Form::NonWaiting;
         let selection = self.select([Request { entry, form }])?.without_prologues();
-        let text = selection
-            .text(|symbol| address_of(symbol).ok_or_else(|| CannotResize::Variable(symbol.into())))?;
+        let text = selection.text(|symbol| {
+            address_of(symbol).ok_or_else(|| CannotResize::Variable(symbol.into()))
+        })?;
         let module = Module::parse(&text).map_err(|why| not_copied(&why))?;
         let (kernel, name) = (&module.kernels[0], format!("{}_grid", module.fresh_tag()));
 
@@ -59,7 +60,7 @@ impl Generator {
         let whole = &module.declarations[kernel.declaration].span;
         let params = module.text(&kernel.params);
         let mut out = format!(
-            "{before}\n.visible .entry {symbol}(\n\t{params}{comma}.param .u64 {name}_at\n){directives}{{\n\
+            "{before}{symbol}(\n\t{params}{comma}.param .u64 {name}_at\n){directives}{{\n\
              \t.reg .b32 {name}, {name}_block;\n\t.reg .b64 {name}_address;\n\t.reg .pred {name}_past;\n\
              \tld.param.u64 {name}_address, [{name}_at];\n\
              \tcvta.to.global.u64 {name}_address, {name}_address;\n\

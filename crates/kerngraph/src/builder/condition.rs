@@ -20,8 +20,8 @@ use crate::element::{Integer, Scalar, type_of};
 /// [closure](Self::host). Any step may write the element: a branch or a trip that has begun runs to
 /// its end all the same.
 ///
-/// Conditions combine with `&`, `|` and `!`. Both sides are always worked out, closures too. Each
-/// `&` and `|`, and a lone comparison of two elements, takes one small kernel.
+/// Conditions combine with `&`, `|` and `!`. Both sides are always worked out, closures too, so a
+/// closure should not write what the other side reads. Each `&` and `|`, and a lone comparison of two elements, takes one small kernel.
 ///
 /// ```
 /// # use kerngraph::*;

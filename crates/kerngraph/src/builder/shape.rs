@@ -70,7 +70,10 @@ impl<X: Into<Size>, Y: Into<Size>, Z: Into<Size>> From<(X, Y, Z)> for Extent {
 /// The opt-ins for more than 48 KiB of shared memory and for clusters of more than 8 are made for you.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Shape(pub(crate) step::Shape, pub(crate) Option<Box<describe::DeviceSize>>);
+pub struct Shape(
+    pub(crate) step::Shape,
+    pub(crate) Option<Box<describe::DeviceSize>>,
+);
 
 impl Shape {
     /// A grid of this many blocks, each of this many threads.

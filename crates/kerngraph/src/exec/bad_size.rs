@@ -36,25 +36,36 @@ impl SizeReport {
             _ => (word(1) as i64).into(),
         };
         let most = word(3);
-        Some(BadSize { origin, value, most })
+        Some(BadSize {
+            origin,
+            value,
+            most,
+        })
     }
 
     /// Keeps it for the runs that have it, which have ended, and becomes an empty one for later runs.
     pub fn close(&mut self, mailbox: &Mailbox) {
         let found = self.read(mailbox);
         std::mem::take(self).0.get_or_init(|| found);
-        mailbox.counter(mailbox::BAD_SIZE).store(0, Ordering::Release);
+        mailbox
+            .counter(mailbox::BAD_SIZE)
+            .store(0, Ordering::Release);
     }
 }
 
 impl BadSize {
     pub fn error(self, layout: &Layout) -> Error {
-        let Self { origin, value, most } = self;
+        let Self {
+            origin,
+            value,
+            most,
+        } = self;
         let diagnostic = Diagnostic::new(
             format!("a size on the device is {value}, and must be from 0 to its maximum of {most}"),
             "raise the maximum of the `DeviceSize`, or correct the step that writes the element",
         );
-        let diagnostic = diagnostic.note("the outputs of the run are unspecified, and it can run again");
+        let diagnostic =
+            diagnostic.note("the outputs of the run are unspecified, and it can run again");
         Error::of_step(ErrorKind::InvalidInput, layout, origin, diagnostic)
     }
 }

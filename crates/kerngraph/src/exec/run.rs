@@ -118,7 +118,9 @@ impl RunRegistry {
             let latest = runs.latest.clone();
             MutexGuard::unlocked(&mut runs, || latest.iter().try_for_each(|it| it.wait()))?;
             self.withdraw_cancel(&mut runs);
-        } else if self.layout.has_device_sizes && runs.latest.as_ref().is_some_and(|it| it.is_known_done()) {
+        } else if self.layout.has_device_sizes
+            && runs.latest.as_ref().is_some_and(|it| it.is_known_done())
+        {
             // The run may have ended since the look at the cancel word.
             self.withdraw_cancel(&mut runs);
         }

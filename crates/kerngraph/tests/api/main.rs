@@ -6,7 +6,9 @@ mod rig;
 
 mod arguments;
 mod bad_input;
+mod conditions;
 mod control;
+mod device_sizes;
 mod emit;
 mod host;
 mod installation;

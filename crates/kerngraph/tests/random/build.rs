@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use kerngraph::{
-    Access, Arg, Buffer, Condition, Graph, Param, Read, Region, Selector, Shape, Size, Slot, Token,
-    View, Write, read, update, write,
+    Access, Arg, Buffer, Comparand, Condition, DeviceSize, Graph, Param, Read, Region, Selector,
+    Shape, Size, Slot, Token, View, Write, read, update, write,
 };
 
 use crate::kernels::{self, Kernels};
 use crate::library::{Call, Library};
 use crate::model::{
-    Amount, Choice, Comparison, Entry, Kind, Launch, Loop, Mix, Note, Op, Operand, PARAMS, Place,
-    Program, Root, SHARED, Step, TOKENS, Way, from_bits, with_type,
+    Amount, ByteSize, Choice, Comparison, Entry, Kind, Launch, Loop, Mix, Note, Op, Operand,
+    PARAMS, Place, Program, Root, SHARED, Step, TOKENS, Way, from_bits, with_type,
 };
 use crate::watch::{Watch, name};
 
@@ -120,6 +120,10 @@ impl Builder<'_> {
         whole.slice(start.clone()..start + self.size(place.len))
     }
 
+    fn device_size(&self, size: &ByteSize) -> DeviceSize {
+        DeviceSize::new(&self.view(&size.at).cast::<u8>().at(0), 255).div_ceil(size.divisor)
+    }
+
     fn target(&self, mix: &Mix) -> Write<u32> {
         match mix.op {
             Op::Update | Op::Countdown => update(&self.view(&mix.to)),
@@ -159,11 +163,18 @@ impl Builder<'_> {
                 with_type!(ty, T => (&self.view(&place).cast::<T>().at(0)).into(), unreachable!())
             }
             Choice::Compare(place, comparison, Operand::Param(index)) => {
-                compare(&self.view(&place), comparison, self.params[index].into())
+                compare(&self.view(&place), comparison, self.params[index])
             }
             Choice::Compare(place, comparison, Operand::Value(ty, bits)) => with_type!(ty, T => {
-                compare(&self.view(&place).cast::<T>().at(0), comparison, from_bits::<T>(bits).into())
+                compare(&self.view(&place).cast::<T>().at(0), comparison, from_bits::<T>(bits))
             }),
+            Choice::Elements(places, comparison, ty) => with_type!(ty, T => {
+                let [left, right] = places.map(|place| self.view(&place).cast::<T>().at(0));
+                compare(&left, comparison, &right)
+            }),
+            Choice::Not(ref inner) => !self.condition(inner),
+            Choice::And(ref sides) => self.condition(&sides[0]) & self.condition(&sides[1]),
+            Choice::Or(ref sides) => self.condition(&sides[0]) | self.condition(&sides[1]),
         }
     }
 
@@ -176,7 +187,7 @@ impl Builder<'_> {
             Choice::Element(place, ty) => {
                 with_type!(ty, T => (&self.view(&place).cast::<T>().at(0)).into(), unreachable!())
             }
-            Choice::Compare(..) => unreachable!("a comparison selects no arm"),
+            _ => unreachable!("a condition selects no arm"),
         }
     }
 
@@ -213,6 +224,7 @@ impl Builder<'_> {
                 g.host("host", args, call);
             }
             Step::Library(mix, way) => self.library(g, mix, *way),
+            Step::Break => _ = g.break_(),
             Step::Note(note) => self.note(g, note),
             Step::Copy { to, from } => _ = g.copy(&self.view(to), &self.view(from)),
             Step::Fill(to, Operand::Param(index)) => {
@@ -290,12 +302,15 @@ impl Builder<'_> {
 
     fn repetition(&self, how: &Loop) -> kerngraph::Loop {
         let limit = how.limit.map(|limit| self.size(limit));
-        let mut built = match how.condition.map(|choice| self.condition(&choice)) {
+        let mut built = match how.condition.as_ref().map(|choice| self.condition(choice)) {
             Some(condition) if how.test_last => kerngraph::Loop::do_while(condition),
             Some(condition) => kerngraph::Loop::while_(condition),
-            None => kerngraph::Loop::times(limit.clone().expect("a loop ends")),
+            None => match &how.trips_from {
+                Some(size) => self.device_size(size).into(),
+                None => kerngraph::Loop::times(limit.clone().expect("a loop ends")),
+            },
         };
-        if let Some(limit) = limit.filter(|_| how.condition.is_some()) {
+        if let Some(limit) = limit {
             built = built.max_trips(limit);
         }
         if let Some(trips) = how.expected {
@@ -338,7 +353,10 @@ impl Builder<'_> {
         if launch.unmodified {
             kernel = kernel.unmodified();
         }
-        let mut shape = Shape::blocks(self.size(launch.blocks), launch.threads);
+        let mut shape = match &launch.blocks_from {
+            Some(size) => Shape::blocks_from(self.device_size(size), launch.threads),
+            None => Shape::blocks(self.size(launch.blocks), launch.threads),
+        };
         if launch.cooperative {
             shape = shape.cooperative();
         }
@@ -403,7 +421,7 @@ impl Builder<'_> {
 fn compare<T: kerngraph::Scalar>(
     element: &View<T>,
     comparison: Comparison,
-    bound: kerngraph::Operand<T>,
+    bound: impl Comparand<T>,
 ) -> Condition {
     match comparison {
         Comparison::Eq => element.eq(bound),

@@ -142,8 +142,17 @@ pub struct Launch {
     pub entry: Entry,
     pub blocks: Amount,
     pub threads: usize,
+    /// It takes the place of `blocks`.
+    pub blocks_from: Option<ByteSize>,
     pub unmodified: bool,
     pub cooperative: bool,
+}
+
+/// The first byte of a place, divided and rounded up.
+#[derive(Clone, Copy, Debug)]
+pub struct ByteSize {
+    pub at: Place,
+    pub divisor: usize,
 }
 
 /// How a library does a [`Mix`].
@@ -198,13 +207,18 @@ pub enum Comparison {
 }
 
 /// What decides a region. An element is at the start of its place.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Choice {
     Element(Place, Type),
     /// Not for a switch.
     Compare(Place, Comparison, Operand),
     /// The first word that a host step writes.
     Host(Mix),
+    /// The rest are not for a switch either.
+    Elements([Place; 2], Comparison, Type),
+    Not(Box<Choice>),
+    And(Box<[Choice; 2]>),
+    Or(Box<[Choice; 2]>),
 }
 
 #[derive(Debug, Default)]
@@ -212,6 +226,8 @@ pub struct Loop {
     pub condition: Option<Choice>,
     pub test_last: bool,
     pub limit: Option<Amount>,
+    /// For a loop with no condition.
+    pub trips_from: Option<ByteSize>,
     pub expected: Option<u64>,
     pub rings: Vec<Vec<Place>>,
     pub count_into: Option<Place>,
@@ -240,6 +256,7 @@ pub enum Step {
     If(Choice, Vec<Vec<Step>>),
     Switch(Choice, Vec<Vec<Step>>),
     Loop(Box<Loop>, Vec<Step>),
+    Break,
     Call {
         routine: usize,
         slots: Vec<Place>,

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use crate::kernels::{self, bits};
 use crate::model::{
-    BUFFERS, Choice, Comparison, Entry, Loop, Mix, Operand, POOLS, Place, Program, Root, Run,
-    Staging, Step, TOKENS, from_bits, with_type,
+    BUFFERS, ByteSize, Choice, Comparison, Entry, Loop, Mix, Operand, POOLS, Place, Program, Root,
+    Run, Staging, Step, TOKENS, from_bits, with_type,
 };
 use crate::watch::{Counts, name};
 
@@ -51,6 +51,7 @@ pub fn states(program: &Program) -> Vec<State> {
             log,
             counts,
             journals: [0; TOKENS],
+            is_breaking: false,
         };
         let main = program.routines.len() - 1;
         let mut frame = Frame {
@@ -76,6 +77,8 @@ struct Oracle<'a> {
     log: Vec<Vec<u32>>,
     counts: Counts,
     journals: [u32; TOKENS],
+    /// A break has run, and its loop has yet to end.
+    is_breaking: bool,
 }
 
 struct Frame {
@@ -138,13 +141,29 @@ impl Oracle<'_> {
                 let pair = [bits(self.words(place, frame)), frame.bits(*bound)];
                 with_type!(bound.ty(), T => compare(*comparison, pair.map(from_bits::<T>))).into()
             }
+            Choice::Elements(places, comparison, ty) => {
+                let pair = places.map(|place| bits(self.words(&place, frame)));
+                with_type!(ty, T => compare(*comparison, pair.map(from_bits::<T>))).into()
+            }
+            Choice::Not(inner) => (self.choose(inner, frame) == 0).into(),
+            Choice::And(sides) | Choice::Or(sides) => {
+                let [a, b] = sides.each_ref().map(|side| self.choose(side, frame) != 0);
+                let is_and = matches!(choice, Choice::And(_));
+                (if is_and { a && b } else { a || b }).into()
+            }
         }
+    }
+
+    fn size(&mut self, size: &ByteSize, frame: &Frame) -> u32 {
+        (self.words(&size.at, frame)[0] & 255).div_ceil(size.divisor as u32)
     }
 
     fn steps(&mut self, steps: &[Step], frame: &mut Frame) {
         let outer = self.memory.len();
         for step in steps {
-            self.step(step, frame);
+            if !self.is_breaking {
+                self.step(step, frame);
+            }
         }
         self.memory.truncate(outer);
     }
@@ -152,8 +171,13 @@ impl Oracle<'_> {
     fn step(&mut self, step: &Step, frame: &mut Frame) {
         *self.counts.reached.entry(name(step)).or_default() += 1;
         match step {
-            Step::Launch(_, launch) if launch.blocks.value(&frame.params) == 0 => {}
-            Step::Launch(mix, launch) => drop(self.mix(mix, launch.entry, frame)),
+            Step::Launch(mix, launch) => {
+                let counted = launch.blocks_from.map(|it| self.size(&it, frame) as usize);
+                if counted.unwrap_or(launch.blocks.value(&frame.params)) > 0 {
+                    self.mix(mix, launch.entry, frame);
+                }
+            }
+            Step::Break => self.is_breaking = true,
             Step::Host(mix) => drop(self.host(mix, frame)),
             Step::Note(note) => {
                 kernels::note(&mut self.journals[note.journal], note.salt);
@@ -226,10 +250,14 @@ impl Oracle<'_> {
         if let Some(local) = how.index {
             self.declare(local, 2, frame);
         }
-        let mut trips = 0;
+        let (mut trips, counted) = (0, how.trips_from.map(|it| self.size(&it, frame)));
         let hit_limit = loop {
-            let tested = how.condition.filter(|_| trips > 0 || !how.test_last);
-            let holds = tested.is_none_or(|condition| self.choose(&condition, frame) != 0);
+            let tested = how
+                .condition
+                .as_ref()
+                .filter(|_| trips > 0 || !how.test_last);
+            let holds = tested.is_none_or(|condition| self.choose(condition, frame) != 0);
+            let holds = !std::mem::take(&mut self.is_breaking) && holds && Some(trips) != counted;
             if !holds || Some(trips) == limit {
                 break holds;
             }

@@ -19,7 +19,7 @@ use crate::program::{CONTROL, Choice, MAILBOX, RootKind, Span, mailbox};
 use crate::reason::NotFused;
 use crate::size::Size;
 use crate::step::{Access, Arg, Derived, Input, Launch, Mode, Operand, Test, TestField};
-use crate::value::{Class, Type, Window};
+use crate::value::{Type, Window};
 
 /// The most PTX instructions in a fused kernel.
 const MOST_INSTRUCTIONS: usize = 12_000;
@@ -356,7 +356,9 @@ impl KernelBuilder<'_, '_> {
             let ptx = launch.kernel.facts().ptx.as_ref();
             let matters = ptx.is_some_and(|ptx| ptx.depends_on(position, arg.bytes()));
             match arg {
-                Arg::Scalar(operand) | Arg::Derived(Derived::Bits(operand)) if matters => operand.each_param(&mut note),
+                Arg::Scalar(operand) | Arg::Derived(Derived::Bits(operand)) if matters => {
+                    operand.each_param(&mut note)
+                }
                 Arg::Derived(Derived::Recorded { capture, .. }) if matters => {
                     inputs.push(Input::Capture(*capture))
                 }

@@ -65,7 +65,11 @@ pub(super) fn number(value: u32) -> Arg<Span> {
 
 impl<'a> Inliner<'a> {
     /// The test for a condition. The steps that must run before it are added to `out`.
-    pub fn condition(&mut self, condition: &Condition, out: &mut Vec<Statement>) -> Option<Test<Span>> {
+    pub fn condition(
+        &mut self,
+        condition: &Condition,
+        out: &mut Vec<Statement>,
+    ) -> Option<Test<Span>> {
         let term = self.term(condition, out)?;
         Some(self.test_of(term, out))
     }
@@ -124,7 +128,10 @@ impl<'a> Inliner<'a> {
             }
             Condition::TooLarge => {
                 self.refuse(
-                    format!("a condition has more than {} operations", limits::EXPRESSION),
+                    format!(
+                        "a condition has more than {} operations",
+                        limits::EXPRESSION
+                    ),
                     "let a kernel work it out, and test the element that it writes",
                 );
                 return None;
@@ -132,12 +139,19 @@ impl<'a> Inliner<'a> {
         })
     }
 
-    fn join(&mut self, junction: Junction, terms: [Term; 2], out: &mut Vec<Statement>) -> Test<Span> {
+    fn join(
+        &mut self,
+        junction: Junction,
+        terms: [Term; 2],
+        out: &mut Vec<Statement>,
+    ) -> Test<Span> {
         let result = self.word("condition", Type::U32);
         let mut args = vec![pointer(result.clone(), Mode::Write)];
         args.extend(terms.into_iter().flat_map(Term::args));
         args.push(number((junction == Junction::Or).into()));
-        self.inside_region("compare", |this| this.launch_own(&this.steering().compare, args, out));
+        self.inside_region("compare", |this| {
+            this.launch_own(&this.steering().compare, args, out)
+        });
         Test::nonzero(result, Type::U32)
     }
 
@@ -146,7 +160,12 @@ impl<'a> Inliner<'a> {
     }
 
     /// Adds a launch of one thread at the current origin.
-    pub fn launch_own(&self, kernel: &Arc<dyn Kernel>, args: Vec<Arg<Span>>, out: &mut Vec<Statement>) {
+    pub fn launch_own(
+        &self,
+        kernel: &Arc<dyn Kernel>,
+        args: Vec<Arg<Span>>,
+        out: &mut Vec<Statement>,
+    ) {
         let launch = Launch {
             kernel: kernel.clone(),
             shape: one_block(1),

@@ -19,7 +19,8 @@ impl Inliner<'_> {
     pub fn resized_step(&mut self, step: &Step<View>, grid: &DeviceSize, out: &mut Vec<Statement>) {
         let blocks = self.read_size(grid, out);
         self.step(step, None, out);
-        if let (Some(blocks), Some(Statement::Step(_, Step::Launch(launch)))) = (blocks, out.last_mut())
+        if let (Some(blocks), Some(Statement::Step(_, Step::Launch(launch)))) =
+            (blocks, out.last_mut())
             && let Some(kernel) = self.resized_kernel(launch)
         {
             self.check_launch(&kernel, &launch.shape);
@@ -39,21 +40,31 @@ impl Inliner<'_> {
             Err(why) => why,
         };
         self.refuse(
-            format!("kernel `{}` cannot take its grid from the device: it {why}", facts.name),
+            format!(
+                "kernel `{}` cannot take its grid from the device: it {why}",
+                facts.name
+            ),
             "launch it with the greatest grid, and let it read the size itself",
         );
         None
     }
 
     /// Adds what precedes a loop of this many trips, and returns the test for whether one is left.
-    pub fn trips_left(&mut self, trips: &DeviceSize, out: &mut Vec<Statement>) -> Option<Test<Span>> {
+    pub fn trips_left(
+        &mut self,
+        trips: &DeviceSize,
+        out: &mut Vec<Statement>,
+    ) -> Option<Test<Span>> {
         let mut left = None;
         self.inside_region("trips", |this| left = this.read_size(trips, out));
         Some(Test::nonzero(left?, Type::U64))
     }
 
     pub fn count_down(&mut self, left: Span, body: &mut Vec<Statement>) {
-        let (kernel, args) = (&self.steering().count_down, vec![pointer(left, Mode::Update)]);
+        let (kernel, args) = (
+            &self.steering().count_down,
+            vec![pointer(left, Mode::Update)],
+        );
         self.inside_region("count down", |this| this.launch_own(kernel, args, body));
     }
 

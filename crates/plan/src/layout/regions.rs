@@ -126,7 +126,12 @@ impl Inliner<'_> {
     }
 
     /// Adds a host step that decides the current region, and returns the word that gets its result.
-    pub fn ask_host(&mut self, label: &Arc<str>, step: &Step<View>, out: &mut Vec<Statement>) -> Span {
+    pub fn ask_host(
+        &mut self,
+        label: &Arc<str>,
+        step: &Step<View>,
+        out: &mut Vec<Statement>,
+    ) -> Span {
         let word = Span::fixed(MAILBOX, self.reserve(MAILBOX, 4, 4), 4);
         self.inside_region(label, |this| this.step(step, Some(word.clone()), out));
         word

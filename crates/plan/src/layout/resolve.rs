@@ -31,9 +31,7 @@ impl Inliner<'_> {
         }
         let mut reported = false;
         let size = size.substitute(&mut |id| match self.param(id) {
-            Some(Operand::Value(value)) if !value.ty.is_float() => {
-                Size::of(value.as_integer())
-            }
+            Some(Operand::Value(value)) if !value.ty.is_float() => Size::of(value.as_integer()),
             Some(Operand::Param(index, ty)) if !ty.is_float() => Size::Param(index),
             Some(Operand::Size(size, _)) => size,
             other => {

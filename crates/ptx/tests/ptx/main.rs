@@ -17,4 +17,5 @@ mod loaded;
 mod lookup;
 mod reading;
 mod refusals;
+mod resize;
 mod toolkit;

@@ -456,12 +456,7 @@ impl<'a> Encoder<'a> {
             Window::Keys { low, span } => (
                 low,
                 span,
-                u64::from(ty.bytes)
-                    | if ty.is_float() {
-                        Prologue::FLOAT
-                    } else {
-                        0
-                    },
+                u64::from(ty.bytes) | if ty.is_float() { Prologue::FLOAT } else { 0 },
             ),
         };
         Prologue {

@@ -292,7 +292,8 @@ impl<'a> NodeInterpreter<'a> {
         };
         let mut shape = launch.shape.map(|size| resolver.count(size) as usize);
         let mut operands = launch.operands();
-        if let (true, [own @ .., Arg::Pointer(blocks)]) = (code.facts.reads_its_grid, operands.args) {
+        if let (true, [own @ .., Arg::Pointer(blocks)]) = (code.facts.reads_its_grid, operands.args)
+        {
             (shape.grid[0], operands.args) = (self.number(&blocks.at) as usize, own);
         }
         if shape.grid.contains(&0) {

@@ -6,6 +6,7 @@
 mod library;
 mod regions;
 mod scope;
+mod steering;
 
 use fastrand::Rng;
 
@@ -31,6 +32,8 @@ struct Features {
     notes: bool,
     unmodified: bool,
     cooperative: bool,
+    /// Compound conditions, breaks and sizes from the device.
+    steering: bool,
     bulk: Option<([usize; 2], usize)>,
 }
 
@@ -59,6 +62,7 @@ pub fn generate(seed: u64) -> Program {
             1..4 => Some(BULK[0]),
             _ => None,
         },
+        steering: rng.u8(..3) == 0,
     };
     let mut buffers: Vec<_> = (0..rng.usize(1..=3)).collect();
     buffers.extend(if rng.u8(..3) == 0 { 3..5 } else { 0..0 });
@@ -250,6 +254,10 @@ impl Generator {
                             (launch.blocks, mix.from[0]) =
                                 (1.into(), scope.range(&mut self.rng, false, &[]));
                         }
+                        10..22 if !(launch.unmodified || launch.cooperative) => {
+                            let most = self.pick(&[1, 2, 40, 255]);
+                            launch.blocks_from = self.byte_size(scope, most);
+                        }
                         _ => {}
                     }
                 }
@@ -310,6 +318,7 @@ impl Generator {
             entry: self.pick(&[Entry::Plain, Entry::Plain, Entry::Built, Entry::Barrier]),
             blocks: blocks.into(),
             threads,
+            blocks_from: None,
             unmodified: self.features.unmodified && self.one_in(4),
             cooperative: self.features.cooperative && blocks < 40 && self.one_in(4),
         };

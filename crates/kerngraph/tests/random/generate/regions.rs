@@ -12,7 +12,7 @@ const INTEGERS: [Type; 10] = {
     use Type::*;
     [U8, I8, U16, I16, U32, U32, U32, I32, U64, I64]
 };
-const TYPES: [Type; 11] = {
+pub(super) const TYPES: [Type; 11] = {
     use Type::*;
     [U8, I8, U16, I16, U32, I32, U64, I64, F32, F32, F64]
 };
@@ -25,7 +25,7 @@ pub struct Signature {
 }
 
 impl Generator {
-    fn element(&mut self, scope: &Scope, ty: Type) -> Area {
+    pub(super) fn element(&mut self, scope: &Scope, ty: Type) -> Area {
         let found = scope.find(&mut self.rng, (ty.words(), ty.words()), |_| true, &[]);
         found.expect("the shared buffer is always in scope")
     }
@@ -38,7 +38,7 @@ impl Generator {
     }
 
     /// A condition, and its element if steps may write that.
-    fn condition(&mut self, scope: &Scope) -> (Choice, Option<Place>) {
+    pub(super) fn simple_condition(&mut self, scope: &Scope) -> (Choice, Option<Place>) {
         use Comparison::*;
         if let Some(choice) = self.ask_host(scope, 3) {
             return (choice, None);
@@ -63,7 +63,7 @@ impl Generator {
         }
     }
 
-    fn insert(&mut self, steps: &mut Vec<Vec<Step>>, step: Step) {
+    pub(super) fn insert(&mut self, steps: &mut Vec<Vec<Step>>, step: Step) {
         let at = if self.one_in(4) {
             0
         } else {
@@ -167,6 +167,11 @@ impl Generator {
                         .filter(|_| !self.one_in(4))
                         .map(|at| self.stir(&scope, at)),
                 );
+            } else if self.rng.bool() {
+                how.trips_from = self.byte_size(outer, trips.most().max(1));
+                how.limit = how
+                    .limit
+                    .filter(|_| how.trips_from.is_none() || self.one_in(3));
             }
         }
         how.test_last = how.condition.is_some() && self.rng.bool();
@@ -199,6 +204,7 @@ impl Generator {
             }
             self.insert(&mut body, step);
         }
+        self.add_breaks(&scope, &mut body);
         let mut from = 0;
         for step in steering {
             from = self.rng.usize(from..=body.len());

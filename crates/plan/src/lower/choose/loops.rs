@@ -21,7 +21,11 @@ impl Chooser<'_> {
         self.depth -= 1;
         let body = body.then(decide.clone());
         if let Some(summary) = self.loop_in_kernel(l, &body) {
-            return if l.test_last { summary } else { decide.then(summary) };
+            return if l.test_last {
+                summary
+            } else {
+                decide.then(summary)
+            };
         }
         let body = Summary {
             one_block: Err(None),
