@@ -6,8 +6,10 @@ mod rig;
 
 mod arguments;
 mod bad_input;
+mod conditions;
 mod control;
 mod decisions;
+mod device_sizes;
 mod emit;
 mod host;
 mod installation;
