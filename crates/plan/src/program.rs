@@ -335,8 +335,8 @@ pub struct Layout {
     /// It has host, emit or eager steps.
     pub calls_host: bool,
     pub has_library_steps: bool,
-    /// Some step or loop takes a size from device memory, and can report it as out of range.
-    pub has_device_sizes: bool,
+    /// The first step or loop that takes a size from device memory, and so can report it as out of range.
+    pub first_device_size: Option<OriginId>,
     /// The user's timed regions, and then the timers that the instrument pass has added.
     pub timers: IndexVec<TimerId, Timer>,
     /// In a profile, what stands for the whole graph.

@@ -81,8 +81,12 @@ pub(super) fn refuse_host_work(compiler: &Compiler, done: &str) -> Result<()> {
         | Action::RunAhead { origin, .. } => Some(*origin),
     });
     let help = "compile the part without it, or launch the executable on a stream that is not being captured";
-    match action.or_else(|| first_node(compiler, |op| matches!(op, Op::Emit(_)))) {
-        Some(origin) => Err(refusal(compiler, done, (origin, "the host"), help)),
+    if let Some(origin) = action.or_else(|| first_node(compiler, |op| matches!(op, Op::Emit(_)))) {
+        return Err(refusal(compiler, done, (origin, "the host"), help));
+    }
+    let needs = "the host to report a size on the device that is out of range";
+    match compiler.layout.first_device_size {
+        Some(origin) => Err(refusal(compiler, done, (origin, needs), help)),
         None => Ok(()),
     }
 }

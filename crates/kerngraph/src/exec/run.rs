@@ -118,7 +118,7 @@ impl RunRegistry {
             let latest = runs.latest.clone();
             MutexGuard::unlocked(&mut runs, || latest.iter().try_for_each(|it| it.wait()))?;
             self.withdraw_cancel(&mut runs);
-        } else if self.layout.has_device_sizes
+        } else if self.layout.first_device_size.is_some()
             && runs.latest.as_ref().is_some_and(|it| it.is_known_done())
         {
             // The run may have ended since the look at the cancel word.
@@ -257,12 +257,13 @@ impl Canceller {
 impl Run {
     /// What a launch on a stream that is being captured returns. No run has its number.
     pub(super) fn captured(registry: &Arc<RunRegistry>, fence: Arc<Fence>) -> Self {
-        let (number, cancelled, undecided) = Default::default();
+        let (number, cancelled, undecided, size_report) = Default::default();
         let state = Arc::new(RunState {
             number,
             fence,
             cancelled,
             undecided,
+            size_report,
         });
         Self {
             registry: registry.clone(),
@@ -369,7 +370,7 @@ impl RunMonitor<'_> {
 
     fn bad_size(&self) -> Option<BadSize> {
         let registry = self.registry();
-        let _runs = (registry.layout.has_device_sizes).then(|| registry.runs.lock())?;
+        let _runs = (registry.layout.first_device_size).map(|_| registry.runs.lock())?;
         self.run.state.size_report.read(&registry.mailbox)
     }
 

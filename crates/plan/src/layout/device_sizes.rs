@@ -85,7 +85,7 @@ impl Inliner<'_> {
             pointer(Span::fixed(MAILBOX, mailbox::BAD_SIZE, 32), Mode::Update),
             pointer(Span::fixed(MAILBOX, mailbox::CANCEL, 4), Mode::Write),
         ];
-        self.layout.has_device_sizes = true;
+        self.layout.first_device_size.get_or_insert(self.at);
         self.launch_own(&self.steering().read_size, args, out);
         Some(result)
     }

@@ -97,7 +97,7 @@ pub(super) fn inline(
         emit_ring: None,
         calls_host: false,
         has_library_steps: false,
-        has_device_sizes: false,
+        first_device_size: None,
         timers: IndexVec::new(),
         whole: None,
     };

@@ -305,7 +305,7 @@ impl GraphReader {
                     .then(|| vec![self.view(words), self.view(words)]),
             ),
             count_into: words.has("count").then(|| self.view(words)),
-            hit_limit_into: None,
+            ..Loop::default()
         }
     }
 }

@@ -2,6 +2,9 @@
 #define STEERING_FUNCTIONS_ONLY
 #include "steering.cuh"
 
+// Nothing here steers a region.
+__device__ __forceinline__ void give(u64, u32) {}
+
 // The fields of the plan's `TermCode`.
 enum : u32 { BYTES = 15, SIGNED = 1 << 4, AGAINST_ELEMENT = 1 << 5, OUTCOMES_SHIFT = 8, INFINITY_SHIFT = 16 };
 enum : u32 { LESS, EQUAL, GREATER, UNORDERED };
