@@ -35,6 +35,40 @@ class Cholesky : public Baseline {
 };
 EXPORT(Cholesky)
 
+__global__ void goes_on_below(const double* y, double end, cudaGraphConditionalHandle handle) {
+  cudaGraphSetConditional(handle, *y < end);
+}
+
+// Inputs: the sum at which the loop ends, and a vector of ones. Output: the sums.
+class SmallLibraryLoop : public Baseline {
+ public:
+  explicit SmallLibraryLoop(const Bytes* inputs)
+      : n(inputs[1].size / sizeof(double)), end(*static_cast<const double*>(inputs[0].data)),
+        ones(upload<double>(inputs[1])), y(zeros<double>(n)) {
+    outputs = {y};
+    CALL(cublasCreate(&blas));
+    CALL(cublasSetStream(blas, stream));
+    CALL(cublasSetPointerMode(blas, CUBLAS_POINTER_MODE_DEVICE));
+    build([&] {
+      CHECK(cudaMemsetAsync(y, 0, inputs[1].size, stream));
+      add_conditional(new_handle(1), cudaGraphCondTypeWhile);
+    });
+  }
+
+  ~SmallLibraryLoop() override { cublasDestroy(blas); }
+
+ private:
+  void conditional_body(cudaGraphConditionalHandle handle) override {
+    for (int call = 0; call < 3; call++) CALL(cublasDaxpy(blas, n, ones, ones, 1, y, 1));
+    goes_on_below<<<1, 1, 0, stream>>>(y, end, handle);
+  }
+
+  int n;
+  double end, *ones, *y;
+  cublasHandle_t blas = nullptr;
+};
+EXPORT(SmallLibraryLoop)
+
 __global__ void turn_and_decide(double* rr, const double* next, double* beta, unsigned long long* trips,
                                 unsigned limit, double small_enough, cudaGraphConditionalHandle handle) {
   advance(rr, next, beta);

@@ -1,4 +1,4 @@
-// The scalar steps of a conjugate gradient whose vector work is done by libraries.
+// The scalar steps of loops whose vector work is done by libraries.
 #pragma once
 
 // `steps` gets the step length and its negative.
@@ -13,3 +13,5 @@ __device__ inline void advance(double* rr, const double* next, double* beta) {
 }
 
 extern "C" __global__ void turn(double* rr, const double* next, double* beta) { advance(rr, next, beta); }
+
+extern "C" __global__ void store_is_below(const double* y, double end, unsigned* more) { *more = *y < end; }

@@ -13,14 +13,16 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::capture::{CaptureInfo, Placement};
 use crate::cost::LaunchCosts;
 use crate::diagnostic::StepDiagnostic;
+use crate::features::Feature;
 use crate::fusion::FusionFacts;
 use crate::ids::OriginId;
 use crate::ir::{CaptureKey, Op, Plan, PlannedCapture};
 use crate::lift::{self, RecordedLaunches, Unwritten};
 use crate::occupancy::{BlockShape, Occupancy};
 use crate::pass::Context;
+use crate::placement::NodeKind;
 use crate::program::{Layout, Span};
-use crate::reason::{NoVariant, NotFused, NotLifted};
+use crate::reason::{NoVariant, NotDisabled, NotFused, NotLifted};
 use crate::step::Launch;
 use crate::target::{Kernel, KernelId, Variant};
 use crate::tuning::{Measurement, Strategy, TripCounts, TripPrior};
@@ -43,6 +45,8 @@ pub struct Facts {
     pub occupancy: Occupancy,
     /// The driver's words, once it has refused a plan that has conditional nodes.
     pub conditional_refusal: Option<Arc<str>>,
+    /// Why the plan may have no node that the device disables.
+    pub no_disabling: Option<NotDisabled>,
     /// For each kernel, the most threads that a block can have in all variants that have been compiled.
     variants: FxHashMap<KernelId, Result<u32, NoVariant>>,
     libraries: FxHashMap<OriginId, LibraryFacts>,
@@ -58,6 +62,8 @@ pub struct LibraryFacts {
     pub placement: Placement,
     pub first: CaptureInfo,
     pub launches: Result<RecordedLaunches, NotLifted>,
+    /// Whether the device can disable all nodes of each capture.
+    pub can_be_disabled: Result<(), NotDisabled>,
 }
 
 impl LibraryFacts {
@@ -142,7 +148,11 @@ impl Facts {
                 placement: Placement::Anywhere,
                 first: info.clone(),
                 launches: own.clone(),
+                can_be_disabled: Ok(()),
             });
+        let can_be_disabled =
+            (info.nodes.as_ref()).map_or(Err(NotDisabled::Opaque), |it| it.can_be_disabled());
+        library.can_be_disabled = library.can_be_disabled.and(can_be_disabled);
         let mut unwritten = Arc::default();
         match (&library.launches, &own) {
             (Ok(first), Ok(own)) if lift::are_alike(first, own) => {
@@ -244,6 +254,37 @@ impl<'a> Context<'a> {
             Op::TransferNode(_) | Op::ChildGraph(_) | Op::Captured(_) | Op::Join => None,
         }
     }
+
+    /// Whether the device can disable a node of this kind.
+    pub(crate) fn can_disable(&self, kind: NodeKind) -> Result<(), NotDisabled> {
+        match self.facts.no_disabling {
+            _ if !self.layout.target.has(Feature::DeviceUpdatableNodes) => {
+                Err(NotDisabled::OldDriver)
+            }
+            Some(why) => Err(why),
+            None => kind.can_be_disabled(),
+        }
+    }
+
+    /// Whether the device can disable all nodes of a library step.
+    pub(crate) fn can_disable_library(&self, step: OriginId) -> Result<(), NotDisabled> {
+        let library = (self.facts.library(step)).filter(|it| it.placement == Placement::Anywhere);
+        library.ok_or(NotDisabled::Opaque)?.can_be_disabled?;
+        self.can_disable(NodeKind::Kernel)
+    }
+
+    /// The same for what one node of a plan does.
+    pub(crate) fn can_disable_op(&self, origin: OriginId, op: &Op) -> Result<(), NotDisabled> {
+        match op {
+            Op::Launch(launch) if launch.shape.cooperative => {
+                self.can_disable(NodeKind::CooperativeKernel)
+            }
+            Op::Launch(_) => self.can_disable(NodeKind::Kernel),
+            Op::Captured(captured) => self.can_disable(captured.kind),
+            Op::ChildGraph(_) => self.can_disable_library(origin),
+            _ => Err(NotDisabled::Opaque),
+        }
+    }
 }
 
 impl Plan {
@@ -277,7 +318,13 @@ impl Plan {
         let fits =
             |request: &KernelRequest| facts.check_variant(&request.kernel, request.needs).is_ok();
         let is_unchanged = |capture: &PlannedCapture| {
-            let key = |it: &LibraryFacts| (it.placement.clone(), it.launches.is_ok());
+            let key = |it: &LibraryFacts| {
+                (
+                    it.placement.clone(),
+                    it.launches.is_ok(),
+                    it.can_be_disabled,
+                )
+            };
             capture.library.as_ref().map(key) == facts.library(capture.origin).map(key)
                 && match (&capture.known, facts.capture(&capture.key)) {
                     (Some(old), Some(new)) => {
@@ -290,7 +337,8 @@ impl Plan {
             && self.fusion.refused_regions.is_empty()
             && requests.iter().all(fits)
             && self.captures.iter().all(is_unchanged)
-            && !(facts.conditional_refusal.is_some() && self.has_conditional_nodes());
+            && !(facts.conditional_refusal.is_some() && self.has_conditional_nodes())
+            && !(facts.no_disabling.is_some() && self.disables_nodes());
         for capture in self.captures.iter_mut().filter(|_| stands) {
             capture.known = facts.capture(&capture.key).cloned();
         }

@@ -21,6 +21,8 @@ pub enum Feature {
     ConditionalNodesDeclared,
     /// If and while nodes work well enough for a plan to use them.
     ConditionalNodes,
+    /// A kernel can disable and enable kernel nodes of a running graph.
+    DeviceUpdatableNodes,
     /// The driver lists the kernels of a module and the parameters of a kernel.
     ModuleContents,
     /// The body of a conditional node may hold a cooperative kernel.
@@ -39,7 +41,7 @@ impl Feature {
             Self::NodePriority => (11, 7),
             Self::Clusters => (11, 8),
             Self::ProgrammaticEdges | Self::ConditionalNodesDeclared => (12, 3),
-            Self::ConditionalNodes | Self::ModuleContents => (12, 4),
+            Self::ConditionalNodes | Self::DeviceUpdatableNodes | Self::ModuleContents => (12, 4),
             Self::CooperativeKernelsInBodies => (12, 6),
             Self::SwitchNodes => (12, 8),
             Self::MovedChildGraphs => (12, 9),

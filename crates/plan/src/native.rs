@@ -13,6 +13,7 @@ use crate::diagnostic::Plain;
 use crate::ids::NativeId;
 use crate::launch::sides;
 use crate::placement::NodeKind;
+use crate::reason::NotDisabled;
 use crate::step::Shape;
 
 /// A node that does no work is left out, unless that would copy more than this many edges.
@@ -211,6 +212,17 @@ impl NativeGraph {
     pub fn is_expandable(&self) -> bool {
         let is_other = |node: &NativeNode| matches!(node.work, NativeWork::Other(_));
         !self.edges_unknown && !self.nodes.iter().any(is_other)
+    }
+
+    /// Whether the device can disable all its work.
+    pub fn can_be_disabled(&self) -> Result<(), NotDisabled> {
+        self.nodes.iter().try_for_each(|node| {
+            node.work.kind().can_be_disabled()?;
+            let is_ordinary = node.after.iter().all(|(_, edge)| edge.is_ordinary());
+            is_ordinary
+                .then_some(())
+                .ok_or(NotDisabled::ProgrammaticEdges)
+        })
     }
 
     /// The kernels, copies and fills among the `chosen` nodes. An edge that led through a chosen

@@ -6,6 +6,7 @@
 use std::fmt;
 
 use crate::features::Feature;
+use crate::reason::NotDisabled;
 
 /// A node of a native CUDA graph, told apart as finely as the rules need.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,6 +79,16 @@ impl Place {
 }
 
 /// With its article: "an allocation node".
+impl NodeKind {
+    /// Whether a kernel can keep a node of this kind from doing anything.
+    pub(crate) fn can_be_disabled(self) -> Result<(), NotDisabled> {
+        match self {
+            Self::Kernel | Self::Empty => Ok(()),
+            _ => Err(NotDisabled::Holds(self)),
+        }
+    }
+}
+
 impl fmt::Display for NodeKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

@@ -99,10 +99,10 @@ pub enum UnrollReason {
 /// Why a region does not run as guarded kernels. An origin is the step or region in it that is the cause.
 #[derive(Clone, Debug, PartialEq)]
 pub enum NotGuarded {
-    NoVariant(OriginId, NoVariant),
+    NoVariant(OriginId, NoVariant, NotDisabled),
     /// A copy or fill that is no kernel.
     TransferNode(OriginId),
-    LibraryStep(OriginId, NotLifted),
+    LibraryStep(OriginId, NotLifted, NotDisabled),
     ConditionalNode(OriginId),
     Loop(OriginId),
     /// A host step, or a region that the host drives.
@@ -161,6 +161,20 @@ pub enum NoVariant {
     DriverRefused,
     /// The variant needs more registers, and this launch leaves no room for them.
     DoesNotFit,
+}
+
+/// Why a kernel of ours cannot disable a step's nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NotDisabled {
+    OldDriver,
+    DriverRefused,
+    /// Its nodes go into a graph of the user's, which we cannot upload.
+    Exported,
+    /// The nodes of the capture are not known, or it cannot go everywhere.
+    Opaque,
+    Holds(NodeKind),
+    /// A kernel of the capture starts before the one in front of it has ended.
+    ProgrammaticEdges,
 }
 
 /// Why no conditional node can hold a library step.

@@ -264,7 +264,12 @@ impl<'a> Obstacle<'a> {
             && (name.contains("Launch") || name.contains("GetParameterBuffer"));
         match name {
             // The driver supplies these, and they have no bearing on launches.
-            "vprintf" | "malloc" | "free" | "__assertfail" | "cudaGraphSetConditional" => None,
+            "vprintf"
+            | "malloc"
+            | "free"
+            | "__assertfail"
+            | "cudaGraphSetConditional"
+            | "cudaGraphKernelNodeSetEnabled" => None,
             _ if launches => Some(Self::Launch),
             _ => Some(Self::External(name)),
         }

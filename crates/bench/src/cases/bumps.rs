@@ -251,8 +251,12 @@ pub fn short_loop(bench: &Bench, trips: u32) -> Result<Outcome> {
     Ok(Outcome::Times(times.per(trips)))
 }
 
-pub fn branch(bench: &Bench, decisions: u32) -> Result<Outcome> {
+/// `unmodified` launches the kernel in kerngraph's branches as one that has no PTX is.
+pub fn branch(bench: &Bench, decisions: u32, unmodified: bool) -> Result<Outcome> {
     let mut work = Work::new(&bench.ours)?;
+    if unmodified {
+        work.bump = work.bump.unmodified();
+    }
     let is_taken = bench.ours.module.kernel("store_is_taken")?;
     let mut g = Graph::new("branch");
     let taken = g.temp::<u32>("taken", 1);

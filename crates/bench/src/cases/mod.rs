@@ -66,7 +66,8 @@ pub static CASES: &[Case] = cases! {
     "loop-one-block", "µs/trip",  10.0, 22.0, |b| bumps::one_block_loop(b, 1000);
     "loop-nvcc",   "µs/trip",      2.4,  4.0, |b| nvcc::own_kernels(b, 1000);
     "optimize-while", "µs/trip",   2.0,  4.0, |b| nvcc::own_graph(b, 1000);
-    "branch",      "µs/decision",  3.5,  7.0, |b| bumps::branch(b, 100);
+    "branch",      "µs/decision",  3.5,  7.0, |b| bumps::branch(b, 100, false);
+    "branch-library", "µs/decision", 2.4, 3.5, |b| bumps::branch(b, 100, true);
     "cg-64",       "µs/iteration", 1.4,  2.2, |b| cg::grid(b, 64, 500);
     "cg-256",      "µs/iteration", 1.4,  2.2, |b| cg::grid(b, 256, 500);
     "cg-1138_bus", "µs/iteration", 1.4,  2.2, |b| cg::file(b, "1138_bus");
@@ -87,7 +88,8 @@ pub static CASES: &[Case] = cases! {
     "inductor-loop", "µs/trip",    2.3,  4.0, |b| torch::case(b, "inductor");
     "cupy-chain",  "µs/run",       1.5,  3.0, torch::cupy_chain;
     "nest-potrf",  "µs/run",       0.98, 1.05, |b| libraries::nest_potrf(b, 1024);
-    "library-loop", "µs/iteration", 0.95, 1.5, |b| libraries::library_loop(b, 256, 500);
+    "library-loop-small", "µs/trip", 1.3, 1.6, |b| libraries::small_loop(b, 1 << 15, 200);
+    "library-loop", "µs/iteration", 1.05, 1.3, |b| libraries::library_loop(b, 256, 500);
     "ordinary-worst", "µs/run",    0.97, 1.0, ordinary::worst;
     "trips-fall",  "µs/64 runs",   0.6,  1.0, ordinary::trips_fall;
     "tuning-p99",  "µs/run",       0.67, 1.0, ordinary::tuning_p99;

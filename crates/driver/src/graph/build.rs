@@ -9,7 +9,7 @@ use kerngraph_plan::features::Feature;
 use smallvec::SmallVec;
 
 use super::{Dependency, Graph, Node, transfer};
-use crate::{Error, KernelLaunch, Result, driver::call, sys};
+use crate::{Error, KernelLaunch, Result, context::call_in, driver::call, sys};
 
 /// How many dependencies a node can have before adding it allocates.
 const INLINE_EDGES: usize = 16;
@@ -150,6 +150,23 @@ impl<'g> GraphRef<'g> {
             }
             Ok(())
         })
+    }
+
+    /// Lets kernels update a kernel node (12.4), and returns its `CUgraphDeviceNode`.
+    ///
+    /// The graph can then be instantiated only once. It must be uploaded before it is launched, and
+    /// again after each change.
+    pub fn make_device_updatable(self, node: Node) -> Result<u64> {
+        let (context, node) = (&self.owner.context, self.owner.handle(node)?);
+        let id = sys::CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE;
+        let mut value = sys::CUlaunchAttributeValue::default();
+        value.deviceUpdatableKernelNode.deviceUpdatable = 1;
+        // SAFETY: the node is live, and both calls use the field that `id` names.
+        unsafe {
+            call_in!(context, cuGraphKernelNodeSetAttribute(node, id, &value))?;
+            call_in!(context, cuGraphKernelNodeGetAttribute(node, id, &mut value))?;
+            Ok(value.deviceUpdatableKernelNode.devNode.addr() as u64)
+        }
     }
 
     /// Adds a copy between any two addresses. A copy of nothing becomes an empty node.

@@ -10,6 +10,7 @@ mod conditions;
 mod control;
 mod decisions;
 mod device_sizes;
+mod disabled_nodes;
 mod emit;
 mod host;
 mod installation;

@@ -26,6 +26,9 @@ pub enum Helper {
     StorePredicate,
     /// Gives the sink 1 if the guard passes, or else 0.
     Decide(Guard, Sink),
+    /// Enables the nodes that are [`enabled_by`](super::Node::enabled_by) its flag if the guard passes,
+    /// and disables them if not. The flag is the one that the guard stores, or else its parent.
+    Enable(Guard),
     /// Gives the sink an element's bits, or `u32::MAX` if they are more.
     Select(Span, Type, Sink),
     Latch(Latch),
@@ -106,6 +109,14 @@ impl Helper {
         }
     }
 
+    /// If it is an enabler, the flag that its nodes name.
+    pub fn enabled_flag(&self) -> Option<&Span> {
+        match self {
+            Self::Enable(guard) => guard.store.as_ref().or(guard.parent.as_ref()),
+            _ => None,
+        }
+    }
+
     pub(super) fn each_access(&self, visit: &mut dyn FnMut(&Span, Mode)) {
         if let Sink::Word(word) = self.sink() {
             visit(word, Mode::Write);
@@ -135,6 +146,11 @@ impl Helper {
                 visit(&timer::token(*timer), Mode::Update)
             }
             Self::Decide(guard, _) => guard.each_access(visit),
+            Self::Enable(guard) => {
+                guard.each_access(visit);
+                // Its nodes read the flag, and so follow it even if another kernel has stored that.
+                (self.enabled_flag().into_iter()).for_each(|flag| visit(flag, Mode::Update));
+            }
             Self::Select(span, ..) => visit(span, Mode::Read),
             Self::Latch(Latch {
                 memory,
@@ -187,6 +203,7 @@ impl Helper {
                 let warps = intervals.chunk_by(|a, b| a.timer == b.timer).count() as u64;
                 (warps.div_ceil(8), 32 * warps.min(8))
             }
+            Self::Enable(_) => (1, 64),
             _ => (1, 1),
         }
     }

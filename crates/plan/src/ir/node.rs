@@ -46,6 +46,8 @@ pub struct Node<O = Op> {
     /// Its edges from earlier nodes of the same list.
     pub after: SmallVec<[Edge; 2]>,
     pub guard: Option<Box<Guard>>,
+    /// It takes no guard, so the [enabler](super::Helper::Enable) of this flag skips it.
+    pub enabled_by: Option<Box<Span>>,
     /// It lets its dependent start as soon as its own guard has passed, and not only when it ends.
     pub triggers: bool,
     /// It reads its guard before it waits for its predecessor.
@@ -125,6 +127,7 @@ impl<O> Node<O> {
             op: op.into(),
             after: SmallVec::new(),
             guard: None,
+            enabled_by: None,
             triggers: false,
             reads_guard_early: false,
             inside: None,
@@ -176,6 +179,7 @@ impl<O: NodeOp> Node<O> {
     /// Calls `visit` for every access of the operation, of the guard and of the timer around it.
     pub fn each_access(&self, visit: &mut dyn FnMut(&Span, Mode)) {
         self.guard.iter().for_each(|guard| guard.each_access(visit));
+        (self.enabled_by.iter()).for_each(|flag| visit(flag, Mode::Read));
         if let Some(timer) = self.inside {
             visit(&timer::token(timer), Mode::Read);
         }

@@ -133,6 +133,11 @@ impl Op {
         }
     }
 
+    /// If it is an [enabler](Helper::Enable), the flag that its nodes name.
+    pub fn enabler(&self) -> Option<&Span> {
+        self.helper()?.enabled_flag()
+    }
+
     pub fn mark(&self) -> Option<&Mark> {
         match self.helper()? {
             Helper::Mark(mark) => Some(mark),
@@ -183,7 +188,9 @@ impl Op {
         match self {
             Self::Launch(launch) => !launch.shape.cooperative,
             Self::Captured(captured) => captured.kind == NodeKind::Kernel,
-            Self::TransferKernel(_) | Self::Emit(_) | Self::Helper(_) => true,
+            // The driver must not launch a node before its enabler has ended.
+            Self::Helper(_) => self.enabler().is_none(),
+            Self::TransferKernel(_) | Self::Emit(_) => true,
             Self::TransferNode(_) | Self::ChildGraph(_) | Self::Join | Self::Conditional(_) => {
                 false
             }

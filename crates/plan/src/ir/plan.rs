@@ -134,6 +134,13 @@ impl Plan {
             .any(|node| matches!(node.op, Op::Conditional(_)))
     }
 
+    /// Whether it has an [enabler](super::Helper::Enable).
+    pub fn disables_nodes(&self) -> bool {
+        let mut found = false;
+        self.each_node(&mut |node| found |= node.op.enabler().is_some());
+        found
+    }
+
     /// The timestamps of the marks that are kernels of their own, and must end before the next node
     /// is launched. A region that starts at one begins later than it reads, by what such a kernel costs.
     pub fn early_timestamps(&self) -> BTreeSet<TimestampId> {

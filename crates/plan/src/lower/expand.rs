@@ -50,6 +50,7 @@ fn expand_list(captures: &IndexSlice<CaptureId, [PlannedCapture]>, nodes: &mut N
             None => drop(nodes.push(node)),
             Some((_, graph)) if graph.nodes.is_empty() => drop(nodes.push(Node {
                 op: Op::Join,
+                enabled_by: None,
                 ..node
             })),
             Some((capture, graph)) => push_nodes(nodes, &node, capture, graph, has_dependents),
@@ -92,7 +93,10 @@ fn push_nodes(
             node,
             kind: native.work.kind(),
         };
-        nodes.push(like_whole(Op::Captured(Box::new(captured)), after));
+        nodes.push(Node {
+            enabled_by: whole.enabled_by.clone(),
+            ..like_whole(Op::Captured(Box::new(captured)), after)
+        });
     }
     let sinks: SmallVec<_> = graph
         .sinks()

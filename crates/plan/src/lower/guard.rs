@@ -14,11 +14,15 @@
 //!
 //! A kernel with a large grid only ever reads the flag, since each of its blocks pays for its guard.
 //! If it comes first, an empty kernel before it stores the flag.
+//!
+//! A kernel that has no variant, such as a library's, takes no guard. A scope with such kernels begins
+//! with an [enabler](Helper::Enable), which enables or disables their nodes. It does so each time, so no
+//! run depends on the state in which an earlier one has left them.
 
 use crate::ids::{NodeId, OriginId};
 use crate::ir::{Guard, GuardScope, Helper, Item, Node, NodeList, NodeOp, Op, Region, Task};
 use crate::pass::Context;
-use crate::program::{Layout, Span};
+use crate::program::Span;
 
 /// A scope that has begun and has not ended yet.
 struct OpenScope {
@@ -32,8 +36,23 @@ struct OpenScope {
     condition_changed: bool,
 }
 
+impl OpenScope {
+    fn is_changed_by(&self, task: &Task) -> bool {
+        (self.guard.test.as_ref()).is_some_and(|test| task.changes(&test.at))
+    }
+
+    fn note_changes(&mut self, task: &Task) {
+        self.condition_changed |= self.is_changed_by(task);
+    }
+
+    /// Whether its predicate is one that is stored already.
+    fn only_reads_a_flag(&self) -> bool {
+        self.guard.test.is_none() && !self.guard.decrement && self.guard.parent.is_some()
+    }
+}
+
 struct Guarder<'a> {
-    layout: &'a Layout,
+    cx: Context<'a>,
     /// Outermost first.
     scopes: Vec<OpenScope>,
     out: NodeList<Task>,
@@ -41,28 +60,27 @@ struct Guarder<'a> {
 
 pub(super) fn guard(cx: Context<'_>, tree: Vec<Item>) -> NodeList<Task> {
     let (scopes, out) = (Vec::new(), NodeList::with_capacity(tree.len()));
-    let mut guarder = Guarder {
-        layout: cx.layout,
-        scopes,
-        out,
-    };
-    guarder.items(cx, tree);
+    let mut guarder = Guarder { cx, scopes, out };
+    guarder.items(tree);
     guarder.out
 }
 
 impl Guarder<'_> {
-    fn items(&mut self, cx: Context<'_>, items: Vec<Item>) {
+    fn items(&mut self, items: Vec<Item>) {
         for item in items {
             match item {
                 Item::Task(origin, task) => self.task(Node::new(origin, task)),
-                Item::Guarded(origin, scope) => self.scope(cx, origin, *scope),
+                Item::Guarded(origin, scope) => self.scope(origin, *scope),
                 Item::Region(origin, region) => {
                     let Region {
                         kind,
                         control,
                         bodies,
                     } = *region;
-                    let bodies = bodies.into_iter().map(|body| guard(cx, body)).collect();
+                    let bodies = bodies
+                        .into_iter()
+                        .map(|body| guard(self.cx, body))
+                        .collect();
                     self.task(Node::new(
                         origin,
                         Task::Region(Box::new(Region {
@@ -76,7 +94,7 @@ impl Guarder<'_> {
         }
     }
 
-    fn scope(&mut self, cx: Context<'_>, origin: OriginId, scope: GuardScope) {
+    fn scope(&mut self, origin: OriginId, scope: GuardScope) {
         let GuardScope {
             mut guard,
             flag,
@@ -92,17 +110,46 @@ impl Guarder<'_> {
             first: None,
             condition_changed: false,
         });
-        self.items(cx, body);
+        if (body.iter()).any(|item| matches!(item, Item::Task(_, task) if self.needs_enabler(task)))
+        {
+            self.add_enabler();
+        }
+        self.items(body);
         if flag_is_read {
             self.stored_predicate();
         }
         self.scopes.pop();
     }
 
-    /// Adds a node, with a guard if it is in a scope.
+    fn needs_enabler(&self, task: &Task) -> bool {
+        (task.device()).is_some_and(|op| {
+            !matches!(op, Op::TransferNode(_)) && self.cx.variant_of(op).is_none()
+        })
+    }
+
+    /// Adds the first kernel of the scope that has just begun.
+    fn add_enabler(&mut self) {
+        let Some(scope) = self.scopes.last_mut() else {
+            return;
+        };
+        let guard = Guard {
+            store: (!scope.only_reads_a_flag()).then(|| scope.flag.clone()),
+            ..scope.guard.clone()
+        };
+        scope.first = Some(
+            self.out
+                .push(Node::new(scope.origin, Helper::Enable(guard))),
+        );
+        scope.flag_is_stored = true;
+    }
+
+    /// Adds a node, with a guard or an enabler if it is in a scope.
     fn task(&mut self, mut node: Node<Task>) {
-        // The end of a timed region needs no guard, and without one it can be folded into any kernel.
-        if !node.op.is_timer_end() {
+        if !self.scopes.is_empty() && self.needs_enabler(&node.op) {
+            node.enabled_by = self.stored_predicate().map(Box::new);
+            (self.scopes.iter_mut()).for_each(|scope| scope.note_changes(&node.op));
+        } else if !node.op.is_timer_end() {
+            // The end of a timed region needs no guard, and without one it can be folded into any kernel.
             node.guard = self.guard_for(&mut node.op).map(Box::new);
         }
         self.out.push(node);
@@ -114,17 +161,13 @@ impl Guarder<'_> {
             // The driver's node would be faster at this size, but it cannot be skipped.
             *task = Op::TransferKernel(transfer.clone()).into();
         }
-        let changes = |scope: &OpenScope| {
-            scope
-                .guard
-                .test
-                .as_ref()
-                .is_some_and(|test| task.changes(&test.at))
-        };
+        let layout = self.cx.layout;
         // A lone thread has read the condition before it writes it. Of many, some may not have.
-        let is_one_thread = || task.device().and_then(|op| op.extent(self.layout)) == Some((1, 1));
-        let is_large = task.device().is_some_and(|op| op.is_large(self.layout));
-        let guard = match is_large || scope.condition_changed || changes(scope) && !is_one_thread()
+        let is_one_thread = || task.device().and_then(|op| op.extent(layout)) == Some((1, 1));
+        let is_large = task.device().is_some_and(|op| op.is_large(layout));
+        let guard = match is_large
+            || scope.condition_changed
+            || scope.is_changed_by(task) && !is_one_thread()
         {
             true => Guard {
                 parent: self.stored_predicate(),
@@ -132,9 +175,7 @@ impl Guarder<'_> {
             },
             false => scope.guard.clone(),
         };
-        for scope in &mut self.scopes {
-            scope.condition_changed |= changes(scope);
-        }
+        (self.scopes.iter_mut()).for_each(|scope| scope.note_changes(task));
         let first = *self
             .scopes
             .last_mut()?
@@ -153,7 +194,7 @@ impl Guarder<'_> {
     /// scope's first kernel now does, or an empty kernel if there is none so far.
     fn stored_predicate(&mut self) -> Option<Span> {
         let scope = self.scopes.last_mut()?;
-        if scope.guard.test.is_none() && !scope.guard.decrement && scope.guard.parent.is_some() {
+        if scope.only_reads_a_flag() {
             return scope.guard.parent.clone();
         }
         if !std::mem::replace(&mut scope.flag_is_stored, true) {

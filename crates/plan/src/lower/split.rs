@@ -145,6 +145,7 @@ impl Splitter<'_> {
             origin,
             op,
             guard,
+            enabled_by,
             inside,
             timestamp,
             ..
@@ -180,6 +181,7 @@ impl Splitter<'_> {
         };
         Assigned::Device(Node {
             guard,
+            enabled_by,
             inside,
             timestamp,
             ..Node::new(origin, op)

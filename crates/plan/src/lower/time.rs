@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 use crate::ids::{CaptureId, NodeId, OriginId, TimerId};
 use crate::ir::{
-    CaptureUse, CapturedNode, Helper, Node, NodeList, NodeOp, Op, PlannedCapture, Task,
+    CaptureUse, CapturedNode, Guard, Helper, Node, NodeList, NodeOp, Op, PlannedCapture, Task,
 };
 use crate::pass::Context;
 use crate::program::Span;
@@ -69,7 +69,7 @@ impl Timekeeper<'_> {
             match &mut node.op {
                 Task::Region(region) => region.bodies.iter_mut().for_each(|body| self.list(body)),
                 Task::Device(Op::ChildGraph(capture))
-                    if self.time_each_node(&mut out, node.origin, capture) =>
+                    if self.time_each_node(&mut out, node.origin, capture, &node.enabled_by) =>
                 {
                     continue;
                 }
@@ -128,6 +128,7 @@ impl Timekeeper<'_> {
         out: &mut TimedList,
         origin: OriginId,
         capture: &CaptureUse,
+        enabled_by: &Option<Box<Span>>,
     ) -> bool {
         let graph = self
             .captures
@@ -156,9 +157,16 @@ impl Timekeeper<'_> {
                 node,
                 kind: native.work.kind(),
             };
-            for op in [mark(false), Op::Captured(Box::new(captured)), mark(true)] {
-                self.push(out, Node::new(origin, op));
-            }
+            let mut nodes = [mark(false), Op::Captured(Box::new(captured)), mark(true)]
+                .map(|op| Node::new(origin, op));
+            nodes[0].guard = enabled_by.clone().map(|flag| {
+                Box::new(Guard {
+                    parent: Some(*flag),
+                    ..Guard::default()
+                })
+            });
+            nodes[1].enabled_by = enabled_by.clone();
+            nodes.into_iter().for_each(|node| self.push(out, node));
         }
         out.nodes.len() > before
     }

@@ -84,9 +84,9 @@ impl Decisions {
 
     fn not_guarded(&self, why: &NotGuarded) -> Reason {
         match *why {
-            NotGuarded::NoVariant(step, _) => ("no-variant", Some(step)),
+            NotGuarded::NoVariant(step, ..) => ("no-variant", Some(step)),
             NotGuarded::TransferNode(step) => ("transfer-node", Some(step)),
-            NotGuarded::LibraryStep(step, _) => ("library-step", Some(step)),
+            NotGuarded::LibraryStep(step, ..) => ("library-step", Some(step)),
             NotGuarded::ConditionalNode(region) | NotGuarded::Loop(region) => {
                 ("inner-region", Some(region))
             }

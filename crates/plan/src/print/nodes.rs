@@ -114,6 +114,9 @@ impl Printer<'_> {
         if let Some(guard) = &node.guard {
             details += &format!("; {}", self.guard(guard));
         }
+        if let Some(flag) = &node.enabled_by {
+            details += &format!("; enabled by {}", self.span(flag));
+        }
         let is_mark = node.op.device().is_some_and(|op| op.mark().is_some());
         let form = node
             .form
@@ -136,6 +139,7 @@ impl Printer<'_> {
             Helper::Pad => format!("pad {label}"),
             Helper::StorePredicate => format!("test {label}"),
             Helper::Decide(guard, _) => format!("decide {label} ({})", self.guard(guard)),
+            Helper::Enable(guard) => format!("enable the nodes of {label} ({})", self.guard(guard)),
             Helper::Select(span, ..) => format!("decide {label} by {}", self.span(span)),
             Helper::Latch(latch) if latch.copies == 0 => format!("start {label}"),
             Helper::Latch(latch) => {

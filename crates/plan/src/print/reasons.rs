@@ -8,8 +8,8 @@ use crate::diagnostic::counted;
 use crate::features::Feature;
 use crate::ids::LoopId;
 use crate::reason::{
-    BranchForm, KeptAllocations, LoopDecision, NeedsHost, NoVariant, NotGuarded, NotInConditional,
-    NotLifted, Standalone, UnrollReason, Unrolling,
+    BranchForm, KeptAllocations, LoopDecision, NeedsHost, NoVariant, NotDisabled, NotGuarded,
+    NotInConditional, NotLifted, Standalone, UnrollReason, Unrolling,
 };
 use crate::tuning::{Measurement, Strategy};
 
@@ -112,12 +112,17 @@ impl Printer<'_> {
 
     fn not_guarded(&self, why: &NotGuarded) -> String {
         match *why {
-            NotGuarded::NoVariant(step, ref why) => format!("`{}` {why}", self.label(step)),
+            NotGuarded::NoVariant(step, ref why, not_disabled) => {
+                format!("`{}` {why}{not_disabled}", self.label(step))
+            }
             NotGuarded::TransferNode(step) => {
                 format!("`{}` is done by a node of the driver's", self.label(step))
             }
-            NotGuarded::LibraryStep(step, ref why) => {
-                format!("`{}` is a library's work{why}", self.label(step))
+            NotGuarded::LibraryStep(step, ref why, not_disabled) => {
+                format!(
+                    "`{}` is a library's work{why}{not_disabled}",
+                    self.label(step)
+                )
             }
             NotGuarded::ConditionalNode(region) => {
                 format!("`{}` is a conditional node", self.label(region))
@@ -247,6 +252,28 @@ impl Display for NotLifted {
                 f,
                 ", whose kernels or shapes differ from capture to capture"
             ),
+        }
+    }
+}
+
+/// What follows the reason why a step has no guard.
+impl Display for NotDisabled {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        const CANNOT: &str = ", and the device cannot disable";
+        match self {
+            Self::OldDriver => write!(
+                f,
+                "{CANNOT} it before {}",
+                Cuda(Feature::DeviceUpdatableNodes)
+            ),
+            Self::DriverRefused => write!(
+                f,
+                ", and the driver has refused to let the device disable it"
+            ),
+            Self::Exported => write!(f, "{CANNOT} it in a graph of yours"),
+            Self::Opaque => Ok(()),
+            Self::Holds(kind) => write!(f, "{CANNOT} {kind}"),
+            Self::ProgrammaticEdges => write!(f, "{CANNOT} kernels that overlap"),
         }
     }
 }

@@ -8,8 +8,10 @@ mod fusion;
 mod plan;
 mod races;
 
+use rustc_hash::FxHashSet;
+
 use crate::diagnostic::Plain;
-use crate::ids::{OriginId, TimerId};
+use crate::ids::{OriginId, RootId, TimerId};
 use crate::ir::{Control, Item, Node, NodeList, NodeOp, Op, Task};
 use crate::pass::{Context, Ir, Pass};
 use crate::program::{Span, Statement, control};
@@ -30,6 +32,8 @@ pub enum Rule {
     FusedAccesses,
     /// Only a kernel that has a variant has a guard or a timestamp.
     NeedsPrologue,
+    /// A node that has an enabler can be disabled, and that enabler comes before it.
+    Enabler,
     /// No kernel of many threads changes what its own guard reads.
     StableGuard,
     /// A conditional node holds no work of the host's.
@@ -73,6 +77,8 @@ struct Verifier<'a> {
     /// The last pass that has run.
     pass: Pass,
     violations: Vec<Violation>,
+    /// The flags of the enablers so far.
+    enablers: FxHashSet<(RootId, u64)>,
 }
 
 /// Every rule that `ir` breaks, given that it is the result of `pass`.
@@ -81,6 +87,7 @@ pub fn verify(cx: Context<'_>, pass: Pass, ir: Ir<'_>) -> Vec<Violation> {
         cx,
         pass,
         violations: Vec::new(),
+        enablers: FxHashSet::default(),
     };
     match ir {
         Ir::Layout => verifier.statements(&cx.layout.body, None),
@@ -174,7 +181,9 @@ impl Verifier<'_> {
                     (task.device().iter()).for_each(|op| self.fused_launch(op, *origin));
                     // The guard pass turns the driver's copies and fills into kernels.
                     let can_skip = |op: &Op| {
-                        matches!(op, Op::TransferNode(_)) || self.cx.variant_of(op).is_some()
+                        matches!(op, Op::TransferNode(_))
+                            || self.cx.variant_of(op).is_some()
+                            || self.cx.can_disable_op(*origin, op).is_ok()
                     };
                     self.require(
                         !guarded || task.device().is_some_and(can_skip),
@@ -226,6 +235,13 @@ impl Verifier<'_> {
                 self.cx.variant_of(op).is_some() && (node.guard.is_none() || op.bodies().is_empty())
             };
             self.require(op.is_some_and(fits), Rule::NeedsPrologue, origin);
+        }
+        let key = |flag: &Span| (flag.root, flag.hull.start);
+        self.enablers.extend(op.and_then(Op::enabler).map(key));
+        if let Some(flag) = &node.enabled_by {
+            let can_be_disabled = op.is_some_and(|op| self.cx.can_disable_op(origin, op).is_ok());
+            let holds = can_be_disabled && self.enablers.contains(&key(flag));
+            self.require(holds, Rule::Enabler, origin);
         }
         if let Some(guard) = &node.guard {
             let is_one_thread = op.and_then(|op| op.extent(self.cx.layout)) == Some((1, 1));

@@ -12,7 +12,7 @@ use kerngraph_plan::ids::LoopId;
 use kerngraph_plan::native::NativeGraph;
 use kerngraph_plan::occupancy::{Occupancy, OccupancyQuery};
 use kerngraph_plan::pass::Observer;
-use kerngraph_plan::reason::{KeptAllocations, NoVariant, Standalone};
+use kerngraph_plan::reason::{KeptAllocations, NoVariant, NotDisabled, Standalone};
 use kerngraph_plan::target::{Kernel, KernelFacts};
 use kerngraph_plan::tuning::TripPrior;
 use kerngraph_plan::*;
@@ -161,6 +161,8 @@ impl Case {
                 words.end();
             } else if words.has("conditionals-refused") {
                 facts.conditional_refusal = Some("not supported".into());
+            } else if words.has("disabling-refused") {
+                facts.no_disabling = Some(NotDisabled::DriverRefused);
             } else if words.has("capture") {
                 let label = words.word().to_owned();
                 let recordings = match words.has("later") {

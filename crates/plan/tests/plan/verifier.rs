@@ -47,7 +47,7 @@ fn broken_nodes(graph: &str, spoil: impl FnOnce(&mut NodeList)) -> Vec<Rule> {
 
 const PLAIN: &str = "option no-dependent-launch\n";
 const CHAIN: &str = "3 * launch k 1 32 update x";
-const WHILE: &str = "kernel k no-ptx\nloop while x[0] < 9\nlaunch k 1 32 update x\nend";
+const WHILE: &str = "disabling-refused\nkernel k no-ptx\nloop while x[0] < 9\nlaunch k 1 32 update x\nend";
 const GUARDED: &str = "if x[0] > 0\nlaunch a 1 32 update y\nlaunch b 1 32 update y update x\nend";
 const FORKED: &str = "option no-dependent-launch
     launch k 1 32 update x\nlibrary step update x\nlaunch k 1 32 update x
@@ -97,6 +97,17 @@ fn an_epilogue_directly_follows_a_kernel_of_one_thread() {
         nodes[1].after[0].kind = EdgeKind::Ordinary;
     };
     assert_eq!(broken_nodes(&graph(32), merge), [Rule::Epilogue]);
+}
+
+#[test]
+fn a_disabled_node_follows_its_enabler() {
+    let graph = "kernel k no-ptx\nif x[0] > 0\nlaunch k 1 32 update y\nend";
+    let found = broken_nodes(graph, |nodes| nodes[0].op = Helper::Pad.into());
+    assert_eq!(found, [Rule::Enabler]);
+    assert_eq!(
+        broken_nodes(graph, |nodes| nodes[1].after.clear()),
+        [Rule::NoRace]
+    );
 }
 
 #[test]
@@ -167,7 +178,7 @@ fn a_fused_launch_declares_what_its_steps_and_their_conditions_touch() {
 
 #[test]
 fn only_a_kernel_with_a_variant_has_a_prologue() {
-    let graph = "kernel k no-ptx\nlaunch k 1 32 update x";
+    let graph = "disabling-refused\nkernel k no-ptx\nlaunch k 1 32 update x";
     assert_eq!(
         broken_nodes(graph, |nodes| nodes[0].guard = Some(Box::default())),
         [Rule::NeedsPrologue]

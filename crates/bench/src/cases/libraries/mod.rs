@@ -1,12 +1,15 @@
 //! The cases whose work is captured from NVIDIA's libraries.
 
+mod blas;
 mod cg;
 mod potrf;
+mod small_loop;
 
 use anyhow::Result;
 
 pub use self::cg::library_loop;
 pub use self::potrf::nest_potrf;
+pub use self::small_loop::small_loop;
 use crate::baseline::Library;
 use crate::setup::Bench;
 

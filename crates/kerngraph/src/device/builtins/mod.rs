@@ -10,6 +10,7 @@ use crate::error::{Error, ErrorKind, MapDriverError, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Builtin {
+    Enable,
     Nothing,
     Copy,
     Fill,
@@ -25,7 +26,8 @@ pub(crate) enum Builtin {
 }
 
 /// In the order of [`Builtin`].
-const SYMBOLS: [&str; 12] = [
+const SYMBOLS: [&str; 13] = [
+    "kg_enable",
     "kg_nothing",
     "kg_copy",
     "kg_fill",
@@ -47,6 +49,7 @@ type Functions = Vec<Option<[Function; 2]>>;
 pub(crate) struct Builtins {
     common: OnceLock<Functions>,
     conditional: OnceLock<Functions>,
+    enabler: OnceLock<Functions>,
     sampler: OnceLock<Function>,
 }
 
@@ -72,6 +75,7 @@ impl Builtins {
         has_prologue: bool,
     ) -> Result<&Function> {
         let (cell, text) = match sets_handle {
+            _ if matches!(builtin, Builtin::Enable) => (&self.enabler, include_str!("enable.ptx")),
             true => (&self.conditional, include_str!("conditional.ptx")),
             false => (&self.common, include_str!("builtin.ptx")),
         };
@@ -132,7 +136,8 @@ mod tests {
         let (common, conditional) = (include_str!("builtin.ptx"), include_str!("conditional.ptx"));
         assert!(!common.contains("cudaGraphSetConditional"));
         for (text, symbols) in [
-            (common, &SYMBOLS[..]),
+            (include_str!("enable.ptx"), &SYMBOLS[..1]),
+            (common, &SYMBOLS[1..]),
             (conditional, &SYMBOLS[Builtin::Decide as usize..]),
         ] {
             let generated = |waits| {

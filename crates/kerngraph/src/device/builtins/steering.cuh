@@ -48,10 +48,15 @@ __device__ __forceinline__ bool holds(const Guard& guard) {
   return key - guard.low <= guard.span;
 }
 
-__device__ __forceinline__ void decide(const Guard& guard, u64 sink) {
+__device__ __forceinline__ u32 predicate_of(const Guard& guard) {
   u32 predicate = guard.parent_predicate ? *guard.parent_predicate : ~0u;
   if (!holds(guard)) predicate = 0;
   if (predicate && (guard.flags & DECREMENT)) predicate--;
+  return predicate;
+}
+
+__device__ __forceinline__ void decide(const Guard& guard, u64 sink) {
+  u32 predicate = predicate_of(guard);
   if (guard.store) *guard.store = predicate;
   give(sink, predicate != 0);
 }

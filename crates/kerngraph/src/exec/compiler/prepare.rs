@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use kerngraph_plan::capture::Placement;
 use kerngraph_plan::limits::WARNINGS;
-use kerngraph_plan::reason::NotInConditional;
+use kerngraph_plan::reason::{NotDisabled, NotInConditional};
 use kerngraph_plan::step::Input;
 use kerngraph_plan::tuning::Strategy;
 use kerngraph_plan::{Context, Plan};
@@ -96,7 +96,22 @@ impl Compiler {
         if let Some(tuner) = &mut self.tuner {
             tuner.note_changes(&self.inputs.changed);
         }
-        self.prepare(runs, None)
+        self.prepare(runs, None)?;
+        self.replan_without_enablers(runs)
+    }
+
+    /// A graph with enablers must be uploaded before it is launched, which a user's graph may not be.
+    fn replan_without_enablers(&mut self, runs: &RunRegistry) -> Result<()> {
+        self.active.facts.no_disabling = Some(NotDisabled::Exported);
+        if self.active.loaded.plan.disables_nodes() {
+            let was_fused = self.active.facts.strategy.fusion;
+            let plan = self.lower();
+            self.settle(Some(plan), runs, None)?;
+            if was_fused {
+                self.fuse_now(runs);
+            }
+        }
+        Ok(())
     }
 
     /// The run with this number has been queued between its two samples.
@@ -110,6 +125,7 @@ impl Compiler {
         runs.latest().iter().try_for_each(|latest| latest.wait())?;
         (self.tuner, self.retunes) = (None, false);
         self.prepare(runs, None)?;
+        self.replan_without_enablers(runs)?;
         let BuiltPlan { loaded, facts, .. } = &mut self.active;
         if loaded.plan.has_conditional_nodes() || loaded.plan.needs_the_host() {
             (facts.avoids_conditional_nodes, facts.strategy.guards) = (true, true);
@@ -181,6 +197,7 @@ impl Compiler {
                 && self.proofs.hold(plan, &self.inputs.resolver(), &unproved)?
             {
                 let has_conditional_nodes = plan.has_conditional_nodes();
+                let is_new_with_enablers = is_new && plan.disables_nodes();
                 // Until a library step is captured, the form of the regions around it is a guess.
                 if self.forbids_host_regions && (captures.is_some() || plan.captures.is_empty()) {
                     let (layout, facts) = (&*self.layout, &self.active.facts);
@@ -190,6 +207,10 @@ impl Compiler {
                     Ok(()) => {
                         self.warn_of_host_regions();
                         return Ok(());
+                    }
+                    Err(error) if is_new_with_enablers && is_a_refusal(&error) => {
+                        tracing::warn!(%error, "the plan cannot be built with device-updatable nodes");
+                        self.active.facts.no_disabling = Some(NotDisabled::DriverRefused);
                     }
                     Err(error) => self.learn_from_refusal(
                         error,
@@ -298,10 +319,7 @@ impl Compiler {
         // A body takes no kernel that launches kernels, and no cooperative one under MPS. Once a
         // plan with conditional nodes has been built, they are not the cause.
         let may_be_the_cause = has_conditional_nodes && !self.active.backend.is_built();
-        if !learnt
-            && may_be_the_cause
-            && matches!(error.kind(), ErrorKind::Driver | ErrorKind::Compile)
-        {
+        if !learnt && may_be_the_cause && is_a_refusal(&error) {
             tracing::warn!(%error, "the plan cannot be built with conditional nodes");
             self.active.facts.conditional_refusal =
                 Some(error.headline().replace('\n', "; ").into());
@@ -309,6 +327,10 @@ impl Compiler {
         }
         if learnt { Ok(()) } else { Err(error) }
     }
+}
+
+fn is_a_refusal(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Driver | ErrorKind::Compile)
 }
 
 fn refuse_host_regions(plan: &Plan, cx: Context<'_>) -> Result<()> {

@@ -90,7 +90,7 @@ impl<'a> Encoder<'a> {
     }
 
     /// Encodes a node, or for a region the kernel that sets its handle. `handle` is the one that the
-    /// sink of its helper or of its epilogue means.
+    /// sink of its helper or of its epilogue means, or the address of an enabler's nodes.
     pub fn encode<'e>(
         &'e mut self,
         nodes: &'e NodeList,
@@ -345,6 +345,11 @@ impl<'a> Encoder<'a> {
                 let guard = self.guard(guard);
                 self.arguments.push(guard).push(sink);
                 Builtin::Decide
+            }
+            Helper::Enable(guard) => {
+                let guard = self.guard(guard);
+                self.arguments.push(guard).push(handle);
+                Builtin::Enable
             }
             Helper::Select(span, ty, _) => {
                 self.arguments

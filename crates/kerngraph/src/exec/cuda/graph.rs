@@ -10,13 +10,15 @@ use index_vec::IndexVec;
 use kerngraph_driver::{self as driver, ConditionalHandle, Dependency, GraphExec, GraphRef};
 use kerngraph_plan::Plan;
 use kerngraph_plan::ids::{CaptureId, NativeId, NodeId, SegmentId};
-use kerngraph_plan::ir::{Conditional, EdgeKind, NodeList, Op, RegionKind};
+use kerngraph_plan::ir::{Conditional, EdgeKind, Node, NodeList, Op, RegionKind};
+use kerngraph_plan::placement::NodeKind;
 use kerngraph_plan::step::{Arg, Derived};
 use smallvec::SmallVec;
 
+use super::enablers::EnablerTable;
 use super::encode::{Encoded, Encoder};
 use crate::args::resolve::{Input, Resolver};
-use crate::device::Gpu;
+use crate::device::{Device, Gpu};
 use crate::error::{Error, MapDriverError, Result};
 use crate::exec::backend::LoadedPlan;
 use crate::library::cache::StepCaptures;
@@ -37,7 +39,7 @@ struct Patch {
     nesting: Nesting,
     node: NodeId,
     native: driver::Node,
-    /// The conditional handle that it may set.
+    /// The conditional handle that it may set, or its entry in the table of enablers.
     handle: u64,
     /// The bytes that it was last given of the arguments that it takes from captures.
     recorded: Box<[u8]>,
@@ -58,6 +60,10 @@ pub(super) struct Graphs {
     pub segments: IndexVec<SegmentId, SegmentGraphs>,
     pub captures: StepCaptures,
     pub has_eager_steps: bool,
+    /// The parts that have enablers, or nodes of one.
+    updatable: Vec<Part>,
+    /// Those have been uploaded since they were last changed.
+    is_uploaded: bool,
     clones: Vec<CaptureClone>,
     patches: Vec<Patch>,
     /// For each input, the positions of the patches that depend on it.
@@ -76,12 +82,14 @@ struct GraphBuilder<'a> {
     graphs: Graphs,
     plan: &'a Plan,
     encoder: Encoder<'a>,
+    enablers: Option<EnablerTable>,
     part: Part,
     nesting: Nesting,
 }
 
 impl Graphs {
     pub fn build(
+        device: &Device,
         gpu: &Gpu,
         loaded: &LoadedPlan,
         resolver: &Resolver<'_>,
@@ -89,17 +97,36 @@ impl Graphs {
     ) -> Result<Self> {
         let _current = gpu.context.enter().driver_err()?;
         let mut builder = GraphBuilder::new(gpu, loaded, resolver, captures);
+        builder.enablers = EnablerTable::new(device, &loaded.plan)?;
         for (id, segment) in loaded.plan.segments.iter_enumerated() {
             for (part, nodes) in segment.parts.iter().enumerate() {
                 let graph = driver::Graph::new(&gpu.context).driver_err()?;
                 builder.part = (id, part);
                 builder.add_list(graph.root(), nodes, None, 0)?;
+                if let Some(table) = &builder.enablers
+                    && builder.graphs.updatable.last() == Some(&builder.part)
+                {
+                    graph.hold(Box::new(table.memory.clone())).driver_err()?;
+                }
                 builder.graphs.segments[id]
                     .parts
                     .push(graph.instantiate().driver_err()?);
             }
         }
+        builder.enablers.map_or(Ok(()), EnablerTable::write)?;
         Ok(builder.graphs)
+    }
+
+    /// The device can update only the nodes of a graph that has been uploaded since the host last
+    /// changed it. An enabler can be in an earlier graph than its nodes, so a run begins with this.
+    pub fn upload_updatable(&mut self, stream: &driver::Stream) -> Result<()> {
+        if !self.is_uploaded {
+            for &part in &self.updatable {
+                self.executable(part).upload(stream).driver_err()?;
+            }
+            self.is_uploaded = true;
+        }
+        Ok(())
     }
 
     /// Adds the nodes of a plan that needs no host to another graph too, behind `after`. Returns the nodes
@@ -126,6 +153,7 @@ impl Graphs {
     /// Puts other captures of the same structure in place of the present ones. The error says why
     /// the graphs must be built again, and they may then be part old and part new.
     pub fn replace_captures(&mut self, captures: StepCaptures) -> std::result::Result<(), String> {
+        self.is_uploaded = false;
         // After a failure none of the old captures is known to be in the graphs any more.
         let old = std::mem::take(&mut self.captures);
         for clone in &self.clones {
@@ -162,6 +190,7 @@ impl Graphs {
         resolver: &Resolver<'_>,
         changed: &[Input],
     ) -> Result<driver::Result<()>> {
+        self.is_uploaded = false;
         // Each patch, and whether nothing but captures has changed for it.
         let mut stale = SmallVec::<[(usize, bool); 8]>::new();
         for input in changed {
@@ -233,6 +262,7 @@ impl<'a> GraphBuilder<'a> {
             },
             plan: &loaded.plan,
             encoder: Encoder::new(gpu, loaded, resolver),
+            enablers: None,
             part: (SegmentId::new(0), 0),
             nesting: Nesting::new(),
         }
@@ -273,8 +303,12 @@ impl<'a> GraphBuilder<'a> {
             let native = match node.is_epilogue {
                 true => Ok(added[at - 1]),
                 false => {
-                    let handle = next_handle.map_or(handle, ConditionalHandle::raw);
-                    self.add_node(graph, place, &edges, handle)
+                    let handle = match node.op.enabler() {
+                        Some(flag) => self.enablers()?.add_enabler(flag),
+                        None => next_handle.map_or(handle, ConditionalHandle::raw),
+                    };
+                    let native = self.add_node(graph, place, &edges, handle);
+                    native.and_then(|native| self.give_to_enabler(graph, node, native))
                 }
             };
             let native = native.and_then(|setter| {
@@ -299,6 +333,30 @@ impl<'a> GraphBuilder<'a> {
             );
         }
         Ok(added)
+    }
+
+    /// The table, for a node of the present part.
+    fn enablers(&mut self) -> Result<&mut EnablerTable> {
+        if self.graphs.updatable.last() != Some(&self.part) {
+            self.graphs.updatable.push(self.part);
+        }
+        let table = self.enablers.as_mut();
+        table.ok_or_else(|| Error::invalid("the device cannot disable a node of another graph"))
+    }
+
+    /// Lets its enabler, if it has one, disable a node that has just been added.
+    fn give_to_enabler(
+        &mut self,
+        graph: GraphRef<'_>,
+        node: &Node,
+        native: driver::Node,
+    ) -> Result<driver::Node> {
+        let is_empty = matches!(&node.op, Op::Captured(it) if it.kind == NodeKind::Empty);
+        if let (Some(flag), false) = (&node.enabled_by, is_empty) {
+            let handle = graph.make_device_updatable(native).driver_err()?;
+            self.enablers()?.add_node(flag, handle)?;
+        }
+        Ok(native)
     }
 
     fn add_node(

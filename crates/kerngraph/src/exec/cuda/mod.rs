@@ -1,5 +1,6 @@
 //! The CUDA backend.
 
+mod enablers;
 mod encode;
 mod graph;
 
@@ -82,7 +83,13 @@ impl Backend for CudaBackend {
         resolver: &Resolver<'_>,
         captures: StepCaptures,
     ) -> Result<()> {
-        self.graphs = Some(Graphs::build(&self.gpu, loaded, resolver, captures)?);
+        self.graphs = Some(Graphs::build(
+            &self.device,
+            &self.gpu,
+            loaded,
+            resolver,
+            captures,
+        )?);
         self.tickets = loaded
             .plan
             .segments
@@ -154,7 +161,8 @@ impl Backend for CudaBackend {
     ) -> Result<()> {
         let stream = stream.cuda()?;
         claim.order(stream)?;
-        let graphs = (self.graphs.as_ref()).expect("the graphs are built before a run");
+        let graphs = (self.graphs.as_mut()).expect("the graphs are built before a run");
+        graphs.upload_updatable(stream)?;
         // Otherwise each wait between two calls of an eager step unmaps the scratch memory that it has freed.
         let _raised = (graphs.has_eager_steps).then(|| self.gpu.context.raise_release_threshold());
         drive(&mut CudaQueue {

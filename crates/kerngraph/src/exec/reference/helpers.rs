@@ -86,7 +86,7 @@ impl NodeInterpreter<'_> {
                 self.tally(*timer, self.trips(trips));
                 0
             }
-            Helper::Decide(guard, _) => (self.predicate(guard) != 0).into(),
+            Helper::Decide(guard, _) | Helper::Enable(guard) => (self.predicate(guard) != 0).into(),
             Helper::Select(span, ..) => self.number(span).try_into().unwrap_or(u32::MAX),
             Helper::Latch(latch) => self.latch(latch)?.into(),
             Helper::Rotate { members, trips } => {

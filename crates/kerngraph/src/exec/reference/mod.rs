@@ -188,7 +188,8 @@ impl<'a> NodeInterpreter<'a> {
         let passed = node
             .guard
             .as_ref()
-            .is_none_or(|guard| self.predicate(guard) != 0);
+            .is_none_or(|guard| self.predicate(guard) != 0)
+            && (node.enabled_by.as_ref()).is_none_or(|flag| self.number(flag) != 0);
         if let Some(timestamp) = node.timestamp {
             self.store_timestamp(timestamp, passed);
         }

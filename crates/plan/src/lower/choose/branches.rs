@@ -36,6 +36,7 @@ impl Chooser<'_> {
                 Summary {
                     nodes: all.nodes + 2,
                     guard: Err(NotGuarded::ConditionalNode(origin)),
+                    needs_enabler: false,
                     needs_host: None,
                     one_block: Err(None),
                 }

@@ -101,6 +101,7 @@ impl Chooser<'_> {
         Some(Summary {
             nodes: 1,
             guard: Ok(self.cx.costs().guard(1, false, waits)),
+            needs_enabler: false,
             needs_host: None,
             one_block: inside,
         })

@@ -71,6 +71,7 @@ impl Chooser<'_> {
             Summary {
                 nodes,
                 guard: Ok(helpers_cost),
+                needs_enabler: false,
                 needs_host: None,
                 one_block: Err(None),
             }
@@ -105,6 +106,7 @@ impl Chooser<'_> {
             kernel.then(Summary {
                 nodes: helpers,
                 guard: Ok(self.cx.costs().guard(0, false, false) * helpers),
+                needs_enabler: false,
                 needs_host: None,
                 one_block: Summary::EMPTY
                     .one_block
@@ -131,6 +133,8 @@ impl Chooser<'_> {
             guard => guard,
         };
         let guard = match guard {
+            // An enabler stores the flag as well.
+            Ok(guard) if body.needs_enabler => guard,
             // An empty copy has that kernel too.
             Ok(guard) if body.nodes == 0 || begins_with_large_grid(self.cx.layout, &l.body) => {
                 guard + costs.flag_kernel()

@@ -1,7 +1,7 @@
 //! The choose pass decides how each branch and loop runs, and records why.
 //!
 //! It works from the innermost region outwards, since a region's form depends on what it holds.
-//! Afterwards a guarded region holds only kernels that can take a guard, and a region on the device
+//! Afterwards a guarded region holds only kernels that can take a guard or be disabled, and a region on the device
 //! holds nothing that the host must do.
 
 mod branches;
@@ -20,7 +20,8 @@ use crate::ir::Op;
 use crate::pass::Context;
 use crate::program::{CONTROL, Layout, Span, Statement};
 use crate::reason::{
-    BranchDecision, Decisions, LoopDecision, NeedsHost, NotFused, NotGuarded, NotLifted, Standalone,
+    BranchDecision, Decisions, LoopDecision, NeedsHost, NotDisabled, NotFused, NotGuarded,
+    NotLifted, Standalone,
 };
 use crate::step::{LibraryStep, Step, Transfer, TransferInput};
 use crate::target::{Space, Variant};
@@ -40,6 +41,8 @@ struct Summary {
     nodes: u64,
     /// What guards would cost them, or why they cannot be guarded.
     guard: Result<GuardCost, NotGuarded>,
+    /// Some of them take no guard, so an enabler must skip them.
+    needs_enabler: bool,
     /// Why no conditional node can hold them.
     needs_host: Option<NeedsHost>,
     one_block: InOneBlock,
@@ -58,6 +61,7 @@ impl Summary {
             skip: 0.0,
             run: 0.0,
         }),
+        needs_enabler: false,
         needs_host: None,
         one_block: Ok(OneBlock::EMPTY),
     };
@@ -66,6 +70,7 @@ impl Summary {
         Self {
             nodes,
             guard: Err(NotGuarded::HostWork(why.clone())),
+            needs_enabler: false,
             needs_host: Some(why),
             one_block: Err(None),
         }
@@ -75,6 +80,7 @@ impl Summary {
         Self {
             nodes: self.nodes + next.nodes,
             guard: self.guard.and_then(|first| Ok(first + next.guard?)),
+            needs_enabler: self.needs_enabler || next.needs_enabler,
             needs_host: self.needs_host.or(next.needs_host),
             one_block: OneBlock::then(self.one_block, next.one_block),
         }
@@ -178,11 +184,20 @@ impl Chooser<'_> {
                 {
                     needs_host = Some(NeedsHost::CooperativeLaunch(origin));
                 }
-                let variant = self.cx.variant(launch);
-                (
-                    Op::Launch(launch.clone()),
-                    variant.map_err(|why| NotGuarded::NoVariant(origin, why)),
-                )
+                let op = Op::Launch(launch.clone());
+                let variant = match (self.cx.variant(launch), self.cx.can_disable_op(origin, &op)) {
+                    (Ok(variant), _) => Ok(variant),
+                    (Err(why), Err(not_disabled)) => {
+                        Err(NotGuarded::NoVariant(origin, why, not_disabled))
+                    }
+                    (Err(_), Ok(())) => {
+                        return Summary {
+                            one_block: self.step_in_one_block(origin, step),
+                            ..self.disabled(1)
+                        };
+                    }
+                };
+                (op, variant)
             }
             Step::Transfer(transfer) if uses_transfer_node(layout, transfer, true) => (
                 Op::TransferNode(transfer.clone()),
@@ -199,8 +214,20 @@ impl Chooser<'_> {
         Summary {
             nodes: 1,
             guard,
+            needs_enabler: false,
             needs_host,
             one_block: self.step_in_one_block(origin, step),
+        }
+    }
+
+    /// So many nodes that an enabler can skip.
+    fn disabled(&self, nodes: u64) -> Summary {
+        Summary {
+            nodes,
+            guard: Ok(self.cx.costs().guard(0, false, false) * nodes),
+            needs_enabler: true,
+            needs_host: None,
+            one_block: Err(None),
         }
     }
 
@@ -221,9 +248,10 @@ impl Chooser<'_> {
             .accesses()
             .any(|access| access.at.root == CONTROL);
         let nodes = (known.filter(|_| !reads_trip_index)).map_or(STRAIGHT_NODES, |it| it.nodes());
-        let whole = |why: NotLifted| Summary {
+        let whole = |why: NotLifted, not_disabled| Summary {
             nodes,
-            guard: Err(NotGuarded::LibraryStep(origin, why)),
+            guard: Err(NotGuarded::LibraryStep(origin, why, not_disabled)),
+            needs_enabler: false,
             needs_host: is_limited.then_some(NeedsHost::LibraryStep(origin)),
             one_block: Err(None),
         };
@@ -232,7 +260,16 @@ impl Chooser<'_> {
             known.and_then(|it| it.first.nodes.as_ref()),
         ) else {
             let why = known.and_then(|it| it.launches.clone().err());
-            return whole(why.unwrap_or(NotLifted::Opaque));
+            return match self.cx.can_disable_library(origin) {
+                Ok(()) if !is_limited => Summary {
+                    nodes,
+                    ..self.disabled(known.map_or(1, |it| it.nodes()))
+                },
+                can => whole(
+                    why.unwrap_or(NotLifted::Opaque),
+                    can.err().unwrap_or(NotDisabled::Opaque),
+                ),
+            };
         };
         let mut all = Summary::EMPTY;
         for (node, launch) in launches.iter_enumerated() {
@@ -240,12 +277,14 @@ impl Chooser<'_> {
                 let launch = launch.lifted((CaptureId::new(0), node), step, &[]);
                 self.cx.variant(&launch).map(|_| launch)
             });
-            match launch {
-                Ok(launch) => all = all.then(self.step(origin, &Step::Launch(launch.into()))),
-                Err(why) => {
-                    return whole(NotLifted::Node(graph.nodes[node].work.name().into(), why));
+            let work = &graph.nodes[node].work;
+            all = all.then(match (launch, self.cx.can_disable(work.kind())) {
+                (Ok(launch), _) => self.step(origin, &Step::Launch(launch.into())),
+                (Err(_), Ok(())) => self.disabled(1),
+                (Err(why), Err(not_disabled)) => {
+                    return whole(NotLifted::Node(work.name().into(), why), not_disabled);
                 }
-            }
+            });
         }
         Summary { nodes, ..all }
     }
@@ -257,7 +296,7 @@ impl Chooser<'_> {
         condition: Option<&Span>,
         enabled: bool,
     ) -> Result<GuardCost, NotGuarded> {
-        let cost = body.guard.clone()?;
+        let cost = body.guard.clone()? + self.cx.costs().flag_kernel() * body.needs_enabler.into();
         match condition {
             Some(span) if self.cx.layout.space(span.root) == Space::Pinned => {
                 Err(NotGuarded::ConditionInHostMemory)
