@@ -16,6 +16,7 @@ mod size;
 mod types;
 
 mod buffer;
+mod condition;
 mod device;
 
 mod arg;

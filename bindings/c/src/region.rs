@@ -1,31 +1,16 @@
 //! Branches, loops and timed regions.
 
-use std::ffi::c_void;
-use std::sync::Arc;
+use kerngraph::{Loop, Region};
 
-use kerngraph::{Condition, Loop, Operand, Region, Selector, View};
-
-use crate::arg::kg_arg;
 use crate::buffer::kg_buffer;
-use crate::callback::{Callback, kg_destructor, kg_function, sort};
+use crate::condition::{condition_of, kg_condition};
 use crate::graph::{add, kg_graph};
 use crate::handle::{Draft, get, make};
-use crate::pointer::{Text, choice, items};
+use crate::pointer::{Text, items};
+use crate::shape::kg_device_size;
 use crate::size::{kg_size, size};
 use crate::status::{Result, invalid, kg_site, kg_status};
-use crate::types::{Number, same_type, typed, wrong_type};
-
-pub const KG_EQ: u32 = 0;
-/// The only comparison that holds for a NaN.
-pub const KG_NE: u32 = 1;
-pub const KG_LT: u32 = 2;
-pub const KG_LE: u32 = 3;
-pub const KG_GT: u32 = 4;
-pub const KG_GE: u32 = 5;
-
-/// What decides an if, a loop or a switch.
-#[derive(Debug)]
-pub struct kg_condition(Condition, Option<Selector>);
+use crate::types::same_type;
 
 /// How a loop runs. Like a graph, it remembers a call on it that failed.
 #[derive(Debug)]
@@ -35,95 +20,6 @@ impl AsRef<Draft<Loop>> for kg_loop {
     fn as_ref(&self) -> &Draft<Loop> {
         &self.0
     }
-}
-
-/// One integer element. It holds if that is not zero; for a switch it is the number of the arm.
-#[unsafe(no_mangle)]
-pub extern "C" fn kg_condition_element_at(
-    at: kg_site,
-    element: *mut kg_buffer,
-    out: Option<&mut *mut kg_condition>,
-) -> kg_status {
-    make(at, out, || {
-        let element = get(element, "element")?;
-        typed!(integer element.ty, T => {
-            let view = &element.view.cast::<T>();
-            kg_condition(view.into(), Some(view.into()))
-        })
-        .ok_or_else(|| {
-            wrong_type(
-                "element",
-                element.ty,
-                "an integer; compare any other number",
-            )
-        })
-    })
-}
-
-/// Compares one element, by `KG_GT` or one of its kin, with a number, parameter or size of its type.
-#[unsafe(no_mangle)]
-pub extern "C" fn kg_condition_compare_at(
-    at: kg_site,
-    element: *mut kg_buffer,
-    comparison: u32,
-    bound: kg_arg,
-    out: Option<&mut *mut kg_condition>,
-) -> kg_status {
-    type Compare<T> = fn(&View<T>, Operand<T>) -> Condition;
-    fn compare<T: Number>(
-        element: &kg_buffer,
-        comparison: u32,
-        bound: kg_arg,
-    ) -> Result<Condition> {
-        let all: [(_, Compare<T>); 6] = [
-            (KG_EQ, View::eq),
-            (KG_NE, View::ne),
-            (KG_LT, View::lt),
-            (KG_LE, View::le),
-            (KG_GT, View::gt),
-            (KG_GE, View::ge),
-        ];
-        Ok(choice(&all, comparison, "KG_EQ")?(
-            &element.view.cast(),
-            bound.operand("bound")?,
-        ))
-    }
-    make(at, out, || {
-        let element = get(element, "element")?;
-        typed!(number element.ty, T => kg_condition(compare::<T>(&element, comparison, bound)?, None))
-            .ok_or_else(|| wrong_type("element", element.ty, "a number"))
-    })
-}
-
-/// A host step whose `call->result` decides.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kg_condition_host_at(
-    at: kg_site,
-    label: Text,
-    args: *const kg_arg,
-    count: usize,
-    function: kg_function,
-    data: *mut c_void,
-    destroy: kg_destructor,
-    out: Option<&mut *mut kg_condition>,
-) -> kg_status {
-    let function = Callback::new(function, data, destroy);
-    make(at, out, || {
-        // SAFETY: the caller vouches for the array.
-        let (function, (lists, order)) = (function?, unsafe { sort(args, count) }?);
-        let (label, selects) = (label.get("label")?, Arc::new((function, order)));
-        let decides = selects.clone();
-        let condition = Condition::host(&label, lists.clone(), move |slices| {
-            decides
-                .1
-                .on_host(&decides.0, slices)
-                .map(|result| result != 0)
-        });
-        let selector = Selector::host(&label, lists, move |slices| {
-            selects.1.on_host(&selects.0, slices)
-        });
-        Ok(kg_condition(condition, Some(selector)))
-    })
 }
 
 /// A loop of this many trips.
@@ -138,8 +34,16 @@ pub extern "C" fn kg_loop_times_at(
     })
 }
 
-fn condition_of(condition: *mut kg_condition) -> Result<Condition> {
-    Ok(get(condition, "condition")?.0.clone())
+/// A loop whose number of trips is read from device memory each time that it begins.
+#[unsafe(no_mangle)]
+pub extern "C" fn kg_loop_times_from_at(
+    at: kg_site,
+    trips: *mut kg_device_size,
+    out: Option<&mut *mut kg_loop>,
+) -> kg_status {
+    make(at, out, || {
+        Ok(kg_loop(Draft::new(get(trips, "trips")?.0.clone().into())))
+    })
 }
 
 /// A loop that tests the condition before each trip.
@@ -280,6 +184,15 @@ pub extern "C" fn kg_graph_loop_at(
 ) -> kg_status {
     add(at, graph, |g| {
         g.begin(Region::Loop(get(how, "how")?.0.finished("how")?));
+        Ok(())
+    })
+}
+
+/// Ends the innermost loop, and skips the rest of its trip, which is counted. Put it in a branch.
+#[unsafe(no_mangle)]
+pub extern "C" fn kg_graph_break_at(at: kg_site, graph: *mut kg_graph) -> kg_status {
+    add(at, graph, |g| {
+        g.break_();
         Ok(())
     })
 }

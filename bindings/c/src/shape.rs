@@ -1,10 +1,13 @@
 //! The size of a launch.
 
-use kerngraph::{Shape, Size};
+use kerngraph::{DeviceSize, Shape, Size};
 
+use crate::buffer::kg_buffer;
+use crate::handle::{get, make};
 use crate::pointer::{choice, known_flags, null, read_sized};
 use crate::size::{kg_size, size};
-use crate::status::{Result, invalid};
+use crate::status::{Result, invalid, kg_site, kg_status};
+use crate::types::{typed, wrong_type};
 
 /// The grid counts blocks.
 pub const KG_GRID_BLOCKS: u32 = 0;
@@ -33,6 +36,32 @@ pub struct kg_shape {
     grid_unit: u32,
     /// `KG_SHAPE_` bits.
     flags: u64,
+    /// Null, or what takes the place of `grid`: one side, in blocks or in threads. The kernel must have
+    /// PTX, and be launched neither in clusters nor cooperatively.
+    device_grid: *mut kg_device_size,
+}
+
+/// The size of a grid or the trips of a loop, read from one element each time that either begins.
+#[derive(Debug)]
+pub struct kg_device_size(pub(crate) DeviceSize);
+
+/// One integer element, divided by `divisor` and rounded up. With zero, nothing runs. An element below
+/// zero or above `maximum` ends the run with `KG_INVALID_INPUT`.
+#[unsafe(no_mangle)]
+pub extern "C" fn kg_device_size_new_at(
+    at: kg_site,
+    element: *mut kg_buffer,
+    maximum: kg_size,
+    divisor: kg_size,
+    out: Option<&mut *mut kg_device_size>,
+) -> kg_status {
+    make(at, out, || {
+        let (element, maximum) = (get(element, "element")?, size(maximum, "maximum")?);
+        let whole =
+            typed!(integer element.ty, T => DeviceSize::new(&element.view.cast::<T>(), maximum))
+                .ok_or_else(|| wrong_type("element", element.ty, "an integer"))?;
+        Ok(kg_device_size(whole.div_ceil(size(divisor, "divisor")?)))
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -66,6 +95,18 @@ pub(crate) unsafe fn shape(theirs: *const kg_shape) -> Result<Shape> {
         (KG_GRID_THREADS, Unit::Threads),
     ];
     let shape = match (choice(&units, theirs.grid_unit, "KG_GRID_BLOCKS")?, cluster) {
+        (unit, _) if !theirs.device_grid.is_null() => {
+            let grid = get(theirs.device_grid, "shape->device_grid")?.0.clone();
+            match unit {
+                Unit::Blocks => Shape::blocks_from(grid, block),
+                Unit::Threads => Shape::blocks_from(grid.div_ceil(block.0.clone()), block),
+                Unit::Clusters => {
+                    return Err(invalid(
+                        "`shape->device_grid` cannot count clusters: count blocks or threads",
+                    ));
+                }
+            }
+        }
         (Unit::Blocks, _) => Shape::blocks(grid, block),
         (Unit::Clusters, Some(cluster)) => Shape::clusters(grid, cluster, block),
         (Unit::Clusters, None) => {

@@ -18,6 +18,10 @@ pub const KG_I32: kg_type = 7;
 pub const KG_I64: kg_type = 8;
 pub const KG_F32: kg_type = 9;
 pub const KG_F64: kg_type = 10;
+/// `__half`. Make a value with `kg_number`.
+pub const KG_F16: kg_type = 11;
+/// `__nv_bfloat16`. Make a value with `kg_number`.
+pub const KG_BF16: kg_type = 12;
 
 pub(crate) trait Number: Scalar + Pod {
     const TYPE: kg_type;
@@ -49,6 +53,14 @@ macro_rules! integers {
 }
 integers!(u8 KG_U8, u16 KG_U16, u32 KG_U32, u64 KG_U64, i8 KG_I8, i16 KG_I16, i32 KG_I32, i64 KG_I64);
 
+impl Number for kerngraph::f16 {
+    const TYPE: kg_type = KG_F16;
+}
+
+impl Number for kerngraph::bf16 {
+    const TYPE: kg_type = KG_BF16;
+}
+
 impl Number for f32 {
     const TYPE: kg_type = KG_F32;
 }
@@ -60,12 +72,12 @@ impl Number for f64 {
 /// `Some(body)`, with `T` the Rust type of a `kg_type`, if that is a number or an integer.
 macro_rules! typed {
     (number $ty:expr, $T:ident => $body:expr) => {
-        typed!([u8 u16 u32 u64 i8 i16 i32 i64 f32 f64] $ty, $T => $body)
+        typed!([u8, u16, u32, u64, i8, i16, i32, i64, kerngraph::f16, kerngraph::bf16, f32, f64] $ty, $T => $body)
     };
     (integer $ty:expr, $T:ident => $body:expr) => {
-        typed!([u8 u16 u32 u64 i8 i16 i32 i64] $ty, $T => $body)
+        typed!([u8, u16, u32, u64, i8, i16, i32, i64] $ty, $T => $body)
     };
-    ([$($each:ident)*] $ty:expr, $T:ident => $body:expr) => {
+    ([$($each:ty),*] $ty:expr, $T:ident => $body:expr) => {
         match $ty {
             $(<$each as $crate::types::Number>::TYPE => {
                 type $T = $each;
@@ -93,8 +105,8 @@ pub(crate) fn layout(ty: kg_type) -> Result<(u32, u32)> {
 }
 
 pub(crate) fn describe(ty: kg_type) -> String {
-    let number =
-        typed!(number ty, T => format!("KG_{}", std::any::type_name::<T>().to_uppercase()));
+    let name = typed!(number ty, T => std::any::type_name::<T>().rsplit("::").next());
+    let number = name.flatten().map(|it| format!("KG_{}", it.to_uppercase()));
     number.unwrap_or_else(|| match layout(ty) {
         Ok((bytes, align)) => format!("a struct of {bytes} bytes aligned to {align}"),
         Err(_) => format!("{ty:#x}"),

@@ -11,7 +11,7 @@ use crate::executable::{Executable, Options};
 use crate::interpreter::Detached;
 use crate::kernel::Launch;
 use crate::types::{Type, typed, unfit};
-use crate::values::{Condition, Count, Param, Token, Use, View, access, operand};
+use crate::values::{Condition, Count, DeviceSize, Param, Token, Use, View, access, operand};
 
 #[pyclass]
 pub struct Graph(Detached<kg::Graph>);
@@ -45,16 +45,20 @@ struct Loop {
     rings: Vec<Vec<Py<View>>>,
     count_into: Option<Py<View>>,
     hit_limit_into: Option<Py<View>>,
+    device_trips: Option<Py<DeviceSize>>,
 }
 
 impl Loop {
     fn build(self) -> PyResult<kg::Loop> {
         let test = self.condition.map(|it| it.get().test.clone());
         let mut limit = self.max_trips.map(|limit| limit.0);
-        let mut how = match test {
-            Some(test) if self.test_last => kg::Loop::do_while(test),
-            Some(test) => kg::Loop::while_(test),
-            None => kg::Loop::times(limit.take().ok_or_else(|| unfit("a loop with no end"))?),
+        let mut how = match (test, &self.device_trips) {
+            (Some(test), _) if self.test_last => kg::Loop::do_while(test),
+            (Some(test), _) => kg::Loop::while_(test),
+            (None, Some(trips)) => trips.get().size.clone().into(),
+            (None, None) => {
+                kg::Loop::times(limit.take().ok_or_else(|| unfit("a loop with no end"))?)
+            }
         };
         if let Some(limit) = limit {
             how = how.max_trips(limit);
@@ -216,6 +220,10 @@ impl Graph {
 
     fn begin_timed(&mut self, extras: Extras) -> PyResult<()> {
         extras.apply(self.0.begin(kg::Region::Timed))
+    }
+
+    fn break_(&mut self) {
+        self.0.break_();
     }
 
     fn next_arm(&mut self) {

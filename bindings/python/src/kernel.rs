@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use crate::calls::Twin;
 use crate::device::Buffer;
 use crate::interpreter::{Detached, blocking};
-use crate::values::{Arg, Count};
+use crate::values::{Arg, Count, DeviceSize};
 
 #[pyclass(frozen)]
 pub struct Module(pub Detached<kg::Module>);
@@ -55,12 +55,17 @@ pub struct Launch {
     cluster: Option<[u32; 3]>,
     cooperative: bool,
     twin: Option<Twin>,
+    device_grid: Option<Py<DeviceSize>>,
 }
 
 impl Launch {
     pub fn build(self) -> (kg::Kernel, kg::Shape, Vec<kg::Arg>) {
         let [grid, block] = [self.grid, self.block].map(|(x, y, z)| (x.0, y.0, z.0));
-        let mut shape = kg::Shape::blocks(grid, block).shared_bytes(self.shared_bytes.0);
+        let shape = match &self.device_grid {
+            Some(grid) => kg::Shape::blocks_from(grid.get().size.clone(), block),
+            None => kg::Shape::blocks(grid, block),
+        };
+        let mut shape = shape.shared_bytes(self.shared_bytes.0);
         if let Some(blocks) = self.cluster {
             shape = shape.in_clusters(blocks);
         }

@@ -31,7 +31,7 @@ mod native {
         interpreter::shut_down,
         kernel::{Kernel, Module, Probe, Samples},
         timing::Profile,
-        values::{Arg, Condition, Param, Size, Token, View},
+        values::{Arg, Condition, DeviceSize, Param, Size, Token, View},
     };
 
     #[pymodule_export]

@@ -138,30 +138,87 @@ impl View {
         Self::new(&self.bytes, ty, self.memory.clone())
     }
 
+    /// `bound` is an [`operand`], or a view of this type.
     fn compare(&self, operator: &str, bound: &Bound<'_, PyAny>) -> PyResult<Condition> {
-        let test = typed!(scalar T = self.ty => {
-            let (view, bound) = (self.bytes.cast::<T>(), operand::<T>(self.ty, bound)?);
-            match operator {
-                "==" => Ok(view.eq(bound)),
-                "!=" => Ok(view.ne(bound)),
-                "<" => Ok(view.lt(bound)),
-                "<=" => Ok(view.le(bound)),
-                ">" => Ok(view.gt(bound)),
-                ">=" => Ok(view.ge(bound)),
-                other => Err(unfit(other)),
-            }
-        });
-        Ok(Condition {
-            test: test?,
+        typed!(scalar T = self.ty => self.compare_as(operator, bound, || operand::<T>(self.ty, bound)))
+    }
+
+    /// The same for 16-bit floats. A number is given as its bits.
+    fn compare_half(
+        &self,
+        operator: &str,
+        bound: &Bound<'_, PyAny>,
+        is_bfloat: bool,
+    ) -> PyResult<Condition> {
+        match is_bfloat {
+            true => self.compare_as(operator, bound, || {
+                Ok(kg::bf16::from_bits(bound.extract()?).into())
+            }),
+            false => self.compare_as(operator, bound, || {
+                Ok(kg::f16::from_bits(bound.extract()?).into())
+            }),
+        }
+    }
+
+    fn device_size(&self, maximum: Count, divisor: Count) -> PyResult<DeviceSize> {
+        let size = typed!(integer T = self.ty => Ok(kg::DeviceSize::new(&self.bytes.cast::<T>(), maximum.0)))?;
+        Ok(DeviceSize {
+            size: size.div_ceil(divisor.0),
             _memory: self.memory.clone(),
         })
     }
 }
 
+impl View {
+    fn compare_as<T: kg::Scalar>(
+        &self,
+        operator: &str,
+        bound: &Bound<'_, PyAny>,
+        operand: impl FnOnce() -> PyResult<kg::Operand<T>>,
+    ) -> PyResult<Condition> {
+        let (view, other) = (
+            self.bytes.cast::<T>(),
+            bound.cast::<Self>().ok().map(Bound::get),
+        );
+        let test = match other {
+            Some(other) => compare(&view, operator, &other.bytes.cast::<T>()),
+            None => compare(&view, operator, operand()?),
+        };
+        let views = [Some(self), other].into_iter().flatten();
+        Ok(Condition {
+            test: test?,
+            memory: views.filter_map(|view| view.memory.clone()).collect(),
+        })
+    }
+}
+
+fn compare<T: kg::Scalar>(
+    view: &kg::View<T>,
+    operator: &str,
+    bound: impl kg::Comparand<T>,
+) -> PyResult<kg::Condition> {
+    match operator {
+        "==" => Ok(view.eq(bound)),
+        "!=" => Ok(view.ne(bound)),
+        "<" => Ok(view.lt(bound)),
+        "<=" => Ok(view.le(bound)),
+        ">" => Ok(view.gt(bound)),
+        ">=" => Ok(view.ge(bound)),
+        other => Err(unfit(other)),
+    }
+}
+
+#[pyclass(frozen)]
+pub struct DeviceSize {
+    pub size: kg::DeviceSize,
+    _memory: Option<Arc<Memory>>,
+}
+
 #[pyclass(frozen)]
 pub struct Condition {
     pub test: kg::Condition,
-    _memory: Option<Arc<Memory>>,
+    /// As in a [`View`].
+    memory: Vec<Arc<Memory>>,
 }
 
 #[pymethods]
@@ -173,8 +230,27 @@ impl Condition {
             test: kg::Condition::host(label, args, move |slices| {
                 call.with_copies(slices, |verdict| verdict.is_truthy())
             }),
-            _memory: None,
+            memory: Vec::new(),
         })
+    }
+
+    fn join(&self, other: &Self, is_or: bool) -> Self {
+        let (first, second) = (self.test.clone(), other.test.clone());
+        Self {
+            test: if is_or {
+                first | second
+            } else {
+                first & second
+            },
+            memory: [&self.memory[..], &other.memory].concat(),
+        }
+    }
+
+    fn negated(&self) -> Self {
+        Self {
+            test: !self.test.clone(),
+            memory: self.memory.clone(),
+        }
     }
 }
 

@@ -119,3 +119,51 @@ def test_every_optimisation_can_be_switched_off(reference):
     assert "guarded" in g.compile().plan()
     assert g.compile(without=kg._graph.OPTIMIZATIONS).plan() == g.compile(optimize=False).plan()
     assert g.compile(without=["unroll_loops"]).plan() != g.compile().plan()
+
+
+def test_conditions_combine_and_a_loop_can_be_left(device, kernels):
+    low, high, stop, after = (device.zeros(1, "int32") for _ in range(4))
+    g = kg.Graph(device)
+    g.fill(low, 0)
+    g.fill(after, 0)
+    with g.while_((low < high) & ~(stop != 0)):
+        g.launch(kernels.add, kg.update(low), 1, 1)
+        with g.if_((low == 7) | kg.on_host(lambda: False)):
+            g.break_()
+        g.launch(kernels.add, kg.update(after), 1, 1)
+    run = g.compile()
+    for end, stopped, expected in [(5, 0, (5, 5)), (9, 0, (7, 6)), (9, 1, (0, 0))]:
+        high.upload(end)
+        stop.upload(stopped)
+        run.run()
+        assert (low.item(), after.item()) == expected
+    with pytest.raises(kg.InputError, match="one type"):
+        _ = low < device.zeros(1, "int64")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_16_bit_floats_are_filled_in_and_compared(device, dtype):
+    x, taken, g = device.zeros(2, dtype), device.zeros(4, "int32"), kg.Graph(device)
+    g.fill(x[0], -2.5)
+    g.fill(x[1], float("nan"))
+    for at, condition in enumerate([x[0] < -2, x[0] > -2.25, x[0] == x[0], x[1] >= x[0]]):
+        with g.if_(condition):
+            g.fill(taken[at], 1)
+    g.compile().run()
+    assert taken.numpy().tolist() == [1, 0, 1, 0]
+
+
+def test_grids_and_trips_come_from_the_device(device, kernels):
+    size, x, g = device.zeros(1, "int32"), device.zeros(2, "int32"), kg.Graph(device)
+    g.fill(x, 0)
+    with g.repeat(kg.DeviceSize(size, 600).div_ceil(2)):
+        g.launch(kernels.add, kg.update(x[0]), 1, 1)
+    g.launch(kernels.add, kg.update(x[1]), 1, 1, threads=kg.DeviceSize(size, 600))
+    run = g.compile()
+    for value, expected in [(5, [3, 1]), (0, [0, 0]), (600, [300, 1])]:
+        size.upload(value)
+        run.run()
+        assert x.numpy().tolist() == expected
+    size.upload(601)
+    with pytest.raises(kg.InputError, match="is 601.*maximum of 600"):
+        run.run()

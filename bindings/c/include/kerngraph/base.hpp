@@ -15,6 +15,9 @@
 
 #include "../kerngraph.h"
 
+struct __half;
+struct __nv_bfloat16;
+
 namespace kerngraph {
 
 // A place in your source. Every call takes its caller's by default.
@@ -94,6 +97,15 @@ constexpr kg_type type_of() {
     return sizeof(T) == 4 ? KG_F32 : KG_F64;
   else
     return (std::is_signed_v<T> ? KG_I8 : KG_U8) + width;
+}
+
+// Buffers hold these as structs. They are numbers where they are compared or filled in.
+template <class T>
+inline constexpr bool is_half = std::is_same_v<T, __half> || std::is_same_v<T, __nv_bfloat16>;
+
+template <class T>
+constexpr kg_type number_type_of() {
+  return !is_half<T> ? type_of<T>() : std::is_same_v<T, __half> ? KG_F16 : KG_BF16;
 }
 
 // Keeps a parameter out of template argument deduction.

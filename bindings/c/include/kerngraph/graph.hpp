@@ -112,7 +112,7 @@ class Graph : public Handle<kg_graph> {
 
   template <class T>
   Step fill(const View<T>& to, const Operand<impl::Exactly<T>>& value, Site at = here()) {
-    return step(kg_graph_fill_at(at, handle(), to.handle(), value.raw()));
+    return step(kg_graph_fill_at(at, handle(), impl::as_numbers(to, at).get(), value.raw()));
   }
 
   // `host("sum", read(x), write(y), n, [](Slice<const int> x, Slice<int> y, int n) { ... })`, where
@@ -217,6 +217,9 @@ class Graph : public Handle<kg_graph> {
   Step do_while(const Condition& condition, F&& body, Site at = here()) {
     return repeat(Loop::do_while(condition, at), body, at);
   }
+
+  // Ends the innermost loop, and skips the rest of its trip, which is counted. Put it in a branch.
+  Step break_(Site at = here()) { return step(kg_graph_break_at(at, handle())); }
 
   // Times the steps on the device, each time that they run.
   template <class F>

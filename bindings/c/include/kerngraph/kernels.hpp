@@ -38,6 +38,12 @@ class Shape {
   // At least this many threads, in blocks of 256.
   static Shape linear(const Size& threads) { return {threads, 256, KG_GRID_THREADS}; }
   static Shape single() { return blocks(1, 1); }
+  // A grid of one side, whose blocks or threads are counted on the device. The kernel must have PTX,
+  // and be launched neither in clusters nor cooperatively.
+  static Shape blocks_from(const DeviceSize& grid, const Extent& threads) {
+    return blocks(1, threads).with_grid(grid);
+  }
+  static Shape linear_from(const DeviceSize& threads) { return linear(1).with_grid(threads); }
 
   [[nodiscard]] Shape shared_bytes(const Size& bytes) const {
     Shape shape = *this;
@@ -64,6 +70,7 @@ class Shape {
       shape.block[axis] = block_.sizes[axis].raw();
     }
     shape.shared_bytes = shared_bytes_.raw();
+    shape.device_grid = device_grid_.handle();
     return shape;
   }
 
@@ -73,7 +80,14 @@ class Shape {
     rest_.grid_unit = unit;
   }
 
+  Shape with_grid(const DeviceSize& grid) const {
+    Shape shape = *this;
+    shape.device_grid_ = grid;
+    return shape;
+  }
+
   Extent grid_, block_;
+  DeviceSize device_grid_;
   Size shared_bytes_ = 0;
   kg_shape rest_;
 };

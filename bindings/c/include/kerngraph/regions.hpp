@@ -32,11 +32,35 @@ class Condition : public Handle<kg_condition> {
 
 using Selector = Condition;
 
-#define KERNGRAPH_COMPARISON(method, comparison)                                           \
-  template <class T>                                                                       \
-  Condition View<T>::method(const At<Operand<T>>& bound) const {                           \
-    return Condition(impl::make<kg_condition>(kg_condition_compare_at, bound.at, handle(), \
-                                              uint32_t{comparison}, bound.value.raw()));   \
+// Both sides are always worked out.
+inline Condition operator&(const Condition& a, const At<Condition>& b) {
+  return Condition(impl::make<kg_condition>(kg_condition_and_at, b.at, a.handle(), b.value.handle()));
+}
+inline Condition operator|(const Condition& a, const At<Condition>& b) {
+  return Condition(impl::make<kg_condition>(kg_condition_or_at, b.at, a.handle(), b.value.handle()));
+}
+inline Condition operator!(const At<Condition>& it) {
+  return Condition(impl::make<kg_condition>(kg_condition_not_at, it.at, it.value.handle()));
+}
+
+namespace impl {
+
+template <class T>
+Condition compare(const View<T>& element, uint32_t comparison, kg_arg bound, Site at) {
+  return Condition(make<kg_condition>(kg_condition_compare_at, at, as_numbers(element, at).get(),
+                                      comparison, bound));
+}
+
+}  // namespace impl
+
+#define KERNGRAPH_COMPARISON(method, comparison)                                             \
+  template <class T>                                                                         \
+  Condition View<T>::method(const At<Operand<T>>& bound) const {                             \
+    return impl::compare(*this, comparison, bound.value.raw(), bound.at);                    \
+  }                                                                                          \
+  template <class T>                                                                         \
+  Condition View<T>::method(const View& other, Site at) const {                              \
+    return impl::compare(*this, comparison, kg_read(impl::as_numbers(other, at).get()), at); \
   }
 KERNGRAPH_COMPARISON(eq, KG_EQ)
 KERNGRAPH_COMPARISON(ne, KG_NE)
@@ -46,13 +70,17 @@ KERNGRAPH_COMPARISON(gt, KG_GT)
 KERNGRAPH_COMPARISON(ge, KG_GE)
 #undef KERNGRAPH_COMPARISON
 
-// How a loop runs. A count converts to a loop of that many trips. The options change it in place.
+// How a loop runs. A count or a `DeviceSize` converts to a loop of that many trips. The options
+// change it in place.
 class Loop : public Handle<kg_loop> {
  public:
   using Handle::Handle;
 
   template <class S, class = std::enable_if_t<std::is_convertible_v<const S&, Size>>>
   Loop(const S& trips, Site at = here()) : Loop(times(trips, at)) {}
+
+  Loop(const DeviceSize& trips, Site at = here())
+      : Handle(impl::make<kg_loop>(kg_loop_times_from_at, at, trips.handle())) {}
 
   static Loop times(const Size& trips, Site at = here()) {
     return Loop(impl::make<kg_loop>(kg_loop_times_at, at, trips.raw()));

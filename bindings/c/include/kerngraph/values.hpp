@@ -89,10 +89,11 @@ class Arg {
 // A constant, a parameter or a size, as a `T`.
 template <class T>
 class Operand : public Arg {
-  static_assert(impl::is_number<T>, "only numbers can be parameters, filled in or compared");
+  static_assert(impl::is_number<T> || impl::is_half<T>,
+                "only numbers can be parameters, filled in or compared");
 
  public:
-  Operand(T constant) : Arg(constant) {}
+  Operand(T constant) : Arg(kg_number(impl::number_type_of<T>(), &constant), nullptr) {}
   Operand(const Param<T>& param) : Arg(param) {}
   template <class S, class = std::enable_if_t<std::is_same_v<S, Size> && std::is_integral_v<T>>>
   Operand(const S& size) : Arg(kg_size_arg(size.raw(), impl::type_of<T>()), size.shared()) {}
@@ -233,6 +234,36 @@ class View : public Handle<kg_buffer> {
   Condition le(const At<Operand<T>>& bound) const;
   Condition gt(const At<Operand<T>>& bound) const;
   Condition ge(const At<Operand<T>>& bound) const;
+  Condition eq(const View& other, Site at = here()) const;
+  Condition ne(const View& other, Site at = here()) const;
+  Condition lt(const View& other, Site at = here()) const;
+  Condition le(const View& other, Site at = here()) const;
+  Condition gt(const View& other, Site at = here()) const;
+  Condition ge(const View& other, Site at = here()) const;
+};
+
+namespace impl {
+
+// The same view, with the type that the library computes with.
+template <class T>
+std::shared_ptr<kg_buffer> as_numbers(const View<T>& view, Site at) {
+  if (!is_half<T>) return view.shared();
+  return make<kg_buffer>(kg_buffer_cast_at, at, view.handle(), number_type_of<T>());
+}
+
+}  // namespace impl
+
+// The size of a grid or the trips of a loop, read from one element each time that either begins.
+class DeviceSize : public Handle<kg_device_size> {
+ public:
+  using Handle::Handle;
+
+  // The element, divided by `divisor` and rounded up. With zero, nothing runs. An element below zero or
+  // above `maximum` ends the run with an error.
+  template <class T, class = std::enable_if_t<std::is_integral_v<T>>>
+  DeviceSize(const View<T>& element, const Size& maximum, const Size& divisor = 1, Site at = here())
+      : Handle(impl::make<kg_device_size>(kg_device_size_new_at, at, element.handle(),
+                                          maximum.raw(), divisor.raw())) {}
 };
 
 template <class T>

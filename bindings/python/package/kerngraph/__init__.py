@@ -20,6 +20,7 @@ from _kerngraph import native as _native
 
 from ._calls import HostDecision, on_host
 from ._device import Device, Residency
+from ._device_size import DeviceSize
 from ._errors import (
     BusyError,
     CancelledError,
@@ -60,6 +61,7 @@ __all__ = [
     "Condition",
     "Decision",
     "Device",
+    "DeviceSize",
     "DriverError",
     "Error",
     "Executable",

@@ -28,6 +28,18 @@ class DType:
     def is_integer(self) -> bool:
         return self.name.startswith(("int", "uint", "bool"))
 
+    @property
+    def is_half(self) -> bool:
+        return self.name in ("float16", "bfloat16")
+
+    def half_bits(self, value: Any) -> int:
+        """The bits of the nearest 16-bit float."""
+        if self.name == "float16":
+            return int(np.float16(self.number(value)).view(np.uint16))
+        single = np.float32(DTYPES["float32"].number(value))
+        bits = int(single.view(np.uint32))
+        return 0x7FC0 if np.isnan(single) else (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+
     def require_scalar(self, what: str) -> None:
         if not self.is_integer and self.name not in ("float32", "float64"):
             raise InputError(

@@ -13,6 +13,7 @@ from _kerngraph import native
 from ._calls import Call, Function, Scope, Use, host_items, is_container
 from ._capture import Capture, Library, choose_framework, parameter_names
 from ._device import Device
+from ._device_size import DeviceSize
 from ._dtypes import dtype_of, natural
 from ._errors import InputError, Site, caller, expect
 from ._executable import Executable
@@ -117,8 +118,8 @@ class Graph(Regions):
         self,
         kernel: AnyKernel,
         *args: Any,
-        threads: int | Size | None = None,
-        grid: Sides | None = None,
+        threads: int | Size | DeviceSize | None = None,
+        grid: Sides | DeviceSize | None = None,
         block: Sides | None = None,
         cluster: int | Sequence[int] | None = None,
         shared_bytes: int | Size = 0,
@@ -134,6 +135,8 @@ class Graph(Regions):
 
         The kernel can also be a CuPy `RawKernel`, a numba kernel, or a Triton function or compiled
         kernel. Triton's constants go by position, and its `block` is 32 times `num_warps`.
+
+        With a `DeviceSize`, the kernel must have PTX, and be neither in clusters nor cooperative.
         """
         used, tokens = self._declared(uses)
         launch = describe_launch(
@@ -165,6 +168,8 @@ class Graph(Regions):
         view = self._scope.view(to, writes=True)
         if not isinstance(value, Size) and view.dtype == "float16":
             view, value = view.cast("uint16"), int(host_array(value, view._dtype).view(np.uint16))
+        elif not isinstance(value, Size) and view.dtype == "bfloat16":
+            view, value = view.cast("uint16"), view._dtype.half_bits(value)
         elif isinstance(value, (int, float)) and value == 0 and not view._dtype.is_integer:
             if view.dtype not in ("float32", "float64"):
                 view, value = view.cast("uint8"), 0

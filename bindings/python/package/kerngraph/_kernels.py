@@ -14,6 +14,7 @@ from _kerngraph import native
 
 from ._calls import Call, Function, Scope, Use
 from ._compilers import find_ptx, foreign_launch
+from ._device_size import DeviceSize
 from ._dtypes import DTYPES, DType, dtype_of, natural
 from ._errors import InputError, expect
 from ._handle import DeviceHandle
@@ -107,6 +108,7 @@ class NativeLaunch:
     cluster: tuple[Any, ...] | None
     cooperative: bool
     twin: tuple[list[int], list[tuple[int, str]], list[int], Function] | None = None
+    device_grid: native.DeviceSize | None = None
 
 
 class _Twin(Call):
@@ -183,8 +185,8 @@ def describe_launch(
     args: Sequence[Any],
     uses: list[Use],
     *,
-    threads: int | Size | None,
-    grid: Sides | None,
+    threads: int | Size | DeviceSize | None,
+    grid: Sides | DeviceSize | None,
     block: Sides | None,
     cluster: int | Sequence[int] | None,
     shared_bytes: int | Size,
@@ -204,20 +206,24 @@ def describe_launch(
         if grid is not None or isinstance(block, Sequence):
             raise InputError("`threads` sets the grid, in one dimension: give it or `grid`")
         block = _LINEAR_BLOCK if block is None else block
-        grid = Size(
-            native.Size.apply("div_ceil", count(threads, "`threads`"), count(block, "`block`"))
-        )
+        if isinstance(threads, DeviceSize):
+            grid = threads.div_ceil(block)
+        else:
+            terms = count(threads, "`threads`"), count(block, "`block`")
+            grid = Size(native.Size.apply("div_ceil", *terms))
     both = [_argument(scope, arg, kernel._native, at) for at, arg in enumerate(args)]
     blocks = None if cluster is None else _sides(cluster, "cluster")
     launch = NativeLaunch(
         kernel._native,
         [arg for arg, _ in both],
-        _sides(1 if grid is None else grid, "grid"),
+        _sides(1 if grid is None or isinstance(grid, DeviceSize) else grid, "grid"),
         _sides(1 if block is None else block, "block"),
         count(shared_bytes, "`shared_bytes`"),
         blocks and tuple(natural(side, "a side of `cluster`", 32) for side in blocks),
         bool(cooperative),
     )
+    if isinstance(grid, DeviceSize):
+        launch.device_grid = grid._resolve(scope)
     if kernel._twin and scope.device.is_reference:
         twin = _Twin(kernel._twin, [shown for _, shown in both], uses)
         uses += twin.built

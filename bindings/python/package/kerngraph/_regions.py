@@ -12,6 +12,7 @@ from typing import Any
 from _kerngraph import native
 
 from ._calls import Choice, HostDecision, Scope, Test, host_items
+from ._device_size import DeviceSize
 from ._dtypes import DTYPES, natural
 from ._errors import GraphError, InputError, Mistake, Site, at_step, caller
 from ._frameworks import supported_torch
@@ -35,6 +36,7 @@ class Loop:
     rings: list[list[native.View]]
     count_into: native.View | None
     hit_limit_into: native.View | None
+    device_trips: native.DeviceSize | None = None
 
 
 @dataclass(eq=False)
@@ -93,7 +95,7 @@ class Regions:
         """Runs the block's steps if the condition holds.
 
         A condition is one integer or boolean element, which holds if it is not zero; a comparison
-        such as `view > 0`; or `on_host(...)`.
+        such as `view > 0`; or `on_host(...)`. See `Condition` for how to join them.
         """
         test = self._condition(condition)
         return self._region("if_", lambda: self._native.begin_if(test, (label, [], [])))
@@ -145,14 +147,14 @@ class Regions:
 
     def repeat(
         self,
-        trips: int | Size,
+        trips: int | Size | DeviceSize,
         *,
         rotate: Sequence[Any] = (),
         count_into: Any = None,
         label: str | None = None,
     ) -> Block:
         """Runs the block's steps this many times. The options are those of `while_`."""
-        limit = count(trips, "the number of trips")
+        limit = trips if isinstance(trips, DeviceSize) else count(trips, "the number of trips")
         return self._loop("repeat", None, limit, None, rotate, count_into, None, label)
 
     def while_(
@@ -181,6 +183,14 @@ class Regions:
         kind, test = "while_" if test_first else "do-while", self._condition(condition)
         return self._loop(kind, test, limit, expected, rotate, count_into, hit_limit_into, label)
 
+    def break_(self) -> None:
+        """Ends the innermost loop, and skips the rest of its trip. Put it in a branch.
+
+        That trip is counted, and the loop's buffers rotate once more.
+        """
+        self._next()
+        self._native.break_()
+
     def timed(self, label: str) -> Block:
         """Times the block's steps on the device whenever they run: see `Executable.timings`."""
         return self._region("timed", lambda: self._native.begin_timed((label, [], [])))
@@ -194,7 +204,7 @@ class Regions:
         self,
         kind: str,
         test: native.Condition | None,
-        limit: int | native.Size | None,
+        limit: int | native.Size | DeviceSize | None,
         expected: int | None,
         rotate: Sequence[Any],
         count_into: Any,
@@ -207,7 +217,11 @@ class Regions:
         counter = self._output(count_into, "count_into", 64)
         flag = self._output(hit_limit_into, "hit_limit_into", 32)
         views = [self._ring(ring) for ring in rings]
-        loop = Loop(test, kind == "do-while", limit, expected, views, counter, flag)
+        loop = Loop(test, kind == "do-while", None, expected, views, counter, flag)
+        if isinstance(limit, DeviceSize):
+            loop.device_trips = limit._resolve(self._scope)
+        else:
+            loop.max_trips = limit
         return self._region(kind, lambda: self._native.begin_loop(loop, (label, [], [])))
 
     def _ring(self, ring: Iterable[Any]) -> list[native.View]:
@@ -233,9 +247,13 @@ class Regions:
         if isinstance(condition, HostDecision):
             call = Test(condition._function, host_items(self._scope, condition._args))
             return native.Condition.host(call.name, call.declare(self._scope))
-        if isinstance(condition, Condition):
-            return condition._native
-        return (self._integer(condition) != 0)._native
+        if not isinstance(condition, Condition):
+            condition = self._integer(condition) != 0
+        if isinstance(condition._test, native.Condition):
+            return condition._test
+        operator, *parts = condition._test
+        first, *rest = map(self._condition, parts)
+        return first.join(rest[0], operator == "|") if rest else first.negated()
 
     def _integer(self, element: Any) -> View:
         view = self._scope.view(element)

@@ -47,14 +47,35 @@ class Slot:
 
 
 class Condition:
-    """A comparison of one element, such as `residual > tolerance`, for a loop or a branch."""
+    """A comparison of one element, such as `residual > tolerance`, for a loop or a branch.
 
-    def __init__(self, test: native.Condition) -> None:
-        self._native = test
+    `&` and `|` join it with anything else that can be a condition, and `~` gives its opposite. Both
+    sides are always worked out. As in NumPy, put each comparison in brackets.
+    """
+
+    def __init__(self, test: native.Condition | tuple[Any, ...]) -> None:
+        # A tuple is "&", "|" or "~", and the conditions that it applies to.
+        self._test = test
+
+    def __and__(self, other: Any) -> Condition:
+        return Condition(("&", self, other))
+
+    def __rand__(self, other: Any) -> Condition:
+        return Condition(("&", other, self))
+
+    def __or__(self, other: Any) -> Condition:
+        return Condition(("|", self, other))
+
+    def __ror__(self, other: Any) -> Condition:
+        return Condition(("|", other, self))
+
+    def __invert__(self) -> Condition:
+        return Condition(("~", self))
 
     def __bool__(self) -> bool:
         raise TypeError(
-            "it is decided when the graph runs: use `with g.if_(...)` or `g.while_(...)`"
+            "it is decided when the graph runs: use `with g.if_(...)` or `g.while_(...)`, and "
+            "`&`, `|` and `~` for `and`, `or` and `not`"
         )
 
 
@@ -62,7 +83,7 @@ class View:
     """Contiguous elements that steps can use: of a `Buffer`, a temporary or a slot.
 
     Indexing and slicing take parts along the first axis, with integers or a `Size`. Comparing a
-    view of one element gives a `Condition`.
+    view of one element, with a number or with another such view, gives a `Condition`.
     """
 
     __array_ufunc__ = None
@@ -149,8 +170,14 @@ class View:
         return part
 
     def _compare(self, how: str, bound: Any) -> Condition:
-        self._dtype.require_scalar("an element that is compared")
-        return Condition(self._native.compare(how, operand(bound, self._dtype)))
+        dtype, other = self._dtype, bound._native if isinstance(bound, View) else None
+        if other and bound.dtype != self.dtype:
+            raise InputError(f"{self!r} cannot be compared with {bound!r}: give them one type")
+        if dtype.is_half:
+            bits = other or dtype.half_bits(bound)
+            return Condition(self._native.compare_half(how, bits, self.dtype == "bfloat16"))
+        dtype.require_scalar("an element that is compared")
+        return Condition(self._native.compare(how, other or operand(bound, dtype)))
 
     def __eq__(self, bound: Any) -> Condition:  # type: ignore[override]
         return self._compare("==", bound)
@@ -158,16 +185,16 @@ class View:
     def __ne__(self, bound: Any) -> Condition:  # type: ignore[override]
         return self._compare("!=", bound)
 
-    def __lt__(self, bound: float | Size) -> Condition:
+    def __lt__(self, bound: float | Size | View) -> Condition:
         return self._compare("<", bound)
 
-    def __le__(self, bound: float | Size) -> Condition:
+    def __le__(self, bound: float | Size | View) -> Condition:
         return self._compare("<=", bound)
 
-    def __gt__(self, bound: float | Size) -> Condition:
+    def __gt__(self, bound: float | Size | View) -> Condition:
         return self._compare(">", bound)
 
-    def __ge__(self, bound: float | Size) -> Condition:
+    def __ge__(self, bound: float | Size | View) -> Condition:
         return self._compare(">=", bound)
 
     def __bool__(self) -> bool:

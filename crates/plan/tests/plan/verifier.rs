@@ -47,7 +47,8 @@ fn broken_nodes(graph: &str, spoil: impl FnOnce(&mut NodeList)) -> Vec<Rule> {
 
 const PLAIN: &str = "option no-dependent-launch\n";
 const CHAIN: &str = "3 * launch k 1 32 update x";
-const WHILE: &str = "disabling-refused\nkernel k no-ptx\nloop while x[0] < 9\nlaunch k 1 32 update x\nend";
+const WHILE: &str =
+    "disabling-refused\nkernel k no-ptx\nloop while x[0] < 9\nlaunch k 1 32 update x\nend";
 const GUARDED: &str = "if x[0] > 0\nlaunch a 1 32 update y\nlaunch b 1 32 update y update x\nend";
 const FORKED: &str = "option no-dependent-launch
     launch k 1 32 update x\nlibrary step update x\nlaunch k 1 32 update x

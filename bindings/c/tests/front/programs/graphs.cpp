@@ -65,6 +65,43 @@ static void buffers_rotate_and_branches_follow_the_trip() {
   EXPECT(now.download() == Ints{255} && says(rotate.plan(KG_PLAN_DOT), "digraph"));
 }
 
+static void conditions_combine_and_sizes_come_from_the_device() {
+  auto low = device.upload<int>({0}), high = device.upload<int>({5}), stop = device.zeros<int>(1);
+  auto sums = device.zeros<int>(3);
+  kg::Graph g("steer");
+  g.while_(low.lt(high) & !stop, [&] {
+    launch_add(g, low, 1);
+    g.if_(low.eq(3) | low.gt(100), [&] { g.break_(); });
+    launch_add(g, sums.at(0), 1);
+  });
+  g.repeat(kg::DeviceSize(high, 9, 2), [&] { launch_add(g, sums.at(1), 1); });
+  g.launch(add, kg::Shape::linear_from({stop, 1}), kg::update(sums.at(2)), 1, 1);
+  auto steer = g.compile(device);
+  steer.run();
+  EXPECT(low.download() == Ints{3} && sums.download() == Ints{2, 3, 0});
+  stop.upload_at(0, {1});
+  steer.run();
+  EXPECT(low.download() == Ints{3} && sums.download() == Ints{2, 6, 1});
+  high.upload_at(0, {10});
+  EXPECT(says(thrown_by([&] { steer.run(); }).what(), "maximum of 9"));
+}
+
+// What cuda_fp16.h would define.
+struct __half {
+  uint16_t bits;
+};
+
+static void halves_compare_as_floats() {
+  constexpr __half one{0x3c00}, minus_two{0xc000};
+  auto x = device.zeros<__half>(1), y = device.upload<__half>({one});
+  auto taken = device.zeros<int>(1);
+  kg::Graph g("halves");
+  g.fill(x, minus_two);
+  g.if_(x.lt(one) & y.gt(x), [&] { launch_add(g, taken, 1); });
+  g.compile(device).run();
+  EXPECT(taken.download() == Ints{1});
+}
+
 static void calls_slots_and_host_steps() {
   kg::Graph inner("inner");
   auto target = inner.slot<int>("target", 2);
@@ -267,6 +304,8 @@ int main(int argc, char** argv) {
         }).typed<int*, long, int>();
 
   buffers_rotate_and_branches_follow_the_trip();
+  conditions_combine_and_sizes_come_from_the_device();
+  halves_compare_as_floats();
   calls_slots_and_host_steps();
   built_arguments_and_variables();
   exceptions_come_back_out();
