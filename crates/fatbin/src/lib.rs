@@ -22,4 +22,4 @@ mod search;
 pub use container::FatBinary;
 pub use file::{Sections, cubin_kernels, find, is_container};
 pub use image::{Architecture, Image, Kind, LARGEST_IMAGE, Scope};
-pub use search::{Index, Running, Unusable, one_of};
+pub use search::{Index, RunningCode, Unusable, one_of};

@@ -69,7 +69,7 @@ pub enum Unusable {
 
 /// The code that runs.
 #[derive(Clone, Copy, Debug)]
-pub struct Running {
+pub struct RunningCode {
     /// The GPU's compute capability: 90 for 9.0.
     pub sm: u32,
     /// The architecture of the PTX that the code was made from, as the driver tells it.
@@ -92,7 +92,7 @@ impl Index {
         &self,
         binaries: &[FatBinary<'_>],
         kernels: &[String],
-        running: Running,
+        running: RunningCode,
     ) -> Option<Result<String, Unusable>> {
         let wanted = hash(kernels.iter().map(String::as_str));
         let candidates = binaries.iter().zip(&self.0).filter_map(|(binary, known)| {
@@ -130,7 +130,7 @@ pub fn one_of(
 
 impl FatBinary<'_> {
     /// Its PTX, if that is what the running code was made from.
-    pub fn ptx_of(&self, Running { sm, ptx_sm }: Running) -> Result<String, Unusable> {
+    pub fn ptx_of(&self, RunningCode { sm, ptx_sm }: RunningCode) -> Result<String, Unusable> {
         if self.relocatable {
             return Err(Unusable::Relocatable);
         }

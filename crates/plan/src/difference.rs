@@ -48,7 +48,7 @@ impl Difference {
         let mut found = Vec::new();
         for (number, (a, b)) in (1..).zip(pairs()) {
             let node = format!("node {number}, `{}`,", a.name());
-            found.extend(Comparison { node, scratch }.works(a, b));
+            found.extend(NodePair { node, scratch }.works(a, b));
         }
         let found = found.into_iter().map(|it| Self {
             doubt: it.doubt.or(is_reordered.then_some(ORDER)),
@@ -82,12 +82,12 @@ fn identity(work: &NativeWork) -> (std::mem::Discriminant<NativeWork>, usize) {
 }
 
 /// The comparison of one pair of nodes.
-struct Comparison<'a> {
+struct NodePair<'a> {
     node: String,
     scratch: &'a [Range<u64>],
 }
 
-impl Comparison<'_> {
+impl NodePair<'_> {
     fn works(&self, a: &NativeWork, b: &NativeWork) -> Vec<Difference> {
         if identity(a) != identity(b) {
             let what = format!("{} became `{}`", self.node, b.name());

@@ -7,7 +7,7 @@ use crate::module::{Kind, Module, Space};
 use crate::prologue::Form;
 use crate::reach::Dependencies;
 use crate::separate::Selection;
-use crate::support::{self, Placement, Refusal, Support};
+use crate::support::{self, Refusal, Support, VariantModule};
 
 /// Owns a module's text and all that is known of it. The [crate's documentation](crate) shows its use.
 ///
@@ -58,7 +58,7 @@ impl Generator {
         Ok(Self::with_placement(
             Module::parse(source)?,
             programmatic_launch,
-            Placement::Second,
+            VariantModule::Second,
         ))
     }
 
@@ -67,13 +67,17 @@ impl Generator {
     #[doc(hidden)]
     pub fn of(module: Module<'_>, programmatic_launch: bool, all_in_place: bool) -> Self {
         let placement = match all_in_place {
-            true => Placement::First,
-            false => Placement::Either,
+            true => VariantModule::First,
+            false => VariantModule::Either,
         };
         Self::with_placement(module, programmatic_launch, placement)
     }
 
-    fn with_placement(module: Module<'_>, programmatic_launch: bool, placement: Placement) -> Self {
+    fn with_placement(
+        module: Module<'_>,
+        programmatic_launch: bool,
+        placement: VariantModule,
+    ) -> Self {
         let module = module.into_owned();
         let dependencies = Dependencies::new(&module);
         let is_common = |&at: &usize| match &module.declarations[at].kind {
@@ -84,7 +88,7 @@ impl Generator {
         };
         Self {
             support: support::decide(&module, &dependencies, programmatic_launch, placement),
-            moves_constants: placement == Placement::Second && dependencies.has_own_constants,
+            moves_constants: placement == VariantModule::Second && dependencies.has_own_constants,
             common: (0..module.declarations.len()).filter(is_common).collect(),
             programmatic_launch,
             tag: module.fresh_tag(),

@@ -74,7 +74,6 @@
 
 pub mod access;
 mod body;
-#[allow(dead_code)]
 mod code;
 mod conditionals;
 mod constants;

@@ -32,7 +32,7 @@ pub(crate) struct DeclarationNode {
     /// Whether it is a function whose code is not in the module.
     pub external: bool,
     /// The uses of variables that a second module must replace with addresses.
-    pub bindings: Vec<Binding>,
+    pub bindings: Vec<NameBinding>,
 }
 
 /// [`Inseparable`], with declarations in place of names.
@@ -59,7 +59,7 @@ impl Tie {
 }
 
 #[derive(Debug)]
-pub(crate) struct Binding {
+pub(crate) struct NameBinding {
     pub name: Span,
     pub role: Role,
     /// The variable's declaration.
@@ -68,7 +68,7 @@ pub(crate) struct Binding {
 
 /// How a second module gets a variable.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sharing {
+pub(crate) enum VariableLinkage {
     /// It declares its own, which holds the same.
     Copy,
     /// It uses the global address of the original.
@@ -77,23 +77,23 @@ pub(crate) enum Sharing {
     Impossible,
 }
 
-pub(crate) fn sharing(module: &Module<'_>, declaration: &Declaration) -> Option<Sharing> {
+pub(crate) fn sharing(module: &Module<'_>, declaration: &Declaration) -> Option<VariableLinkage> {
     let Kind::Variable(storage) = &declaration.kind else {
         return None;
     };
     let name = module.text(&declaration.name);
     let is_constant = known::is_compiler_constant(name, storage.initializer.is_some());
     Some(match storage.space {
-        Space::Shared => Sharing::Copy,
-        _ if storage.special || storage.external => Sharing::Impossible,
-        _ if storage.private && is_constant => Sharing::Copy,
-        Space::Global | Space::Const => Sharing::Address,
+        Space::Shared => VariableLinkage::Copy,
+        _ if storage.special || storage.external => VariableLinkage::Impossible,
+        _ if storage.private && is_constant => VariableLinkage::Copy,
+        Space::Global | Space::Const => VariableLinkage::Address,
     })
 }
 
 impl Dependencies {
     pub fn new(module: &Module<'_>) -> Self {
-        let resolver = Resolver::new(module);
+        let resolver = NameResolver::new(module);
         let declarations = module.declarations.iter().enumerate();
         let mut nodes: Vec<_> = declarations.map(|(at, it)| resolver.node(at, it)).collect();
         let is_function = |&at: &usize| resolver.is_function(at);
@@ -119,21 +119,21 @@ impl Dependencies {
         reached
     }
 
-    pub fn reversed(&self) -> Users {
+    pub fn reversed(&self) -> NodeUsers {
         let mut users = vec![Vec::new(); self.nodes.len()];
         for (user, node) in self.nodes.iter().enumerate() {
             for &needed in &node.needs {
                 users[needed].push(user);
             }
         }
-        Users(users)
+        NodeUsers(users)
     }
 }
 
 /// For each node, the nodes that need it.
-pub(crate) struct Users(Vec<Vec<usize>>);
+pub(crate) struct NodeUsers(Vec<Vec<usize>>);
 
-impl Users {
+impl NodeUsers {
     /// For each node, the `fact` of itself or of some node that it can reach.
     pub fn inherit<T: Copy>(&self, fact: impl Fn(usize) -> Option<T>) -> Vec<Option<T>> {
         let mut facts: Vec<_> = (0..self.0.len()).map(fact).collect();
@@ -151,7 +151,7 @@ impl Users {
 }
 
 /// Finds the declarations that names stand for.
-struct Resolver<'m> {
+struct NameResolver<'m> {
     module: &'m Module<'m>,
     /// The last declaration of each name. It needs the one before, and so on.
     last: HashMap<&'m str, usize>,
@@ -162,7 +162,7 @@ struct Resolver<'m> {
     has_own_constants: bool,
 }
 
-impl<'m> Resolver<'m> {
+impl<'m> NameResolver<'m> {
     fn new(module: &'m Module<'m>) -> Self {
         let mut resolver = Self {
             module,
@@ -180,7 +180,8 @@ impl<'m> Resolver<'m> {
             match &declaration.kind {
                 Kind::Function(Some(_)) | Kind::Alias(_) => _ = resolver.defined.insert(name),
                 Kind::Variable(storage) if storage.space == Space::Const => {
-                    resolver.has_own_constants |= resolver.sharing(at) != Some(Sharing::Copy);
+                    resolver.has_own_constants |=
+                        resolver.sharing(at) != Some(VariableLinkage::Copy);
                 }
                 _ => {}
             }
@@ -192,7 +193,7 @@ impl<'m> Resolver<'m> {
         self.last.get(self.module.text(name)).copied()
     }
 
-    fn sharing(&self, at: usize) -> Option<Sharing> {
+    fn sharing(&self, at: usize) -> Option<VariableLinkage> {
         sharing(self.module, &self.module.declarations[at])
     }
 
@@ -230,12 +231,12 @@ impl<'m> Resolver<'m> {
     fn add_variable(&self, node: &mut DeclarationNode, at: usize, storage: &Storage) {
         match self.sharing(at) {
             // The original keeps its initialiser, so what that names is not needed.
-            Some(Sharing::Address) => {}
-            Some(Sharing::Copy) => {
+            Some(VariableLinkage::Address) => {}
+            Some(VariableLinkage::Copy) => {
                 let names = storage.initializer.iter().flatten();
                 for named in names.filter_map(|name| self.find(name)) {
                     match self.sharing(named) {
-                        Some(Sharing::Copy) => node.needs.push(named),
+                        Some(VariableLinkage::Copy) => node.needs.push(named),
                         Some(_) => node.tie = Some(Tie::VariableUse(named)),
                         None => node.tie = Some(Tie::FunctionPointer),
                     }
@@ -268,7 +269,7 @@ impl<'m> Resolver<'m> {
                 // A function's address is valid only with the module that it came from.
                 _ => node.tie = Some(Tie::FunctionPointer),
             }
-            if self.sharing(at) != Some(Sharing::Address) {
+            if self.sharing(at) != Some(VariableLinkage::Address) {
                 continue;
             }
             // A parameter, register or label that hides the variable is declared in another role.
@@ -276,7 +277,7 @@ impl<'m> Resolver<'m> {
             if !replaceable || numbered.contains(stem(&mention.name)) {
                 node.tie = Some(Tie::VariableUse(at));
             }
-            node.bindings.push(Binding {
+            node.bindings.push(NameBinding {
                 name: mention.name.clone(),
                 role: mention.role,
                 variable: at,

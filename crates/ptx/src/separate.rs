@@ -24,7 +24,7 @@ use crate::epilogue::Epilogue;
 use crate::generator::{Generator, Request};
 use crate::module::{Kind, Module};
 use crate::prologue::Form;
-use crate::reach::{Sharing, sharing};
+use crate::reach::{VariableLinkage, sharing};
 
 /// Some variants of a module, with the functions and variables that they reach.
 #[derive(Debug)]
@@ -59,8 +59,9 @@ impl<'g> Selection<'g> {
         let root = |request: &Request| module.kernels[request.entry].declaration;
         let roots = requests.iter().map(root).chain(common.iter().copied());
         // The node for indirect calls has no declaration, but no kernel that reaches it is selected.
-        let (bound, copied) = (dependencies.reached_from(roots).into_iter())
-            .partition(|&at| sharing(module, &module.declarations[at]) == Some(Sharing::Address));
+        let (bound, copied) = (dependencies.reached_from(roots).into_iter()).partition(|&at| {
+            sharing(module, &module.declarations[at]) == Some(VariableLinkage::Address)
+        });
         Self {
             generator,
             waiting: dependencies

@@ -91,7 +91,7 @@ pub enum Inseparable {
 
 /// Which module the variants go in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Placement {
+pub(crate) enum VariantModule {
     /// The first, if a second would change the kernel's meaning or speed.
     Either,
     /// Always the first.
@@ -129,7 +129,7 @@ pub(crate) fn decide(
     module: &Module<'_>,
     dependencies: &Dependencies,
     programmatic_launch: bool,
-    placement: Placement,
+    placement: VariantModule,
 ) -> Vec<Result<Support, Refusal>> {
     let users = dependencies.reversed();
     let declaration = |at: usize| module.declarations.get(at);
@@ -143,7 +143,7 @@ pub(crate) fn decide(
         )),
     });
     let unknown = users.inherit(|at| body(at)?.unknown.as_ref());
-    let moves_constants = placement == Placement::Second && dependencies.has_own_constants;
+    let moves_constants = placement == VariantModule::Second && dependencies.has_own_constants;
     let constants = ConstantNames::new(module);
     let tied = users.inherit(|at| {
         let node = &dependencies.nodes[at];
@@ -176,8 +176,9 @@ pub(crate) fn decide(
         if let Some(refusal) = obstacle.or_else(|| refusal(module, entry, kernel)) {
             return Err(refusal);
         }
-        let in_place = placement == Placement::First || module.indivisible || tied[at].is_some();
-        if in_place && placement == Placement::Second {
+        let in_place =
+            placement == VariantModule::First || module.indivisible || tied[at].is_some();
+        if in_place && placement == VariantModule::Second {
             let cause = tied[at].map_or(Inseparable::UnknownDirective, |tie| tie.explain(module));
             return Err(Refusal::Inseparable(cause));
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use kerngraph_fatbin::{FatBinary, Image, Kind, Running, Unusable, cubin_kernels};
+use kerngraph_fatbin::{FatBinary, Image, Kind, RunningCode, Unusable, cubin_kernels};
 use kerngraph_plan::diagnostic::Plain;
 use kerngraph_plan::launch;
 use kerngraph_ptx::Module;
@@ -157,7 +157,7 @@ impl<'p> Unit<'p> {
         // Machine code is taken to have been made from PTX for its own architecture.
         let usable = self.binary.best(Kind::Ptx, sm);
         let ptx_sm = self.image.architecture.sm;
-        match self.binary.ptx_of(Running { sm, ptx_sm }) {
+        match self.binary.ptx_of(RunningCode { sm, ptx_sm }) {
             Ok(text) => return Ok(text),
             Err(why @ Unusable::OtherTarget { .. }) => {
                 return Err(Obstacle::new("other-target", why, None));

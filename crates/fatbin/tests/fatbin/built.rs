@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use fastrand::Rng;
 use kerngraph_fatbin::{
-    Index, Kind, LARGEST_IMAGE, Running, Sections, Unusable, cubin_kernels, find, is_container,
+    Index, Kind, LARGEST_IMAGE, RunningCode, Sections, Unusable, cubin_kernels, find, is_container,
 };
 
 const FIRST: &str = "extern \"C\" __global__ void first(int* x) { *x = 1; }\nint main() {}";
@@ -125,7 +125,7 @@ fn programs_libraries_and_archives_give_the_code_of_each_source_file() {
 
 /// The PTX of the module that has only this kernel, on an H100.
 fn search(file: &[u8], kernel: &str, ptx_sm: u32) -> Option<Result<String, Unusable>> {
-    let (binaries, running) = (find(file), Running { sm: 90, ptx_sm });
+    let (binaries, running) = (find(file), RunningCode { sm: 90, ptx_sm });
     Index::new(&binaries).search(&binaries, &[kernel.into()], running)
 }
 

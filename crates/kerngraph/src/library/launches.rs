@@ -21,7 +21,7 @@ use crate::error::Result;
 const SHORT_BYTES: u64 = 1 << 20;
 const BLOCK: u64 = 256;
 
-type Outcome = Result<RecordedLaunch, NoVariant>;
+type LiftedNode = Result<RecordedLaunch, NoVariant>;
 
 /// `graph` describes a live graph of this device's.
 pub(crate) fn recorded_launches(
@@ -65,7 +65,7 @@ pub(crate) fn launches_like(
     graph: &NativeGraph,
     earlier: &RecordedLaunches,
 ) -> Result<RecordedLaunches> {
-    let launch = |(node, earlier): (&NativeNode, &Outcome)| match (&node.work, earlier) {
+    let launch = |(node, earlier): (&NativeNode, &LiftedNode)| match (&node.work, earlier) {
         (_, Err(why)) => Ok(Err(why.clone())),
         (NativeWork::Kernel(kernel), Ok(earlier)) => {
             let arguments = kernel.arguments.clone().ok_or(NoVariant::CannotIdentify);
@@ -81,7 +81,7 @@ pub(crate) fn launches_like(
     launches.collect::<Result<_>>().map(Arc::new)
 }
 
-fn of_kernel(node: &NativeKernel, code: &Result<Arc<Code>, NoVariant>) -> Outcome {
+fn of_kernel(node: &NativeKernel, code: &Result<Arc<Code>, NoVariant>) -> LiftedNode {
     let (code, shape) = (code.clone()?, node.shape.clone());
     let is_plain = node.attributes == Some(KernelAttributes::default())
         && shape.cluster.or(code.facts.required_cluster).is_none()
@@ -98,7 +98,7 @@ fn of_kernel(node: &NativeKernel, code: &Result<Arc<Code>, NoVariant>) -> Outcom
     }
 }
 
-fn of_transfer(device: &Device, work: &NativeWork) -> Result<Outcome> {
+fn of_transfer(device: &Device, work: &NativeWork) -> Result<LiftedNode> {
     let (to, from, pattern, bytes) = match *work {
         NativeWork::Copy(NativeCopy {
             on_device: Some([to, from]),

@@ -10,7 +10,7 @@ use std::ffi::c_void;
 
 use kerngraph_driver::{self as driver, ConditionalParts};
 
-use self::rewrite::Obstacle;
+use self::rewrite::NotRewritten;
 use crate::error::{Error, ErrorKind, MapDriverError, Result};
 use crate::{CaptureOptions, Device, Executable, Graph, Options, Pageable};
 
@@ -87,7 +87,7 @@ impl Device {
             let compiled = rewritten.map(|graph| graph.compile_with(self, options));
             let why = match compiled {
                 Ok(Err(error)) if error.kind() == ErrorKind::Graph => {
-                    Obstacle::Refused(error.headline().into())
+                    NotRewritten::Refused(error.headline().into())
                 }
                 Ok(compiled) => {
                     // What the graph's user objects own lives as long as a clone does.

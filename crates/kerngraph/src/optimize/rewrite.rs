@@ -30,7 +30,7 @@ use crate::{
 };
 
 /// Why a graph must run as it is.
-pub(super) enum Obstacle {
+pub(super) enum NotRewritten {
     Holds(NodeKind),
     Node(String, NoVariant),
     SpecialEdges,
@@ -42,7 +42,7 @@ pub(super) enum Obstacle {
     Refused(String),
 }
 
-impl fmt::Display for Obstacle {
+impl fmt::Display for NotRewritten {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Holds(kind) => write!(f, "it holds {kind}"),
@@ -58,26 +58,26 @@ impl fmt::Display for Obstacle {
     }
 }
 
-enum Stop {
-    Obstacle(Obstacle),
+enum RewriteFailure {
+    NotRewritten(NotRewritten),
     Failed(Error),
 }
 
-impl From<Obstacle> for Stop {
-    fn from(obstacle: Obstacle) -> Self {
-        Self::Obstacle(obstacle)
+impl From<NotRewritten> for RewriteFailure {
+    fn from(obstacle: NotRewritten) -> Self {
+        Self::NotRewritten(obstacle)
     }
 }
 
-impl From<Error> for Stop {
+impl From<Error> for RewriteFailure {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
 }
 
-impl From<RequestError> for Stop {
+impl From<RequestError> for RewriteFailure {
     fn from(error: RequestError) -> Self {
-        Obstacle::Refused(error.to_string()).into()
+        NotRewritten::Refused(error.to_string()).into()
     }
 }
 
@@ -103,7 +103,7 @@ pub(super) unsafe fn rewrite(
     device: &Device,
     nodes: NativeGraph,
     conditionals: &[ConditionalNode],
-) -> Result<Result<Graph, Obstacle>> {
+) -> Result<Result<Graph, NotRewritten>> {
     let mut rewriter = Rewriter {
         device,
         recovery: Recovery::new(device),
@@ -121,18 +121,18 @@ pub(super) unsafe fn rewrite(
     }
     match rewriter.list(&nodes, &[]) {
         Ok(_) => Ok(Ok(rewriter.graph)),
-        Err(Stop::Obstacle(why)) => Ok(Err(why)),
-        Err(Stop::Failed(error)) => Err(error),
+        Err(RewriteFailure::NotRewritten(why)) => Ok(Err(why)),
+        Err(RewriteFailure::Failed(error)) => Err(error),
     }
 }
 
 impl Rewriter<'_> {
     /// Adds the nodes of one graph, whose first nodes follow the steps that write `entry`. Returns the
     /// tokens that show that all of them have finished.
-    fn list(&mut self, nodes: &NativeGraph, entry: &[Token]) -> Result<Vec<Token>, Stop> {
+    fn list(&mut self, nodes: &NativeGraph, entry: &[Token]) -> Result<Vec<Token>, RewriteFailure> {
         let edges = nodes.nodes.iter().flat_map(|node| &node.after);
         if nodes.edges_unknown || edges.clone().any(|(_, edge)| !edge.is_ordinary()) {
-            return Err(Obstacle::SpecialEdges.into());
+            return Err(NotRewritten::SpecialEdges.into());
         }
         let launches = recorded_launches(self.device, &mut self.recovery, nodes, None)?;
         let mut ends = IndexVec::<NativeId, Vec<Token>>::new();
@@ -146,15 +146,19 @@ impl Rewriter<'_> {
                 (NativeWork::Empty, _) => after,
                 (NativeWork::Other(NodeKind::Conditional), _) => self.conditional(node, after)?,
                 (work, Err(why)) if work.is_device_work() => {
-                    return Err(Obstacle::Node(work.name(), why.clone()).into());
+                    return Err(NotRewritten::Node(work.name(), why.clone()).into());
                 }
-                (work, _) => return Err(Obstacle::Holds(work.kind()).into()),
+                (work, _) => return Err(NotRewritten::Holds(work.kind()).into()),
             });
         }
         Ok(union(nodes.sinks().map(|sink| &ends[sink])))
     }
 
-    fn launch(&mut self, launch: &RecordedLaunch, after: &[Token]) -> Result<Token, Stop> {
+    fn launch(
+        &mut self,
+        launch: &RecordedLaunch,
+        after: &[Token],
+    ) -> Result<Token, RewriteFailure> {
         let (kernel, sets_handles) = self.kernel(launch)?;
         let sides = |[x, y, z]: [u32; 3]| (x as usize, y as usize, z as usize);
         let shape = Shape::blocks(sides(launch.shape.grid), sides(launch.shape.block));
@@ -177,7 +181,7 @@ impl Rewriter<'_> {
         Ok(own)
     }
 
-    fn kernel(&mut self, launch: &RecordedLaunch) -> Result<(Kernel, bool), Stop> {
+    fn kernel(&mut self, launch: &RecordedLaunch) -> Result<(Kernel, bool), RewriteFailure> {
         if let Some((kernel, sets_handles, _)) = self.kernels.get(&KernelId::of(&launch.kernel)) {
             return Ok((kernel.clone(), *sets_handles));
         }
@@ -190,14 +194,14 @@ impl Rewriter<'_> {
             let (member, symbol) = (ptx.member(), &ptx.signature().name);
             let address_of = |name: &str| {
                 let missing = format!("the driver does not find the variable `{name}`");
-                (ptx.variable(name)).ok_or(Stop::from(Obstacle::Refused(missing)))
+                (ptx.variable(name)).ok_or(RewriteFailure::from(NotRewritten::Refused(missing)))
             };
             if let Some(text) =
                 (member.generator).with_handles_in_memory(member.entry, &words, address_of)?
             {
                 let module = match Module::from_ptx(self.device, &text, Vec::new()) {
                     Err(error @ driver::Error::Call { .. }) => Err(error).driver_err()?,
-                    module => module.map_err(|it| Obstacle::Refused(it.to_string()))?,
+                    module => module.map_err(|it| NotRewritten::Refused(it.to_string()))?,
                 };
                 replacement = Some(module.kernel(symbol)?);
             }
@@ -214,14 +218,14 @@ impl Rewriter<'_> {
         &mut self,
         node: &NativeNode,
         mut after: Vec<Token>,
-    ) -> Result<Vec<Token>, Stop> {
+    ) -> Result<Vec<Token>, RewriteFailure> {
         let mut given = self.conditionals.iter().enumerate();
         let (at, conditional) =
-            (given.find(|(_, it)| it.node == node.handle)).ok_or(Obstacle::BodyNotGiven)?;
+            (given.find(|(_, it)| it.node == node.handle)).ok_or(NotRewritten::BodyNotGiven)?;
         if conditional.default_value.is_some() && self.nesting.contains(&true) {
-            return Err(Obstacle::DefaultInsideLoop.into());
+            return Err(NotRewritten::DefaultInsideLoop.into());
         } else if self.nesting.len() == DEPTH as usize {
-            return Err(Obstacle::TooDeep.into());
+            return Err(NotRewritten::TooDeep.into());
         }
         let (word, kind) = (self.words.at(at), conditional.parts.kind);
         let repeats = kind == Conditional::While;

@@ -61,7 +61,7 @@ impl Generator {
 
 /// A variable in shared or local memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Placed {
+pub(super) enum PrivateVariable {
     /// With this declaration, outside functions.
     Outer(usize),
     /// In the function with this declaration, and with this index among its symbols.
@@ -71,14 +71,19 @@ pub(super) enum Placed {
 /// Variables that follow each other in one array.
 #[derive(Debug, Default)]
 pub(super) struct Overlay {
-    pub offsets: HashMap<Placed, u32>,
+    pub offsets: HashMap<PrivateVariable, u32>,
     pub bytes: u32,
     /// It is 0 if there are none.
     pub align: u32,
 }
 
 impl Overlay {
-    fn place(&mut self, variable: Placed, bytes: Option<u64>, align: Option<u32>) -> Option<()> {
+    fn place(
+        &mut self,
+        variable: PrivateVariable,
+        bytes: Option<u64>,
+        align: Option<u32>,
+    ) -> Option<()> {
         let bytes = u32::try_from(bytes?).ok()?;
         // An element's size divides the variable's.
         let align = align.unwrap_or(1 << bytes.trailing_zeros().min(4));
@@ -184,8 +189,10 @@ impl<'g> Examined<'g> {
                     size_and_align(module, declaration, storage).ok_or_else(unsupported)?;
                 match storage.external {
                     true => self.dynamic_align = self.dynamic_align.max(align.max(16)),
-                    false => (self.shared.place(Placed::Outer(at), bytes, Some(align)))
-                        .ok_or_else(unsupported)?,
+                    false => (self
+                        .shared
+                        .place(PrivateVariable::Outer(at), bytes, Some(align)))
+                    .ok_or_else(unsupported)?,
                 }
             }
             _ => {}
@@ -223,7 +230,7 @@ impl<'g> Examined<'g> {
                 ".local" if is_kernel => &mut self.local,
                 _ => continue,
             };
-            (overlay.place(Placed::Inner(at, id), symbol.bytes, symbol.align))
+            (overlay.place(PrivateVariable::Inner(at, id), symbol.bytes, symbol.align))
                 .ok_or_else(|| CannotFuse::Unsupported(quote(&source[symbol.statement.clone()])))?;
         }
         let flow = RegisterFlow::new(code);

@@ -5,14 +5,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::member::{ASSERT, Examined, Placed};
+use super::member::{ASSERT, Examined, PrivateVariable};
 use super::rules::{is_launch_index, reads_32_bits};
 use super::{Call, CannotFuse, rounding};
 use crate::code::{InstOperand, OperandKind};
 use crate::constants;
 use crate::lex::Span;
 use crate::module::{Kind, Space};
-use crate::reach::{Sharing, sharing};
+use crate::reach::{VariableLinkage, sharing};
 
 /// Makes the fused module's own names. They contain a text that is in no member's module.
 #[derive(Debug)]
@@ -48,7 +48,7 @@ pub(super) struct Pasted<'g, 'n> {
 
 /// How one function is written.
 #[derive(Clone, Copy)]
-struct Site<'s> {
+struct PasteContext<'s> {
     /// Its declaration.
     at: usize,
     keeps_read_only_loads: bool,
@@ -75,7 +75,7 @@ impl<'g, 'n> Pasted<'g, 'n> {
         let (module, mut addresses) = (member.module(), BTreeMap::new());
         for &at in &member.reached {
             let declaration = &module.declarations[at];
-            if sharing(module, declaration) == Some(Sharing::Address) {
+            if sharing(module, declaration) == Some(VariableLinkage::Address) {
                 addresses.insert(at, address_of(module.text(&declaration.name))?);
             }
         }
@@ -149,7 +149,7 @@ impl<'g, 'n> Pasted<'g, 'n> {
             let mut edits = vec![(declaration.name.clone(), name)];
             if body.is_some() {
                 edits.extend(self.edits(
-                    Site {
+                    PasteContext {
                         at,
                         keeps_read_only_loads,
                         args: &[],
@@ -178,7 +178,7 @@ impl<'g, 'n> Pasted<'g, 'n> {
         skip: Option<(usize, &str)>,
     ) -> Result<(), CannotFuse> {
         let (module, at) = (self.member.module(), self.member.kernel);
-        let site = Site {
+        let site = PasteContext {
             at,
             keeps_read_only_loads: call.keeps_read_only_loads,
             args: &call.args,
@@ -243,7 +243,7 @@ impl<'g, 'n> Pasted<'g, 'n> {
     /// All the edits of a function, with `jumps` among them.
     fn edits(
         &self,
-        site: Site<'_>,
+        site: PasteContext<'_>,
         jumps: Vec<(Span, String)>,
     ) -> Result<Vec<(Span, String)>, CannotFuse> {
         let (module, code) = (self.member.module(), &self.member.code[&site.at]);
@@ -263,7 +263,7 @@ impl<'g, 'n> Pasted<'g, 'n> {
         for inst in &code.insts {
             let block = site.block.filter(|_| reads_32_bits(inst));
             for operand in &inst.operands {
-                self.rewrite_operand(Site { block, ..site }, operand, &mut rewrite);
+                self.rewrite_operand(PasteContext { block, ..site }, operand, &mut rewrite);
             }
         }
         let Rewrite {
@@ -277,7 +277,8 @@ impl<'g, 'n> Pasted<'g, 'n> {
         edits.push((body.span.start..body.span.start + 1, preamble));
 
         let symbols = code.symbols.iter().enumerate();
-        let placed = symbols.filter(|(id, _)| self.place(Placed::Inner(site.at, *id)).is_some());
+        let placed =
+            symbols.filter(|(id, _)| self.place(PrivateVariable::Inner(site.at, *id)).is_some());
         let mut removed = Vec::from_iter(placed.map(|(_, symbol)| symbol.statement.clone()));
         removed.dedup();
         removed.extend_from_slice(&body.locations);
@@ -311,7 +312,7 @@ impl<'g, 'n> Pasted<'g, 'n> {
     }
 
     /// The array that holds a shared or local variable, and its offset there.
-    fn place(&self, variable: Placed) -> Option<(String, i64)> {
+    fn place(&self, variable: PrivateVariable) -> Option<(String, i64)> {
         let overlays = [
             ("shared", &self.member.shared),
             ("local", &self.member.local),
@@ -324,7 +325,12 @@ impl<'g, 'n> Pasted<'g, 'n> {
             .map(|(name, offset)| (self.names.of(name), offset.into()))
     }
 
-    fn rewrite_operand(&self, site: Site<'_>, operand: &InstOperand<'_>, rewrite: &mut Rewrite) {
+    fn rewrite_operand(
+        &self,
+        site: PasteContext<'_>,
+        operand: &InstOperand<'_>,
+        rewrite: &mut Rewrite,
+    ) {
         let sum = |name: String, offset: i64| match offset {
             0 => name,
             _ => format!("{name}+{offset}"),
@@ -369,12 +375,12 @@ impl<'g, 'n> Pasted<'g, 'n> {
     }
 
     /// The name that takes the place of another, with an offset from it.
-    fn new_name(&self, site: Site<'_>, name: &OperandKind<'_>) -> Option<(String, i64)> {
+    fn new_name(&self, site: PasteContext<'_>, name: &OperandKind<'_>) -> Option<(String, i64)> {
         match *name {
             // A kernel's parameters are its first symbols.
             OperandKind::Local(id, _) => match site.args.get(id) {
                 Some(&param) => Some((self.names.param(param), 0)),
-                None => self.place(Placed::Inner(site.at, id)),
+                None => self.place(PrivateVariable::Inner(site.at, id)),
             },
             OperandKind::Symbol(name, _) => {
                 let &at = self.member.by_name.get(name)?;
@@ -385,7 +391,7 @@ impl<'g, 'n> Pasted<'g, 'n> {
                     Kind::Variable(storage) if storage.external => {
                         Some((self.names.of("dynamic"), 0))
                     }
-                    Kind::Variable(_) => self.place(Placed::Outer(at)),
+                    Kind::Variable(_) => self.place(PrivateVariable::Outer(at)),
                     _ => Some((self.function_name(at, site.keeps_read_only_loads)?, 0)),
                 }
             }

@@ -29,7 +29,7 @@ pub(super) fn agreements(
 ) -> Vec<Agreement> {
     let cfg = &code.cfg;
     let ends = |block| cfg.post_dominators.contains(block);
-    let mut analysis = Analysis {
+    let mut analysis = UniformityAnalysis {
         code,
         flow: RegisterFlow::new(code),
         is_kernel,
@@ -65,7 +65,7 @@ pub(super) fn agreements(
     }
 }
 
-struct Analysis<'c, 'a> {
+struct UniformityAnalysis<'c, 'a> {
     code: &'c FunctionCode<'a>,
     flow: RegisterFlow<'c, 'a>,
     is_kernel: bool,
@@ -79,7 +79,7 @@ struct Analysis<'c, 'a> {
     work: Vec<usize>,
 }
 
-impl Analysis<'_, '_> {
+impl UniformityAnalysis<'_, '_> {
     /// Gives up on a graph that would take more than linear time.
     fn solve(&mut self) -> Option<()> {
         let mut steps_left = 256

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use kerngraph_driver::{self as driver, Function};
-use kerngraph_fatbin::{self as fatbin, Running, Unusable};
+use kerngraph_fatbin::{self as fatbin, RunningCode, Unusable};
 use kerngraph_plan::features::Feature;
 use kerngraph_plan::reason::NoVariant;
 use kerngraph_ptx::{self as ptx, Generator};
@@ -128,8 +128,8 @@ impl<'a> Recovery<'a> {
         Ok(outcome)
     }
 
-    fn running(&self, function: &Function) -> Result<Running> {
-        Ok(Running {
+    fn running(&self, function: &Function) -> Result<RunningCode> {
+        Ok(RunningCode {
             sm: self.sm(),
             ptx_sm: function.ptx_architecture().driver_err()?,
         })

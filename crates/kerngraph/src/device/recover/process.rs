@@ -8,7 +8,7 @@ use std::fs::File;
 use std::sync::{Arc, LazyLock};
 
 use kerngraph_driver::HostObject;
-use kerngraph_fatbin::{FatBinary, Index, Kind, Running, Sections, Unusable, one_of};
+use kerngraph_fatbin::{FatBinary, Index, Kind, RunningCode, Sections, Unusable, one_of};
 use memchr::memmem;
 use parking_lot::Mutex;
 
@@ -111,7 +111,7 @@ impl Process {
         &self,
         symbol: &str,
         mut kernels: impl FnMut() -> Vec<String>,
-        running: Running,
+        running: RunningCode,
     ) -> Option<Result<String, Unusable>> {
         let (mut found, mut listed) = (None, None);
         self.each_naming(symbol, |(_, code), fat_binaries| {
@@ -150,7 +150,7 @@ mod tests {
 
     use super::*;
 
-    const H100: Running = Running { sm: 90, ptx_sm: 90 };
+    const H100: RunningCode = RunningCode { sm: 90, ptx_sm: 90 };
 
     /// Builds a shared library with nvcc, and loads it.
     fn load(folder: &Path, name: &str, source: &str, options: &[&str]) -> libloading::Library {

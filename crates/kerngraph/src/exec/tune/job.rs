@@ -35,7 +35,7 @@ pub(super) type Outcome = Result<Made>;
 
 /// A job on a thread of its own. Dropping it waits for the job, which uses what the executable owns.
 #[derive(Debug)]
-pub(super) struct Running(Option<JoinHandle<Outcome>>);
+pub(super) struct BackgroundJob(Option<JoinHandle<Outcome>>);
 
 pub(super) struct PlanJob {
     pub facts: Facts,
@@ -50,7 +50,7 @@ pub(super) struct PlanJob {
     forbids_host_regions: bool,
 }
 
-impl Running {
+impl BackgroundJob {
     /// `None` if no thread can be started.
     pub fn spawn(gpu: &Gpu, work: impl FnOnce() -> Outcome + Send + 'static) -> Option<Self> {
         Some(Self(Some(gpu.context.spawn("kerngraph-tuner", work)?)))
@@ -66,7 +66,7 @@ impl Running {
     }
 }
 
-impl Drop for Running {
+impl Drop for BackgroundJob {
     fn drop(&mut self) {
         drop(self.0.take().map(JoinHandle::join));
     }

@@ -26,9 +26,9 @@ use kerngraph_plan::tuning::{Strategy, TripPrior};
 use kerngraph_plan::{Context, Facts};
 
 use self::history::History;
-use self::job::{Made, Outcome, PlanJob, Running};
+use self::job::{BackgroundJob, Made, Outcome, PlanJob};
 use self::spares::Spares;
-use self::trial::{Sample, Trial, Turn};
+use self::trial::{TimedRun, Trial, Turn};
 use super::compiler::{BuiltPlan, Compiler, LostFusion};
 use super::mailbox::Mailbox;
 use super::run::RunRegistry;
@@ -70,7 +70,7 @@ pub(super) struct Tuner {
 
 #[derive(Debug)]
 struct Job {
-    thread: Running,
+    thread: BackgroundJob,
     purpose: Purpose,
     /// What has changed since its snapshot of the inputs.
     stale: Changes,
@@ -279,7 +279,7 @@ impl Tuner {
     ) {
         let outcome = match compiler.device.gpu() {
             None => work(),
-            Some(gpu) => match Running::spawn(gpu, work) {
+            Some(gpu) => match BackgroundJob::spawn(gpu, work) {
                 Some(thread) => {
                     self.job = Some(Job {
                         thread,
@@ -330,10 +330,10 @@ impl Tuner {
 
     fn next_turn(&mut self, compiler: &Compiler) -> Turn {
         let sample = (self.timed_run).and_then(|run| read_sample(&compiler.inputs.mailbox, run));
-        if let (Some(Sample { time, work }), Some(trial)) = (sample, &mut self.trial) {
+        if let (Some(TimedRun { time, work }), Some(trial)) = (sample, &mut self.trial) {
             self.timed_run = None;
             let work = work + self.fixed_work;
-            trial.record(Sample { time, work });
+            trial.record(TimedRun { time, work });
         }
         let has_plan = (self.challenger()).is_some_and(|it| self.has_plan(compiler, it));
         match (&mut self.trial, self.timed_run) {
@@ -383,10 +383,10 @@ fn plan_job(compiler: &mut Compiler, strategy: Strategy) -> Result<PlanJob> {
 }
 
 /// What `sample.ptx` has stored before and after a run, once both are there.
-fn read_sample(mailbox: &Mailbox, run: u64) -> Option<Sample> {
+fn read_sample(mailbox: &Mailbox, run: u64) -> Option<TimedRun> {
     let word = |index: u64| (mailbox.counter(mailbox::SAMPLES + 8 * index)).load(Ordering::Acquire);
     let micros = |index| word(index + 3).wrapping_sub(word(index)) as f64 / 1e3;
-    (word(5) == run && word(2) == run).then(|| Sample {
+    (word(5) == run && word(2) == run).then(|| TimedRun {
         time: micros(0),
         work: micros(1),
     })

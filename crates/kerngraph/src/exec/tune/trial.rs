@@ -28,7 +28,7 @@ const FUSED_SHARE: f64 = 0.6;
 
 /// One timed run, in microseconds.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Sample {
+pub(super) struct TimedRun {
     pub time: f64,
     /// The least time in which a plain graph could have launched the same kernels.
     pub work: f64,
@@ -51,7 +51,7 @@ pub(super) struct Trial {
     /// Whether a run that takes less time than its `work` proves that plain kernels would be slower.
     work_is_a_bound: bool,
     /// The incumbent's, and the challenger's.
-    samples: [Vec<Sample>; 2],
+    samples: [Vec<TimedRun>; 2],
     /// Whose turn it is, as an index of `samples`, and how many more of its runs are timed.
     side: usize,
     left: u32,
@@ -122,12 +122,12 @@ impl Trial {
     }
 
     /// Takes the sample of the last turn.
-    pub fn record(&mut self, sample: Sample) {
+    pub fn record(&mut self, sample: TimedRun) {
         self.samples[self.side].push(sample);
         if self.side == 1 {
             self.judge();
         } else if self.work_is_a_bound && self.samples[0].len() == FIRST_SAMPLES {
-            let mean = |of: fn(&Sample) -> f64| {
+            let mean = |of: fn(&TimedRun) -> f64| {
                 self.samples[0].iter().map(of).sum::<f64>() / FIRST_SAMPLES as f64
             };
             let (time, least) = (mean(|it| it.time), mean(|it| it.work));
@@ -141,8 +141,8 @@ impl Trial {
     }
 
     /// A run's time over that of the incumbent's runs that came nearest to it in work.
-    fn ratio(&self, run: &Sample) -> Option<f64> {
-        let distance = |other: &Sample| (other.work / run.work).max(run.work / other.work);
+    fn ratio(&self, run: &TimedRun) -> Option<f64> {
+        let distance = |other: &TimedRun| (other.work / run.work).max(run.work / other.work);
         let nearest = self.samples[0].iter().map(distance).min_by(f64::total_cmp);
         let nearest = nearest.filter(|&nearest| nearest <= SIMILAR_WORK)?;
         let others = self.samples[0].iter().filter(|it| distance(it) == nearest);
@@ -216,7 +216,7 @@ mod tests {
             others += u32::from(turn.strategy != Strategy::default());
             if turn.is_timed {
                 let time = 10.0 + work * cost(turn.strategy);
-                trial.record(Sample { time, work });
+                trial.record(TimedRun { time, work });
             }
         }
         panic!("the trial does not settle: {trial:?}");

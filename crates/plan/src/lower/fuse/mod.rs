@@ -25,7 +25,7 @@ use std::sync::Arc;
 use index_vec::IndexSlice;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::runs::{Run, RunEntry};
+use self::runs::{FusibleRun, RunEntry};
 use crate::fusion::build::{self, ArgKey, Built};
 use crate::fusion::prover::Prover;
 use crate::fusion::{FusedCode, FusedGroup, FusedStep, Fusion, FusionFacts};
@@ -81,7 +81,7 @@ pub(super) fn fuse(
 impl Fuser<'_> {
     fn list(&mut self, items: &mut Vec<Item>) {
         let mut rest = std::mem::take(items).into_iter().peekable();
-        let mut run = Run::default();
+        let mut run = FusibleRun::default();
         while let Some(mut item) = rest.next() {
             match &mut item {
                 Item::Guarded(_, scope) => self.list(&mut scope.body),
@@ -110,7 +110,7 @@ impl Fuser<'_> {
     }
 
     /// Adds the items of a run to `out`, fused as far as that succeeds.
-    fn emit(&mut self, run: Run, out: &mut Vec<Item>) {
+    fn emit(&mut self, run: FusibleRun, out: &mut Vec<Item>) {
         let groups = roll::groups(self.cx.layout, &run.entries);
         let mut entries = run.entries.into_iter();
         for (steps, count) in groups {

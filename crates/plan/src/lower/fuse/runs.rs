@@ -21,7 +21,7 @@ use crate::target::KernelId;
 type LaunchKey = (KernelId, Shape, Vec<ArgKey>, Vec<(Span, bool)>);
 
 #[derive(Default)]
-pub(super) struct Run {
+pub(super) struct FusibleRun {
     pub entries: Vec<RunEntry>,
     geometry: Option<Geometry>,
     identities: FxHashMap<LaunchKey, usize>,
@@ -48,7 +48,7 @@ impl RunEntry {
 /// An item that does not join a run, and the reason if it is work that might have.
 type Refused = (Item, Option<NotFused>);
 
-impl Run {
+impl FusibleRun {
     pub fn last_origin(&self) -> Option<OriginId> {
         Some(self.entries.last()?.origin)
     }
@@ -82,7 +82,7 @@ impl Fuser<'_> {
     }
 
     /// Adds an item to a run that has begun.
-    pub(super) fn extend(&mut self, run: &mut Run, item: Item) -> Result<(), Box<Refused>> {
+    pub(super) fn extend(&mut self, run: &mut FusibleRun, item: Item) -> Result<(), Box<Refused>> {
         let (Some(geometry), Some((origin, op))) = (&run.geometry, device_op(&item)) else {
             return Err((item, None).into());
         };
@@ -104,7 +104,12 @@ impl Fuser<'_> {
 
     /// Begins a run with an item, or gives that back. A copy or a fill takes the shape of what follows
     /// it, if the two can then be fused.
-    pub(super) fn begin(&mut self, run: &mut Run, item: Item, next: Option<&Item>) -> Option<Item> {
+    pub(super) fn begin(
+        &mut self,
+        run: &mut FusibleRun,
+        item: Item,
+        next: Option<&Item>,
+    ) -> Option<Item> {
         let Some((origin, op)) = device_op(&item) else {
             return Some(item);
         };
@@ -141,7 +146,7 @@ impl Fuser<'_> {
     /// Adds an item as the first of these launches that the run can take.
     fn add_any(
         &mut self,
-        run: &mut Run,
+        run: &mut FusibleRun,
         item: Item,
         origin: OriginId,
         launches: Vec<Arc<Launch<Span>>>,
@@ -187,7 +192,7 @@ impl Fuser<'_> {
     /// Checks a launch against all that are in a run, and counts it among them.
     fn admit(
         &mut self,
-        run: &mut Run,
+        run: &mut FusibleRun,
         origin: OriginId,
         launch: &Arc<Launch<Span>>,
     ) -> Result<(Geometry, usize), NotFused> {

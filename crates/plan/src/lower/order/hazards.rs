@@ -15,7 +15,7 @@ const FAN: usize = 16;
 
 /// The last writer of a range of bytes, and its readers since then.
 #[derive(Clone, Default)]
-struct History {
+struct RangeUsers {
     end: u64,
     writer: Option<NodeId>,
     readers: SmallVec<[NodeId; 4]>,
@@ -23,7 +23,7 @@ struct History {
 
 /// The history of each range, by its root and start. The ranges never overlap.
 #[derive(Default)]
-pub(super) struct Hazards(BTreeMap<(RootId, u64), History>);
+pub(super) struct Hazards(BTreeMap<(RootId, u64), RangeUsers>);
 
 impl Hazards {
     /// Makes a range start at `at`, if one spans it.
@@ -52,7 +52,7 @@ impl Hazards {
         self.0.insert((root, at), rest);
     }
 
-    fn take(&mut self, root: RootId, bytes: &Range<u64>) -> Vec<History> {
+    fn take(&mut self, root: RootId, bytes: &Range<u64>) -> Vec<RangeUsers> {
         let starts: Vec<_> = self
             .0
             .range((root, bytes.start)..(root, bytes.end))
@@ -91,7 +91,7 @@ impl Hazards {
             );
             self.0.insert(
                 keys.start,
-                History {
+                RangeUsers {
                     end: bytes.end,
                     writer,
                     readers: readers.into_iter().collect(),
@@ -115,7 +115,7 @@ impl Hazards {
     /// Records an access for which [`needs`](Self::needs) has been asked.
     pub fn record(&mut self, root: RootId, bytes: &Range<u64>, writes: bool, node: NodeId) {
         if writes {
-            let range = History {
+            let range = RangeUsers {
                 end: bytes.end,
                 writer: Some(node),
                 readers: SmallVec::new(),
@@ -143,7 +143,7 @@ impl Hazards {
         for gap in gaps {
             self.0.insert(
                 (root, gap.start),
-                History {
+                RangeUsers {
                     end: gap.end,
                     writer: None,
                     readers: SmallVec::from_slice(&[node]),
