@@ -33,18 +33,6 @@ extern "C" {
 
 #define KG_MINIMUM 4
 
-// The grid counts blocks.
-#define KG_GRID_BLOCKS 0
-
-// The grid counts clusters.
-#define KG_GRID_CLUSTERS 1
-
-// The grid counts threads, and is rounded up to whole blocks.
-#define KG_GRID_THREADS 2
-
-// All blocks are resident at once, as a grid barrier needs.
-#define KG_SHAPE_COOPERATIVE 1
-
 #define KG_EQ 0
 
 // The only comparison that holds for a NaN.
@@ -57,6 +45,18 @@ extern "C" {
 #define KG_GT 4
 
 #define KG_GE 5
+
+// The grid counts blocks.
+#define KG_GRID_BLOCKS 0
+
+// The grid counts clusters.
+#define KG_GRID_CLUSTERS 1
+
+// The grid counts threads, and is rounded up to whole blocks.
+#define KG_GRID_THREADS 2
+
+// All blocks are resident at once, as a grid barrier needs.
+#define KG_SHAPE_COOPERATIVE 1
 
 // Calls the function for real before each capture, so that the library can allocate and load what
 // it needs. What that call writes to declared memory is undone.
@@ -216,6 +216,9 @@ typedef struct kg_condition kg_condition;
 // A GPU, or the reference device that stands in for one.
 typedef struct kg_device kg_device;
 
+// The size of a grid or the trips of a loop, read from one element each time that either begins.
+typedef struct kg_device_size kg_device_size;
+
 // A download that has been queued.
 typedef struct kg_download kg_download;
 
@@ -311,28 +314,6 @@ typedef uint64_t kg_size;
 // The type of an element: one of these numbers, or `KG_STRUCT(type)` for any other plain data.
 typedef uint64_t kg_type;
 
-typedef struct {
-  size_t struct_size;
-  // Uses the driver as if it were no newer than this CUDA version, 11.4 or later; 0.0 for no cap.
-  uint32_t driver_major;
-  uint32_t driver_minor;
-  // Seeds the order in which a reference device runs steps that no edge orders.
-  uint64_t seed;
-} kg_device_options;
-
-typedef struct {
-  size_t struct_size;
-  // It lasts until the handle is released.
-  const char *name;
-  // The CUDA version of the driver, or its cap.
-  uint32_t driver_major;
-  uint32_t driver_minor;
-  uint32_t compute_major;
-  uint32_t compute_minor;
-  uint32_t multiprocessors;
-  uint32_t is_reference;
-} kg_device_info;
-
 // An argument of a step, or a value. Make one with `kg_read`, `kg_f32` and their kin. It owns
 // nothing: what it names must live until the call that takes it returns.
 typedef struct {
@@ -366,6 +347,28 @@ typedef kg_status (*kg_function)(void *data, kg_call *call);
 
 typedef struct {
   size_t struct_size;
+  // Uses the driver as if it were no newer than this CUDA version, 11.4 or later; 0.0 for no cap.
+  uint32_t driver_major;
+  uint32_t driver_minor;
+  // Seeds the order in which a reference device runs steps that no edge orders.
+  uint64_t seed;
+} kg_device_options;
+
+typedef struct {
+  size_t struct_size;
+  // It lasts until the handle is released.
+  const char *name;
+  // The CUDA version of the driver, or its cap.
+  uint32_t driver_major;
+  uint32_t driver_minor;
+  uint32_t compute_major;
+  uint32_t compute_minor;
+  uint32_t multiprocessors;
+  uint32_t is_reference;
+} kg_device_info;
+
+typedef struct {
+  size_t struct_size;
   // The file name in the compiler's messages.
   const char *name;
   // Such as "sm_90a", in place of the device's own.
@@ -393,6 +396,9 @@ typedef struct {
   uint32_t grid_unit;
   // `KG_SHAPE_` bits.
   uint64_t flags;
+  // Null, or what takes the place of `grid`: one side, in blocks or in threads. The kernel must have
+  // PTX, and be launched neither in clusters nor cooperatively.
+  kg_device_size *device_grid;
 } kg_shape;
 
 // How clusters of one size fill a device.
@@ -615,6 +621,12 @@ typedef struct {
 
 #define KG_F64 10
 
+// `__half`. Make a value with `kg_number`.
+#define KG_F16 11
+
+// `__nv_bfloat16`. Make a value with `kg_number`.
+#define KG_BF16 12
+
 // Releases a handle of any kind. Null is ignored.
 //
 // What a graph, an executable or a call in progress uses lives on until that is done with it.
@@ -742,6 +754,42 @@ kg_status kg_download_poll_at(kg_site at, kg_download *download, bool *done);
 
 // Waits for it, and copies all its `count` elements. That uses it up.
 kg_status kg_download_wait_at(kg_site at, kg_download *download, void *to, size_t count);
+
+// One integer element. It holds if that is not zero; for a switch it is the number of the arm.
+kg_status kg_condition_element_at(kg_site at, kg_buffer *element, kg_condition **out);
+
+// Compares one element, by `KG_GT` or one of its kin, with a number, parameter or size of its type,
+// or with `kg_read` of another element.
+kg_status kg_condition_compare_at(kg_site at,
+                                  kg_buffer *element,
+                                  uint32_t comparison,
+                                  kg_arg bound,
+                                  kg_condition **out);
+
+// A host step whose `call->result` decides.
+kg_status kg_condition_host_at(kg_site at,
+                               const char *label,
+                               const kg_arg *args,
+                               size_t count,
+                               kg_function function,
+                               void *data,
+                               kg_destructor destroy,
+                               kg_condition **out);
+
+// Holds if both do. Both are always worked out, by one small kernel.
+kg_status kg_condition_and_at(kg_site at,
+                              kg_condition *first,
+                              kg_condition *second,
+                              kg_condition **out);
+
+// Holds if either does. Both are always worked out, by one small kernel.
+kg_status kg_condition_or_at(kg_site at,
+                             kg_condition *first,
+                             kg_condition *second,
+                             kg_condition **out);
+
+// Holds if the condition does not. The opposite of a comparison holds for a NaN.
+kg_status kg_condition_not_at(kg_site at, kg_condition *condition, kg_condition **out);
 
 // Opens a GPU in its primary context, which the CUDA runtime and its libraries use too.
 kg_status kg_device_cuda_at(kg_site at,
@@ -899,6 +947,14 @@ kg_status kg_device_residency_at(kg_site at,
                                  kg_residency *residency,
                                  size_t *sizes);
 
+// One integer element, divided by `divisor` and rounded up. With zero, nothing runs. An element below
+// zero or above `maximum` ends the run with `KG_INVALID_INPUT`.
+kg_status kg_device_size_new_at(kg_site at,
+                                kg_buffer *element,
+                                kg_size maximum,
+                                kg_size divisor,
+                                kg_device_size **out);
+
 // Gives the decisions of its plan at present, and its warnings so far.
 kg_status kg_executable_explain_at(kg_site at, kg_executable *executable, kg_explanation **out);
 
@@ -1018,28 +1074,11 @@ kg_status kg_token_new_at(kg_site at, kg_token **out);
 // Keeps the last step in order with the other steps that have this token.
 kg_status kg_graph_token_at(kg_site at, kg_graph *graph, kg_token *token);
 
-// One integer element. It holds if that is not zero; for a switch it is the number of the arm.
-kg_status kg_condition_element_at(kg_site at, kg_buffer *element, kg_condition **out);
-
-// Compares one element, by `KG_GT` or one of its kin, with a number, parameter or size of its type.
-kg_status kg_condition_compare_at(kg_site at,
-                                  kg_buffer *element,
-                                  uint32_t comparison,
-                                  kg_arg bound,
-                                  kg_condition **out);
-
-// A host step whose `call->result` decides.
-kg_status kg_condition_host_at(kg_site at,
-                               const char *label,
-                               const kg_arg *args,
-                               size_t count,
-                               kg_function function,
-                               void *data,
-                               kg_destructor destroy,
-                               kg_condition **out);
-
 // A loop of this many trips.
 kg_status kg_loop_times_at(kg_site at, kg_size trips, kg_loop **out);
+
+// A loop whose number of trips is read from device memory each time that it begins.
+kg_status kg_loop_times_from_at(kg_site at, kg_device_size *trips, kg_loop **out);
 
 // A loop that tests the condition before each trip.
 kg_status kg_loop_while_at(kg_site at, kg_condition *condition, kg_loop **out);
@@ -1071,6 +1110,9 @@ kg_status kg_graph_switch_at(kg_site at, kg_graph *graph, kg_condition *selector
 
 // Begins a region whose one arm is the body of a loop.
 kg_status kg_graph_loop_at(kg_site at, kg_graph *graph, kg_loop *how);
+
+// Ends the innermost loop, and skips the rest of its trip, which is counted. Put it in a branch.
+kg_status kg_graph_break_at(kg_site at, kg_graph *graph);
 
 // Begins a region that is timed on the device each time that it runs.
 kg_status kg_graph_timed_at(kg_site at, kg_graph *graph, const char *label);
@@ -1366,6 +1408,12 @@ static inline kg_site kg_site_of(const char *file, uint32_t line) {
 #define kg_buffer_queue_download(...) kg_buffer_queue_download_at(KG_HERE, __VA_ARGS__)
 #define kg_download_poll(...) kg_download_poll_at(KG_HERE, __VA_ARGS__)
 #define kg_download_wait(...) kg_download_wait_at(KG_HERE, __VA_ARGS__)
+#define kg_condition_element(...) kg_condition_element_at(KG_HERE, __VA_ARGS__)
+#define kg_condition_compare(...) kg_condition_compare_at(KG_HERE, __VA_ARGS__)
+#define kg_condition_host(...) kg_condition_host_at(KG_HERE, __VA_ARGS__)
+#define kg_condition_and(...) kg_condition_and_at(KG_HERE, __VA_ARGS__)
+#define kg_condition_or(...) kg_condition_or_at(KG_HERE, __VA_ARGS__)
+#define kg_condition_not(...) kg_condition_not_at(KG_HERE, __VA_ARGS__)
 #define kg_device_cuda(...) kg_device_cuda_at(KG_HERE, __VA_ARGS__)
 #define kg_device_reference(...) kg_device_reference_at(KG_HERE, __VA_ARGS__)
 #define kg_device_describe(...) kg_device_describe_at(KG_HERE, __VA_ARGS__)
@@ -1383,6 +1431,7 @@ static inline kg_site kg_site_of(const char *file, uint32_t line) {
 #define kg_kernel_name(...) kg_kernel_name_at(KG_HERE, __VA_ARGS__)
 #define kg_device_launch(...) kg_device_launch_at(KG_HERE, __VA_ARGS__)
 #define kg_device_residency(...) kg_device_residency_at(KG_HERE, __VA_ARGS__)
+#define kg_device_size_new(...) kg_device_size_new_at(KG_HERE, __VA_ARGS__)
 #define kg_executable_explain(...) kg_executable_explain_at(KG_HERE, __VA_ARGS__)
 #define kg_graph_new(...) kg_graph_new_at(KG_HERE, __VA_ARGS__)
 #define kg_graph_param(...) kg_graph_param_at(KG_HERE, __VA_ARGS__)
@@ -1402,10 +1451,8 @@ static inline kg_site kg_site_of(const char *file, uint32_t line) {
 #define kg_graph_uses(...) kg_graph_uses_at(KG_HERE, __VA_ARGS__)
 #define kg_token_new(...) kg_token_new_at(KG_HERE, __VA_ARGS__)
 #define kg_graph_token(...) kg_graph_token_at(KG_HERE, __VA_ARGS__)
-#define kg_condition_element(...) kg_condition_element_at(KG_HERE, __VA_ARGS__)
-#define kg_condition_compare(...) kg_condition_compare_at(KG_HERE, __VA_ARGS__)
-#define kg_condition_host(...) kg_condition_host_at(KG_HERE, __VA_ARGS__)
 #define kg_loop_times(...) kg_loop_times_at(KG_HERE, __VA_ARGS__)
+#define kg_loop_times_from(...) kg_loop_times_from_at(KG_HERE, __VA_ARGS__)
 #define kg_loop_while(...) kg_loop_while_at(KG_HERE, __VA_ARGS__)
 #define kg_loop_do_while(...) kg_loop_do_while_at(KG_HERE, __VA_ARGS__)
 #define kg_loop_max_trips(...) kg_loop_max_trips_at(KG_HERE, __VA_ARGS__)
@@ -1416,6 +1463,7 @@ static inline kg_site kg_site_of(const char *file, uint32_t line) {
 #define kg_graph_if(...) kg_graph_if_at(KG_HERE, __VA_ARGS__)
 #define kg_graph_switch(...) kg_graph_switch_at(KG_HERE, __VA_ARGS__)
 #define kg_graph_loop(...) kg_graph_loop_at(KG_HERE, __VA_ARGS__)
+#define kg_graph_break(...) kg_graph_break_at(KG_HERE, __VA_ARGS__)
 #define kg_graph_timed(...) kg_graph_timed_at(KG_HERE, __VA_ARGS__)
 #define kg_graph_next_arm(...) kg_graph_next_arm_at(KG_HERE, __VA_ARGS__)
 #define kg_graph_end(...) kg_graph_end_at(KG_HERE, __VA_ARGS__)

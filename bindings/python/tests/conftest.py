@@ -8,6 +8,7 @@ import sys
 import textwrap
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import kerngraph as kg
@@ -142,6 +143,8 @@ def triton_kernels(request, torch):
 
 @pytest.fixture
 def nb(request):
+    # Some releases of numba-cuda need this name, which NumPy 2.5 has dropped.
+    vars(np).setdefault("row_stack", np.vstack)
     return framework(request, "numba.cuda")
 
 

@@ -94,6 +94,8 @@ def test_a_compiled_triton_kernel_refuses_other_specialisations(gpu, torch, trit
 
 @pytest.mark.parametrize("is_static", [True, False])
 def test_inductor_kernels_of_one_name(gpu, torch, run_with_ptx, is_static):
+    from torch._inductor.utils import fresh_cache
+
     torch.compiler.reset()
     options = {"use_static_cuda_launcher": is_static}
     # Both kernels are named after `add` and `mul`.
@@ -105,7 +107,9 @@ def test_inductor_kernels_of_one_name(gpu, torch, run_with_ptx, is_static):
         second(first(x))
         count_down(left)
 
-    check_captured(gpu, torch, run_with_ptx, step)
+    # PyTorch fails if it finds the same kernel in its cache with the other launcher.
+    with fresh_cache():
+        check_captured(gpu, torch, run_with_ptx, step)
 
 
 def test_while_loop_adds_no_kernel_without_ptx(torch, kt, triton_kernels, monkeypatch, caplog):

@@ -102,9 +102,15 @@ impl TermCode {
     pub fn ty(self) -> Type {
         let bytes = (self.0 & 15) as u8;
         let is_this = |ty: &Type| Self::of_type(*ty).0 == self.0 & (0xffff_000f | Self::SIGNED);
-        let classes = [Class::Signed, Class::Float, Class::Bfloat];
-        let mut types = classes.map(|class| Type { class, bytes }).into_iter();
-        let found = types.find(|ty| (bytes > 1 || !ty.is_float()) && is_this(ty));
+        let classes: &[_] = match bytes {
+            1 => &[Class::Signed],
+            2 => &[Class::Signed, Class::Float, Class::Bfloat],
+            _ => &[Class::Signed, Class::Float],
+        };
+        let found = classes
+            .iter()
+            .map(|&class| Type { class, bytes })
+            .find(is_this);
         let class = found.map_or(Class::Unsigned, |ty| ty.class);
         Type { class, bytes }
     }

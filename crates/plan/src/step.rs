@@ -1,5 +1,5 @@
 //! The steps that do work. They have one form before and after inlining: `V` is how they name
-//! memory, a [`View`](crate::describe::View) first and a [`Span`](crate::program::Span) later.
+//! memory, a [`View`](crate::describe::View) first and a [`Span`] later.
 
 use std::any::Any;
 use std::sync::Arc;

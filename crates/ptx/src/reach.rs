@@ -32,7 +32,7 @@ pub(crate) struct DeclarationNode {
     /// Whether it is a function whose code is not in the module.
     pub external: bool,
     /// The uses of variables that a second module must replace with addresses.
-    pub bindings: Vec<NameBinding>,
+    pub bindings: Vec<DeclaredName>,
 }
 
 /// [`Inseparable`], with declarations in place of names.
@@ -59,7 +59,7 @@ impl Tie {
 }
 
 #[derive(Debug)]
-pub(crate) struct NameBinding {
+pub(crate) struct DeclaredName {
     pub name: Span,
     pub role: Role,
     /// The variable's declaration.
@@ -277,7 +277,7 @@ impl<'m> NameResolver<'m> {
             if !replaceable || numbered.contains(stem(&mention.name)) {
                 node.tie = Some(Tie::VariableUse(at));
             }
-            node.bindings.push(NameBinding {
+            node.bindings.push(DeclaredName {
                 name: mention.name.clone(),
                 role: mention.role,
                 variable: at,

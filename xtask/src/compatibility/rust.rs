@@ -12,6 +12,9 @@ use super::{ensure_none, read};
 use crate::{api, shell};
 
 const MANIFEST: &str = "crates/kerngraph/Cargo.toml";
+/// A parameter that takes more than it did. `a_bound_of_the_release_is_still_taken`, a test of the
+/// API, shows that it still takes all of that.
+const WIDENED: [&str; 2] = ["bound: impl Into<Operand<T>>", "bound: impl Comparand<T>"];
 
 pub fn check(release: &Path) -> Result<()> {
     let (path, current) = api::snapshot()?;
@@ -38,7 +41,10 @@ fn breaks(released: &str, current: &str) -> Vec<String> {
         let lines = snapshot.lines().filter(|line| !line.starts_with('#'));
         lines.collect::<BTreeSet<_>>()
     });
-    let gone = released.difference(&current);
+    let is_widened = |line: &str| current.contains(&*line.replace(WIDENED[0], WIDENED[1]));
+    let gone = released
+        .difference(&current)
+        .filter(|line| !is_widened(line));
     gone.map(|line| format!("removed or changed: {line}"))
         .collect()
 }

@@ -112,12 +112,11 @@ fn correct_pytorch_programs_get_no_finding_and_no_note() {
         "static_cache",
     ] {
         let flags = ["--json", "--output", "report.json", "--timeout", "300"];
-        succeed(&mut doctor(
-            folder.path(),
-            &flags,
-            &["python3", "correct.py", case],
-        ));
+        let output = doctor(folder.path(), &flags, &["python3", "correct.py", case])
+            .output()
+            .unwrap();
         let report = read_json(&folder.path().join("report.json"));
+        assert!(output.status.success(), "{case}: {output:?} {report:#}");
         assert_eq!(report["notes"], serde_json::json!([]), "{case}: {report:#}");
         assert_ne!(report["watched"]["executables"], 0, "{case}");
     }

@@ -42,6 +42,8 @@ struct Capture {
     members: BTreeMap<Handle, Member>,
     /// The first work that its thread queued on another stream.
     stray: Option<Site>,
+    /// Some thread has queued work on a stream that is not captured.
+    saw_other_work: bool,
     /// The threads that have queued work in it, such as a framework's for the backward pass.
     threads: BTreeSet<Thread>,
     /// What those have queued outside it, by stack.
@@ -105,6 +107,7 @@ impl Captures {
                     began: site.clone(),
                     members: BTreeMap::from([(stream, Member::new(site))]),
                     stray: None,
+                    saw_other_work: false,
                     threads: BTreeSet::from([site.thread]),
                     left_out: BTreeMap::new(),
                     suspect: None,
@@ -114,7 +117,8 @@ impl Captures {
             What::CaptureEnded { stream, empty } => {
                 let ended = self.index_of(stream).map(|at| self.open.remove(at));
                 return match ended.filter(|capture| !capture.explained) {
-                    Some(capture) if empty => vec![capture.empty(site)],
+                    // `torch.compile` makes an empty capture to create a memory pool.
+                    Some(capture) if empty && capture.saw_other_work => vec![capture.empty(site)],
                     Some(capture) => capture.left_out.into_values().collect(),
                     None => Vec::new(),
                 };
@@ -152,6 +156,7 @@ impl Captures {
             member.last_work = Some(site.clone());
             return;
         }
+        (self.open.iter_mut()).for_each(|capture| capture.saw_other_work = true);
         let own = |capture: &&mut Capture| capture.threads.contains(&site.thread);
         for capture in self.open.iter_mut().filter(own) {
             capture.stray.get_or_insert_with(|| site.clone());

@@ -46,9 +46,8 @@ def source_of_a_copy_dropped(fixed: bool) -> None:
 def weights_replaced(fixed: bool) -> None:
     import torch
 
-    layer = torch.nn.Linear(64, 64, bias=False, device="cuda").requires_grad_(
-        False
-    )  # related
+    layer = torch.nn.Linear(64, 64, bias=False, device="cuda")  # related
+    layer.requires_grad_(False)
     x = torch.ones(8, 64, device="cuda")
     graph, _out = graphed(lambda: layer(x))
     layer.load_state_dict(

@@ -199,3 +199,16 @@ fn a_break_needs_a_loop_of_its_own_graph_and_a_condition_has_a_limit() -> Result
     );
     Ok(())
 }
+
+#[test]
+fn a_bound_of_the_release_is_still_taken() -> Result<()> {
+    fn below<T: Scalar>(x: &View<T>, bound: impl Into<Operand<T>>) -> Condition {
+        x.lt(bound)
+    }
+    let (device, mut g) = (Device::reference(), Graph::new("generic"));
+    let x = device.zeros::<f32>(1)?;
+    g.if_(below(&x, 0.5), |g| _ = g.fill(&x, 2.0));
+    g.compile(&device)?.run()?;
+    assert_eq!(x.download()?, [2.0]);
+    Ok(())
+}

@@ -269,7 +269,7 @@ fn a_variant_that_the_driver_refuses_costs_only_its_own_kernel_the_guard() {
             let lines = Vec::from_iter(plan.lines());
             assert!(lines[1].contains("guarded kernels"), "{plan}");
             assert!(
-                lines[2].ends_with(
+                lines[2].contains(
                     "`refused` cannot be given a prologue: the driver refuses the rewritten PTX"
                 ),
                 "{plan}"

@@ -140,7 +140,12 @@ fn machine_code_runs_in_regions(rig: &Rig) -> Result<()> {
         LazyLock::new(|| ["-cubin", "-fatbin"].map(|kind| nvcc([kind, "-arch=sm_90"])));
     for image in &*IMAGES {
         let plan = check_add(rig, rig.device.load(image)?.kernel("add")?)?;
-        assert!(plan.contains("not unrolled: `add` has no PTX"), "{plan}");
+        assert!(plan.contains("`add` has no PTX"), "{plan}");
+        assert_eq!(
+            plan.contains("enabled by"),
+            rig.has_device_loops(),
+            "{plan}"
+        );
     }
     Ok(())
 }

@@ -59,6 +59,14 @@ impl Counts {
 }
 
 fn endless(rig: &Rig, build: impl Fn(&mut Graph, &Counts)) -> Result<(Executable, Counts)> {
+    endless_with(rig, &Options::default(), build)
+}
+
+fn endless_with(
+    rig: &Rig,
+    options: &Options,
+    build: impl Fn(&mut Graph, &Counts),
+) -> Result<(Executable, Counts)> {
     let mut g = Graph::new("endless");
     let counts = Counts {
         first: rig.word(0)?,
@@ -68,7 +76,7 @@ fn endless(rig: &Rig, build: impl Fn(&mut Graph, &Counts)) -> Result<(Executable
     g.fill(&counts.first, 0);
     g.fill(&counts.second, 0);
     build(&mut g, &counts);
-    Ok((g.compile(&rig.device)?, counts))
+    Ok((g.compile_with(&rig.device, options)?, counts))
 }
 
 fn plain(rig: &Rig) -> Result<(Executable, Counts)> {
@@ -109,7 +117,8 @@ fn an_unrolled_loop_stops(rig: &Rig) -> Result<()> {
 
 fn a_native_loop_stops(rig: &Rig) -> Result<()> {
     let add = rig.add.clone().unmodified();
-    let built = endless(rig, |g, counts| {
+    let options = Options::default().optimization(Optimization::UnrollLoops, false);
+    let built = endless_with(rig, &options, |g, counts| {
         g.while_(counts.more(), |g| counts.trip(&add, g));
     })?;
     assert!(built.0.plan().to_string().contains("not unrolled"));

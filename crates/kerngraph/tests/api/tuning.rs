@@ -233,8 +233,16 @@ fn a_kernel_of_one_thread_sets_the_handle_even_if_it_is_skipped(rig: &Rig) -> Re
     let count = |g: &mut Graph| {
         _ = launch_one(g, &rig.add_from, (update(&x), read(&one))).uses(update(&log))
     };
-    let note =
-        |g: &mut Graph, digit: u32| _ = launch_one(g, &plain, (update(&log), digit)).uses(read(&x));
+    // The device cannot disable a cooperative kernel, so its regions are conditional nodes.
+    let note = |g: &mut Graph, digit: u32| {
+        _ = launch(
+            g,
+            &plain,
+            Shape::single().cooperative(),
+            (update(&log), digit),
+        )
+        .uses(read(&x))
+    };
     g.fill(&x, 0);
     g.fill(&log, 0);
     g.while_(x.lt(bound), |g| {
@@ -245,7 +253,11 @@ fn a_kernel_of_one_thread_sets_the_handle_even_if_it_is_skipped(rig: &Rig) -> Re
     g.if_(x.gt(bound), |g| note(g, 2));
     let mut executable = g.compile(&rig.device)?;
     let plan = executable.plan().to_string();
-    let epilogues = if rig.has_device_loops() { 2 } else { 0 };
+    let epilogues = if rig.device.driver_version() >= (12, 6) {
+        2
+    } else {
+        0
+    };
     assert_eq!(
         plan.matches("in the epilogue of").count(),
         epilogues,

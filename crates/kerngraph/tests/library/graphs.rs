@@ -260,8 +260,10 @@ fn a_plan_with_control_flow_is_not_exported(rig: &'static Rig) -> Result<()> {
     } else {
         "the host"
     };
+    // Otherwise the loop would move inside one kernel.
+    let unfused = Options::default().optimization(Optimization::Fuse, false);
     assert_fails(
-        g.compile(&rig.device)?.export(),
+        g.compile_with(&rig.device, &unfused)?.export(),
         ErrorKind::InvalidInput,
         &["cannot be exported", needs],
     );

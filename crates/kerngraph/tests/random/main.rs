@@ -50,6 +50,7 @@ const FORMS: &[&str] = &[
     ": settle ",
     ": test ",
     ": pad ",
+    "; enabled by ",
     "write the results",
     "touch everything",
     ": library(",

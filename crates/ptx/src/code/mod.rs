@@ -28,7 +28,7 @@ pub(crate) struct FunctionCode<'a> {
     /// In the order of the text.
     pub insts: Vec<Inst<'a>>,
     /// The registers that are parameters or that an instruction names.
-    pub registers: Vec<RegisterInfo<'a>>,
+    pub registers: Vec<RegisterInfo>,
     /// The parameters and variables that the function declares, in order, but for registers.
     pub symbols: Vec<LocalSymbol<'a>>,
     pub labels: Vec<CodeLabel<'a>>,
@@ -164,11 +164,7 @@ pub(crate) struct CallOperands<'i, 'a> {
 }
 
 #[derive(Debug)]
-pub(crate) struct RegisterInfo<'a> {
-    /// Registers of different scopes can have the same name.
-    pub name: &'a str,
-    /// The type of one element, with its dot: `.f32`, `.pred`.
-    pub ty: &'a str,
+pub(crate) struct RegisterInfo {
     /// The size of the whole register. It is 1 for a predicate, and 0 if the type is not known.
     pub bits: u32,
     /// Whether it is declared `.v2`, `.v4` or `.v8`.
@@ -178,8 +174,6 @@ pub(crate) struct RegisterInfo<'a> {
 /// A parameter or a variable that a function declares.
 #[derive(Debug)]
 pub(crate) struct LocalSymbol<'a> {
-    pub name: &'a str,
-    pub name_span: Span,
     /// The whole declaration, with its semicolon if it has one. It can declare several names.
     pub statement: Span,
     /// The state space, with its dot: `.param`, `.local`, `.shared`, `.global` or `.const`.
@@ -191,9 +185,6 @@ pub(crate) struct LocalSymbol<'a> {
 
 #[derive(Debug)]
 pub(crate) struct CodeLabel<'a> {
-    pub name: &'a str,
-    /// The name, without the colon.
-    pub span: Span,
     /// The index of the next instruction, which is their count if none follows.
     pub inst: usize,
     /// The labels that it lists, if it names a `.branchtargets` directive.

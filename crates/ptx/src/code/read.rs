@@ -146,7 +146,6 @@ impl<'a> FunctionReader<'a> {
         let directives = &self.source[space.end()..lexer.last().end()];
         let element = lexer.last().text;
         let register = NameBinding::Register {
-            ty: element,
             bits: (ty.bytes).map_or(u32::from(element == ".pred"), |bytes| 8 * bytes as u32),
             is_vector: directives.contains(".v"),
         };
@@ -162,8 +161,6 @@ impl<'a> FunctionReader<'a> {
             if space.text != ".reg" {
                 binding = NameBinding::Symbol(self.code.symbols.len());
                 self.code.symbols.push(LocalSymbol {
-                    name: name.text,
-                    name_span: name.span(),
                     statement: space.span(),
                     space: space.text,
                     bytes: declared.bytes,
@@ -235,8 +232,6 @@ impl<'a> FunctionReader<'a> {
             self.note_irregular(name.span());
         }
         self.code.labels.push(CodeLabel {
-            name: name.text,
-            span: name.span(),
             inst: self.code.insts.len(),
             targets: Vec::new(),
         });

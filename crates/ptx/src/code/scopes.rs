@@ -9,20 +9,16 @@ pub(super) const MAX_DEPTH: usize = 64;
 
 /// What one declared name stands for.
 #[derive(Clone, Copy)]
-pub(super) enum NameBinding<'a> {
-    Register {
-        ty: &'a str,
-        bits: u32,
-        is_vector: bool,
-    },
+pub(super) enum NameBinding {
+    Register { bits: u32, is_vector: bool },
     Symbol(usize),
 }
 
 #[derive(Default)]
 pub(super) struct Scopes<'a> {
-    pub registers: Vec<RegisterInfo<'a>>,
+    pub registers: Vec<RegisterInfo>,
     /// Every declaration, in order, with its count if it is of the form `name<count>`.
-    declared: Vec<(NameBinding<'a>, Option<u64>)>,
+    declared: Vec<(NameBinding, Option<u64>)>,
     /// The declarations in scope for each name, innermost last.
     visible: HashMap<&'a str, Vec<usize>>,
     /// The names in scope, in the order of their declarations.
@@ -46,7 +42,7 @@ impl<'a> Scopes<'a> {
     }
 
     /// Declares a name. Returns false if it hides more declarations than a look-up searches.
-    pub fn declare(&mut self, name: &'a str, count: Option<u64>, what: NameBinding<'a>) -> bool {
+    pub fn declare(&mut self, name: &'a str, count: Option<u64>, what: NameBinding) -> bool {
         let visible = self.visible.entry(name).or_default();
         visible.push(self.declared.len());
         self.declared.push((what, count));
@@ -77,19 +73,12 @@ impl<'a> Scopes<'a> {
         };
         match self.declared[key.0].0 {
             NameBinding::Symbol(id) => OperandKind::Local(id, 0),
-            NameBinding::Register {
-                ty,
-                bits,
-                is_vector,
-            } => OperandKind::Register(*self.ids.entry(key).or_insert_with(|| {
-                self.registers.push(RegisterInfo {
-                    name,
-                    ty,
-                    bits,
-                    is_vector,
-                });
-                self.registers.len() - 1
-            })),
+            NameBinding::Register { bits, is_vector } => {
+                OperandKind::Register(*self.ids.entry(key).or_insert_with(|| {
+                    self.registers.push(RegisterInfo { bits, is_vector });
+                    self.registers.len() - 1
+                }))
+            }
         }
     }
 }

@@ -68,9 +68,11 @@ static void waiting_and_allocating_are_diagnosed(const kg::Device& device) {
   const int n = 1 << 16;
   auto x = device.zeros<int>(n);
   auto waits = [=](cudaStream_t s, int* x) { thrust::fill(par.on(s), x, x + n, 1); };
-  auto allocates = [=](cudaStream_t s, int* x) { thrust::sort(par_nosync.on(s), x, x + n); };
+  auto allocates = [=](cudaStream_t s, int* x) { thrust::sort(par.on(s), x, x + n); };
+  auto returns = [=](cudaStream_t s, int* x) { thrust::reduce(par_nosync.on(s), x, x + n); };
   auto queues = [=](cudaStream_t s, int* x) { thrust::fill(par_nosync.on(s), x, x + n, 2); };
-  for (const std::string& text : {failure_of(device, x, waits), failure_of(device, x, allocates)})
+  for (const std::string& text :
+       {failure_of(device, x, waits), failure_of(device, x, allocates), failure_of(device, x, returns)})
     EXPECT(says(text, "`algorithm`") && says(text, "par_nosync"));
   EXPECT(failure_of(device, x, queues).empty() && x.download() == std::vector<int>(n, 2));
 }

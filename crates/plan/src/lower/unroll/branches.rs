@@ -34,10 +34,12 @@ impl<'a> Unroller<'a> {
                 .iter()
                 .map(|arm| self.list(|this| this.statements(arm))),
         );
-        if let Choice::If(_) = branch.choice {
-            // The test gives 1 for then and 0 for else.
+        if let Choice::If(test) = &branch.choice {
+            // The test gives 1 for then and 0 for else. A host step's word has not been negated.
             bodies.resize_with(2, Vec::new);
-            bodies.reverse();
+            if !(condition.root == MAILBOX && test.negated) {
+                bodies.reverse();
+            }
         }
         if condition.root == MAILBOX {
             // A host step has left the arm's number in this word, so no kernel has to.

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use kerngraph_emulator::Launch;
 use kerngraph_ptx::Module;
-use kerngraph_ptx::access::{Analysis, Footprint};
+use kerngraph_ptx::access::Analysis;
 
-use super::oracle::{A, B, SharingLevel, analysis, footprint, launch, level};
-use super::{CORPUS, CUPY, NUMBA, TRITON, random_ptx};
+use super::oracle::{A, B, SharingLevel, footprint, launch, level};
+use super::{CUPY, NUMBA, TRITON, random_ptx};
 use crate::fuzz::{mutate, rounds};
 use crate::toolkit::{HOPPER, LEGACY, PLAIN, VARIABLES};
 
@@ -144,36 +144,6 @@ fn time_is_linear_in_the_size_of_the_kernel() {
         assert!(
             large < 24 * small + Duration::from_millis(100),
             "{first} {small:?} {large:?}"
-        );
-    }
-}
-
-#[test]
-#[ignore = "prints times; run it with --release and --nocapture"]
-fn print_times() {
-    let module = Module::parse(&CORPUS).unwrap();
-    let (line, plane) = ([[1056, 1, 1], [256, 1, 1]], [[4, 625, 1], [32, 16, 1]]);
-    let names =
-        "plain sine stride stride_signed rows chunks divided shifted gathered plane plane_stride";
-    for name in names.split(' ') {
-        let shape = if name.starts_with("plane") {
-            plane
-        } else {
-            line
-        };
-        let [first, second] = [[B, A], [A, B]].map(|it| launch(shape, it, [1_000_000, 100]));
-        let kernel = analysis(&module, name);
-        let pair = || [&first, &second].map(|it| footprint(&kernel, it));
-        let share = |[a, b]: &[Footprint; 2]| std::hint::black_box(a.sharing(b));
-        let (mut fresh, used) = (Vec::from_iter((0..20).map(|_| pair())), pair());
-        println!(
-            "{name:14} analysis {:>8.1?}  footprint {:>8.1?}  first sharing {:>8.1?}  later {:>8.1?}",
-            time(20, || analysis(&module, name)),
-            time(20, || footprint(&kernel, &first)),
-            time(20, || fresh
-                .pop()
-                .map(|it| (share(&it), std::mem::forget(it)))),
-            time(5, || (0..100).for_each(|_| _ = share(&used))) / 100,
         );
     }
 }
