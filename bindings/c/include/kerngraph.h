@@ -758,13 +758,19 @@ kg_status kg_download_wait_at(kg_site at, kg_download *download, void *to, size_
 // One integer element. It holds if that is not zero; for a switch it is the number of the arm.
 kg_status kg_condition_element_at(kg_site at, kg_buffer *element, kg_condition **out);
 
-// Compares one element, by `KG_GT` or one of its kin, with a number, parameter or size of its type,
-// or with `kg_read` of another element.
+// Compares one element, by `KG_GT` or one of its kin, with a number, parameter or size of its type.
 kg_status kg_condition_compare_at(kg_site at,
                                   kg_buffer *element,
                                   uint32_t comparison,
                                   kg_arg bound,
                                   kg_condition **out);
+
+// Compares two elements of one type.
+kg_status kg_condition_compare_elements_at(kg_site at,
+                                           kg_buffer *left,
+                                           uint32_t comparison,
+                                           kg_buffer *right,
+                                           kg_condition **out);
 
 // A host step whose `call->result` decides.
 kg_status kg_condition_host_at(kg_site at,
@@ -1410,6 +1416,7 @@ static inline kg_site kg_site_of(const char *file, uint32_t line) {
 #define kg_download_wait(...) kg_download_wait_at(KG_HERE, __VA_ARGS__)
 #define kg_condition_element(...) kg_condition_element_at(KG_HERE, __VA_ARGS__)
 #define kg_condition_compare(...) kg_condition_compare_at(KG_HERE, __VA_ARGS__)
+#define kg_condition_compare_elements(...) kg_condition_compare_elements_at(KG_HERE, __VA_ARGS__)
 #define kg_condition_host(...) kg_condition_host_at(KG_HERE, __VA_ARGS__)
 #define kg_condition_and(...) kg_condition_and_at(KG_HERE, __VA_ARGS__)
 #define kg_condition_or(...) kg_condition_or_at(KG_HERE, __VA_ARGS__)

@@ -107,13 +107,6 @@ impl kg_arg {
         }
     }
 
-    /// Its buffer, if it is from `kg_read`.
-    pub(crate) fn read_buffer(self, name: &str) -> Result<Option<Arc<kg_buffer>>> {
-        (self.opaque[0] == READ)
-            .then(|| self.object(name))
-            .transpose()
-    }
-
     pub(crate) fn declared(self, name: &str) -> Result<Declared> {
         let buffer = || self.object::<kg_buffer>(name);
         Ok(match self.opaque[0] {

@@ -52,8 +52,27 @@ pub extern "C" fn kg_condition_element_at(
     })
 }
 
-/// Compares one element, by `KG_GT` or one of its kin, with a number, parameter or size of its type,
-/// or with `kg_read` of another element.
+fn compare<T: Number, B: Comparand<T>>(
+    view: &View<T>,
+    comparison: u32,
+    bound: B,
+) -> Result<kg_condition> {
+    type Compare<T, B> = fn(&View<T>, B) -> Condition;
+    let all: [(_, Compare<T, B>); 6] = [
+        (KG_EQ, View::eq),
+        (KG_NE, View::ne),
+        (KG_LT, View::lt),
+        (KG_LE, View::le),
+        (KG_GT, View::gt),
+        (KG_GE, View::ge),
+    ];
+    Ok(kg_condition(
+        choice(&all, comparison, "KG_EQ")?(view, bound),
+        None,
+    ))
+}
+
+/// Compares one element, by `KG_GT` or one of its kin, with a number, parameter or size of its type.
 #[unsafe(no_mangle)]
 pub extern "C" fn kg_condition_compare_at(
     at: kg_site,
@@ -62,37 +81,26 @@ pub extern "C" fn kg_condition_compare_at(
     bound: kg_arg,
     out: Option<&mut *mut kg_condition>,
 ) -> kg_status {
-    fn with<T: Number, B: Comparand<T>>(
-        view: &View<T>,
-        comparison: u32,
-        bound: B,
-    ) -> Result<Condition> {
-        type Compare<T, B> = fn(&View<T>, B) -> Condition;
-        let all: [(_, Compare<T, B>); 6] = [
-            (KG_EQ, View::eq),
-            (KG_NE, View::ne),
-            (KG_LT, View::lt),
-            (KG_LE, View::le),
-            (KG_GT, View::gt),
-            (KG_GE, View::ge),
-        ];
-        Ok(choice(&all, comparison, "KG_EQ")?(view, bound))
-    }
-    fn compare<T: Number>(
-        element: &kg_buffer,
-        comparison: u32,
-        bound: kg_arg,
-    ) -> Result<Condition> {
-        let view = element.view.cast::<T>();
-        match bound.read_buffer("bound")? {
-            Some(other) => with(&view, comparison, &other.typed::<T>("bound")?),
-            None => with(&view, comparison, bound.operand::<T>("bound")?),
-        }
-    }
     make(at, out, || {
         let element = get(element, "element")?;
-        typed!(number element.ty, T => kg_condition(compare::<T>(&element, comparison, bound)?, None))
+        typed!(number element.ty, T => compare(&element.view.cast::<T>(), comparison, bound.operand::<T>("bound")?)?)
             .ok_or_else(|| wrong_type("element", element.ty, "a number"))
+    })
+}
+
+/// Compares two elements of one type.
+#[unsafe(no_mangle)]
+pub extern "C" fn kg_condition_compare_elements_at(
+    at: kg_site,
+    left: *mut kg_buffer,
+    comparison: u32,
+    right: *mut kg_buffer,
+    out: Option<&mut *mut kg_condition>,
+) -> kg_status {
+    make(at, out, || {
+        let (left, right) = (get(left, "left")?, get(right, "right")?);
+        typed!(number left.ty, T => compare(&left.view.cast::<T>(), comparison, &right.typed::<T>("right")?)?)
+            .ok_or_else(|| wrong_type("left", left.ty, "a number"))
     })
 }
 

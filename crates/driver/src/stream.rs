@@ -28,6 +28,11 @@ impl Stream {
         Self::with_flags(context, sys::CU_STREAM_NON_BLOCKING)
     }
 
+    /// Creates a stream that synchronises with the default stream.
+    pub fn blocking(context: &Context) -> Result<Self> {
+        Self::with_flags(context, sys::CU_STREAM_DEFAULT)
+    }
+
     pub(crate) fn with_flags(context: &Context, flags: u32) -> Result<Self> {
         let mut raw = ptr::null_mut();
         // SAFETY: it writes one handle.

@@ -13,6 +13,8 @@ use crate::target::Target;
 const GUARD_SHARE_OF_LAUNCH: f64 = 0.14;
 /// A guard adds this share of the cost of a skipped block to each block of a large grid that runs.
 const GUARD_SHARE_OF_BLOCK: f64 = 0.07;
+/// A grid is disabled, and not guarded, if skipping its blocks would take as long as so many launches.
+const DISABLED_LAUNCHES: f64 = 4.0;
 /// No plain graph has been seen to launch its kernels in less than this share of the usual time.
 const LEAST_SHARE: f64 = 0.85;
 
@@ -65,6 +67,11 @@ impl LaunchCosts {
             run: GUARD_SHARE_OF_LAUNCH * self.launch
                 + f64::from(is_large) * GUARD_SHARE_OF_BLOCK * blocks,
         }
+    }
+
+    /// Whether a guard would take longer to skip so many blocks than a few kernels take to launch.
+    pub fn is_cheaper_disabled(&self, blocks: u64) -> bool {
+        self.block * blocks as f64 > DISABLED_LAUNCHES * self.launch
     }
 
     /// The cost of the kernel that stores a flag for a large grid at the start of a region.

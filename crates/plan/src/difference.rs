@@ -120,7 +120,8 @@ impl NodePair<'_> {
             format!("<<<{grid}, {block}, {}>>>", it.shape.shared_bytes)
         };
         let shapes = (shape(a) != shape(b)).then(|| self.changed("the shape", shape(a), shape(b)));
-        let pairs = (a.arguments.iter().flatten()).zip(b.arguments.iter().flatten());
+        let pairs = (a.arguments.iter().flat_map(|it| it.iter()))
+            .zip(b.arguments.iter().flat_map(|it| it.iter()));
         let arguments = (1..)
             .zip(pairs)
             .filter_map(|(number, (a, b))| self.argument(&format!("argument {number}"), a, b));
@@ -178,7 +179,7 @@ mod tests {
                 cluster: None,
                 cooperative: false,
             },
-            arguments: Some(arguments.iter().map(|&bytes| bytes.into()).collect()),
+            arguments: Some(arguments.iter().collect()),
             attributes: None,
         })
     }
@@ -187,7 +188,7 @@ mod tests {
         let node = |(at, work): (usize, &NativeWork)| NativeNode {
             handle: at,
             work: work.clone(),
-            after: Vec::from_iter(
+            after: FromIterator::from_iter(
                 (is_chain && at > 0).then(|| (NativeId::new(at - 1), EdgeData::default())),
             ),
         };

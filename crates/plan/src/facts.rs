@@ -16,7 +16,7 @@ use crate::diagnostic::StepDiagnostic;
 use crate::features::Feature;
 use crate::fusion::FusionFacts;
 use crate::ids::OriginId;
-use crate::ir::{CaptureKey, Op, Plan, PlannedCapture};
+use crate::ir::{CaptureKey, Node, Op, Plan, PlannedCapture};
 use crate::lift::{self, RecordedLaunches, Unwritten};
 use crate::occupancy::{BlockShape, Occupancy};
 use crate::pass::Context;
@@ -76,8 +76,8 @@ impl LibraryFacts {
 #[derive(Clone, Debug)]
 pub(crate) struct CaptureFacts {
     pub info: CaptureInfo,
-    /// Empty unless its step is lifted.
-    pub unwritten: Arc<Unwritten>,
+    /// `None` unless its step is lifted, and declares memory that a region tests.
+    pub unwritten: Option<Arc<Unwritten>>,
 }
 
 /// A launch that a plan makes with the prologue, so that the kernel's variant must be compiled.
@@ -153,20 +153,22 @@ impl Facts {
         let can_be_disabled =
             (info.nodes.as_ref()).map_or(Err(NotDisabled::Opaque), |it| it.can_be_disabled());
         library.can_be_disabled = library.can_be_disabled.and(can_be_disabled);
-        let mut unwritten = Arc::default();
+        let mut unwritten = None;
         match (&library.launches, &own) {
             (Ok(first), Ok(own)) if lift::are_alike(first, own) => {
-                let accesses = capture.step.operands().accesses();
+                let spans = || capture.step.operands().accesses().map(|it| &it.at);
                 let is_tested = |span: &Span| layout.root(span.root).tested;
-                let of_access = |span| {
-                    if is_tested(span) {
-                        addresses(span)
-                    } else {
-                        0..0
-                    }
-                };
-                let addresses = Vec::from_iter(accesses.map(|it| of_access(&it.at)));
-                unwritten = Arc::new(lift::unwritten(layout, &capture.step, &addresses, own));
+                unwritten = spans().any(is_tested).then(|| {
+                    let of_span = |span| {
+                        if is_tested(span) {
+                            addresses(span)
+                        } else {
+                            0..0
+                        }
+                    };
+                    let addresses = Vec::from_iter(spans().map(of_span));
+                    Arc::new(lift::unwritten(layout, &capture.step, &addresses, own))
+                });
             }
             (Ok(_), _) => library.launches = Err(NotLifted::Varies),
             (Err(_), _) => {}
@@ -255,6 +257,12 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// The same for a node. One that may be disabled has none, since its prologue would not run then.
+    pub(crate) fn variant_of_node(&self, node: &Node) -> Option<Variant> {
+        self.variant_of(&node.op)
+            .filter(|_| node.enabled_by.is_none())
+    }
+
     /// Whether the device can disable a node of this kind.
     pub(crate) fn can_disable(&self, kind: NodeKind) -> Result<(), NotDisabled> {
         match self.facts.no_disabling {
@@ -273,7 +281,15 @@ impl<'a> Context<'a> {
         self.can_disable(NodeKind::Kernel)
     }
 
-    /// The same for what one node of a plan does.
+    /// Whether it has so many blocks that disabling its node is cheaper than a guard in each.
+    pub(crate) fn is_cheaper_disabled(&self, origin: OriginId, op: &Op) -> bool {
+        let is_wide = |(blocks, _)| self.costs().is_cheaper_disabled(blocks);
+        matches!(op, Op::Launch(_))
+            && op.extent(self.layout).is_some_and(is_wide)
+            && self.can_disable_op(origin, op).is_ok()
+    }
+
+    /// Whether the device can disable what one node of a plan does.
     pub(crate) fn can_disable_op(&self, origin: OriginId, op: &Op) -> Result<(), NotDisabled> {
         match op {
             Op::Launch(launch) if launch.shape.cooperative => {

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 
 use crate::capture::CaptureInfo;
 use crate::ids::{CaptureId, NativeId};
+use crate::native::ArgumentBytes;
 use crate::program::{Layout, Span};
 use crate::reason::{NoVariant, NotLifted};
 use crate::size::Size;
@@ -23,7 +24,7 @@ use crate::target::{Kernel, KernelId};
 pub struct RecordedLaunch {
     pub kernel: Arc<dyn Kernel>,
     pub shape: Shape<u32>,
-    pub arguments: Vec<Box<[u8]>>,
+    pub arguments: ArgumentBytes,
 }
 
 /// For each node of a capture, its launch or why it has none.
@@ -64,7 +65,7 @@ pub(crate) fn are_alike(first: &RecordedLaunches, second: &RecordedLaunches) -> 
 /// proved of one holds for the other.
 pub fn have_equal_footprints(first: &RecordedLaunches, second: &RecordedLaunches) -> bool {
     let is_equivalent = |(a, b): (&RecordedLaunch, &RecordedLaunch)| {
-        let mut arguments = a.arguments.iter().zip(&b.arguments).enumerate();
+        let mut arguments = a.arguments.iter().zip(b.arguments.iter()).enumerate();
         (a.kernel.facts().ptx.as_ref())
             .is_some_and(|ptx| arguments.all(|(at, (a, b))| ptx.are_equivalent(at, a, b)))
     };
@@ -86,7 +87,7 @@ pub(crate) fn unwritten(
     );
     let of_launch = |launch: &RecordedLaunch| {
         let ptx = (launch.kernel.facts().ptx.as_ref()).filter(|_| !conditions.is_empty())?;
-        let args = Vec::from_iter(launch.arguments.iter().map(|bytes| &**bytes));
+        let args = Vec::from_iter(launch.arguments.iter());
         let footprint = ptx.footprint([launch.shape.grid, launch.shape.block], &args, Vec::new());
         let kept = (conditions.iter()).filter(|(_, (_, range))| !footprint.may_write(range));
         Some(kept.map(|(position, _)| *position).collect())
@@ -117,11 +118,10 @@ impl RecordedLaunch {
             true => Access::new(access.at.clone(), Mode::Read),
             false => access.clone(),
         };
-        let arguments = self.arguments.iter().map(|bytes| &**bytes);
         Launch {
             kernel: self.kernel.clone(),
             shape: self.shape.map(|&size| Size::of(size)),
-            args: (0..).zip(arguments).map(argument).collect(),
+            args: (0..).zip(self.arguments.iter()).map(argument).collect(),
             indirect: (0..).zip(step.operands().accesses()).map(access).collect(),
             source: LaunchSource::Captured(capture, node),
         }

@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 use index_vec::IndexVec;
 
+use smallvec::SmallVec;
+
 use crate::diagnostic::Plain;
 use crate::ids::NativeId;
 use crate::launch::sides;
@@ -35,7 +37,7 @@ pub struct NativeNode {
     pub handle: usize,
     pub work: NativeWork,
     /// The earlier nodes that it depends on.
-    pub after: Vec<(NativeId, EdgeData)>,
+    pub after: SmallVec<[(NativeId, EdgeData); 2]>,
 }
 
 /// The two ports and the type of an edge, as in `CUgraphEdgeData`.
@@ -74,9 +76,44 @@ pub struct NativeKernel {
     pub symbol: Option<Arc<str>>,
     pub shape: Shape<u32>,
     /// The bytes of each argument. The driver tells their sizes from CUDA 12.4.
-    pub arguments: Option<Vec<Box<[u8]>>>,
+    pub arguments: Option<ArgumentBytes>,
     /// `None` if the driver refused to report one of them.
     pub attributes: Option<KernelAttributes>,
+}
+
+/// The bytes of each argument of a launch. A copy shares them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ArgumentBytes(Arc<PackedArguments>);
+
+/// A step can be recorded again before each run, so the usual arguments take only one allocation.
+#[derive(Debug, Default, PartialEq, Eq)]
+struct PackedArguments {
+    bytes: SmallVec<[u8; 64]>,
+    ends: SmallVec<[u32; 8]>,
+}
+
+impl ArgumentBytes {
+    pub fn get(&self, at: usize) -> Option<&[u8]> {
+        let PackedArguments { bytes, ends } = &*self.0;
+        let end = *ends.get(at)?;
+        let start = at.checked_sub(1).map_or(0, |before| ends[before]);
+        Some(&bytes[start as usize..end as usize])
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        (0..).map_while(|at| self.get(at))
+    }
+}
+
+impl<B: AsRef<[u8]>> FromIterator<B> for ArgumentBytes {
+    fn from_iter<I: IntoIterator<Item = B>>(arguments: I) -> Self {
+        let mut packed = PackedArguments::default();
+        for argument in arguments {
+            packed.bytes.extend_from_slice(argument.as_ref());
+            packed.ends.push(packed.bytes.len() as u32);
+        }
+        Self(Arc::new(packed))
+    }
 }
 
 /// The attributes of a kernel node that are not part of its shape.
@@ -237,7 +274,7 @@ impl NativeGraph {
                 replacements.push(Vec::new());
                 continue;
             }
-            let mut after = Vec::new();
+            let mut after = SmallVec::<[(NativeId, EdgeData); 2]>::new();
             for &(from, edge) in &node.after {
                 after.extend(replacements[from].iter().map(|&from| (from, edge)));
             }
@@ -342,7 +379,7 @@ impl fmt::Display for NativeKernel {
         if shape.cooperative {
             write!(f, " cooperative")?;
         }
-        for argument in self.arguments.iter().flatten() {
+        for argument in self.arguments.iter().flat_map(ArgumentBytes::iter) {
             write!(f, " arg ")?;
             argument
                 .iter()

@@ -43,24 +43,18 @@ inline Condition operator!(const At<Condition>& it) {
   return Condition(impl::make<kg_condition>(kg_condition_not_at, it.at, it.value.handle()));
 }
 
-namespace impl {
-
-template <class T>
-Condition compare(const View<T>& element, uint32_t comparison, kg_arg bound, Site at) {
-  return Condition(make<kg_condition>(kg_condition_compare_at, at, as_numbers(element, at).get(),
-                                      comparison, bound));
-}
-
-}  // namespace impl
-
-#define KERNGRAPH_COMPARISON(method, comparison)                                             \
-  template <class T>                                                                         \
-  Condition View<T>::method(const At<Operand<T>>& bound) const {                             \
-    return impl::compare(*this, comparison, bound.value.raw(), bound.at);                    \
-  }                                                                                          \
-  template <class T>                                                                         \
-  Condition View<T>::method(const View& other, Site at) const {                              \
-    return impl::compare(*this, comparison, kg_read(impl::as_numbers(other, at).get()), at); \
+#define KERNGRAPH_COMPARISON(method, comparison)                                           \
+  template <class T>                                                                       \
+  Condition View<T>::method(const At<Operand<T>>& bound) const {                           \
+    return Condition(impl::make<kg_condition>(kg_condition_compare_at, bound.at,           \
+                                              impl::as_numbers(*this, bound.at).get(),     \
+                                              uint32_t{comparison}, bound.value.raw()));   \
+  }                                                                                        \
+  template <class T>                                                                       \
+  Condition View<T>::method(const View& other, Site at) const {                            \
+    return Condition(impl::make<kg_condition>(                                             \
+        kg_condition_compare_elements_at, at, impl::as_numbers(*this, at).get(),           \
+        uint32_t{comparison}, impl::as_numbers(other, at).get()));                         \
   }
 KERNGRAPH_COMPARISON(eq, KG_EQ)
 KERNGRAPH_COMPARISON(ne, KG_NE)

@@ -84,11 +84,20 @@ impl Stream {
     }
 }
 
-impl Capture<'_> {
+impl<'s> Capture<'s> {
     /// Makes any use of the default stream, which a blocking copy is, fail and break the capture.
     /// That holds for all threads: the driver has no such check for one.
     pub fn close_default_stream(&mut self) -> Result<()> {
-        let sentinel = Stream::with_flags(self.stream.context(), 0)?;
+        self.capture_sentinel(Stream::blocking(self.stream.context())?)
+    }
+
+    /// The same with a [blocking](Stream::blocking) stream that nothing else uses, which saves making one.
+    pub fn close_default_stream_with(&mut self, sentinel: &'s Stream) -> Result<()> {
+        // SAFETY: the stream outlives the capture, which drops this copy.
+        self.capture_sentinel(unsafe { Stream::from_raw(sentinel.context(), sentinel.raw()) })
+    }
+
+    fn capture_sentinel(&mut self, sentinel: Stream) -> Result<()> {
         let mode = sys::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
         // SAFETY: the handle is live.
         unsafe { call_in!(sentinel.context(), cuStreamBeginCapture(sentinel.raw, mode)) }?;

@@ -6,11 +6,14 @@ use kerngraph_plan::{
     features::Feature,
     ids::NativeId,
     native::{
-        EdgeData, KernelAttributes, NativeCopy, NativeGraph, NativeKernel, NativeNode, NativeWork,
+        ArgumentBytes, EdgeData, KernelAttributes, NativeCopy, NativeGraph, NativeKernel,
+        NativeNode, NativeWork,
     },
     placement::NodeKind,
     step::Shape,
 };
+
+use smallvec::SmallVec;
 
 use super::Graph;
 use crate::{
@@ -136,8 +139,8 @@ impl Graph {
             .zip(0..)
             .map(|(&raw, at)| (raw, at))
             .collect();
-        let mut before = vec![Vec::new(); handles.len()];
-        let mut dependents = vec![Vec::new(); handles.len()];
+        let mut before = vec![SmallVec::<[_; 2]>::new(); handles.len()];
+        let mut dependents = vec![SmallVec::<[_; 2]>::new(); handles.len()];
         let edges = self.edges(graph)?;
         reading.graph.edges_unknown |= edges.is_none();
         for (from, to, edge) in edges.into_iter().flatten() {
@@ -147,7 +150,7 @@ impl Graph {
                 dependents[from].push(to);
             }
         }
-        let mut waiting: Vec<_> = before.iter().map(Vec::len).collect();
+        let mut waiting: Vec<_> = before.iter().map(SmallVec::len).collect();
         let mut ready: Vec<_> = (0..handles.len())
             .rev()
             .filter(|&at| waiting[at] == 0)
@@ -156,7 +159,7 @@ impl Graph {
             (vec![NativeId::new(0); handles.len()], Vec::new(), 0);
         while let Some(at) = ready.pop() {
             let handle = handles[at].expose_provenance();
-            let mut after: Vec<_> = before[at]
+            let mut after: SmallVec<_> = before[at]
                 .iter()
                 .map(|&(from, edge)| (placed[from], edge))
                 .collect();
@@ -506,7 +509,7 @@ fn other_kind(kind: sys::CUgraphNodeType) -> NodeKind {
 unsafe fn arguments(
     node: &sys::CUDA_KERNEL_NODE_PARAMS_v1,
     parameters: &[Parameter],
-) -> Option<Vec<Box<[u8]>>> {
+) -> Option<ArgumentBytes> {
     /// `CU_LAUNCH_PARAM_BUFFER_POINTER` and `CU_LAUNCH_PARAM_BUFFER_SIZE`. A key of 0 ends the list.
     const KEYS: (usize, usize) = (1, 2);
     let bytes_at = |start: *mut c_void, len| {
@@ -518,11 +521,7 @@ unsafe fn arguments(
             // SAFETY: the array has a pointer for each parameter.
             bytes_at(unsafe { *node.kernelParams.add(at) }, parameter.size)
         };
-        return parameters
-            .iter()
-            .enumerate()
-            .map(|it| argument(it).map(Box::from))
-            .collect();
+        return parameters.iter().enumerate().map(argument).collect();
     }
     let (mut entry, mut buffer, mut len) = (node.extra, ptr::null_mut(), 0);
     // SAFETY: each key but the last is followed by its value, and the size's value points to a `size_t`.
@@ -539,7 +538,7 @@ unsafe fn arguments(
     let packed = bytes_at(buffer, len)?;
     parameters
         .iter()
-        .map(|it| packed.get(it.offset..it.offset + it.size).map(Box::from))
+        .map(|it| packed.get(it.offset..it.offset + it.size))
         .collect()
 }
 
@@ -639,7 +638,7 @@ mod tests {
             // SAFETY: the pointers lead into the arrays above, which hold these parameters.
             unsafe { arguments(&node, &parameters) }
         };
-        let expected = Some(vec![Box::from([7]), Box::from([8, 9])]);
+        let expected = Some([&[7][..], &[8, 9]].into_iter().collect());
         assert_eq!(read(pointers.as_mut_ptr(), ptr::null_mut()), expected);
         assert_eq!(read(ptr::null_mut(), extra.as_mut_ptr()), expected);
         // SAFETY: it points to the length above.

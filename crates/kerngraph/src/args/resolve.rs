@@ -184,8 +184,8 @@ fn built_key(build: &Callback, places: impl Iterator<Item = Placed>) -> (usize, 
 /// The ranges and the scalars that a closure is given, each in the order declared.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Resolved {
-    pub places: Vec<Placed>,
-    pub scalars: Vec<Value>,
+    pub places: SmallVec<[Placed; 3]>,
+    pub scalars: SmallVec<[Value; 2]>,
 }
 
 /// Memory that is aligned for any kernel argument.

@@ -1,7 +1,7 @@
 //! Lanes. Inside a plan a lane is a token like any other. Between executables it is an event, which
 //! each launch of library work waits for and then moves on.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use kerngraph_driver::{self as driver, Event};
 use parking_lot::{Mutex, ReentrantMutex, ReentrantMutexGuard};
@@ -24,6 +24,7 @@ pub(crate) struct Lane {
     /// The end of the work that was queued last.
     event: Event,
     stream: Option<driver::Stream>,
+    sentinel: OnceLock<driver::Stream>,
 }
 
 impl Lane {
@@ -48,6 +49,7 @@ impl Lane {
             turn: ReentrantMutex::new(()),
             event,
             stream: Some(stream),
+            sentinel: OnceLock::new(),
         });
         lanes.push(Arc::downgrade(&lane));
         Ok(lane)
@@ -63,6 +65,16 @@ impl Lane {
                     .map_or(std::ptr::null_mut(), driver::Stream::raw),
             )
         }
+    }
+
+    /// What closes the default stream while the lane's own stream is captured. Use it only while holding
+    /// the lock.
+    pub fn sentinel(&self, context: &driver::Context) -> driver::Result<&driver::Stream> {
+        if let Some(made) = self.sentinel.get() {
+            return Ok(made);
+        }
+        let made = driver::Stream::blocking(context)?;
+        Ok(self.sentinel.get_or_init(|| made))
     }
 
     /// Whoever needs a claim on memory too must make that first.

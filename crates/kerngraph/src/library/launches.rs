@@ -123,7 +123,7 @@ fn of_transfer(device: &Device, work: &NativeWork) -> Result<LiftedNode> {
         return Ok(Err(NoVariant::NotAKernel));
     }
     let own = device.own_kernels()?;
-    let (kernel, input) = match pattern {
+    let (kernel, input): (_, Vec<u8>) = match pattern {
         Some(word) => (
             &own.fills[level],
             word.to_le_bytes().repeat(2)[..1 << level].into(),
@@ -141,6 +141,8 @@ fn of_transfer(device: &Device, work: &NativeWork) -> Result<LiftedNode> {
             cluster: None,
             cooperative: false,
         },
-        arguments: vec![to.to_le_bytes().into(), input, bytes.to_le_bytes().into()],
+        arguments: [&to.to_le_bytes()[..], &input, &bytes.to_le_bytes()]
+            .into_iter()
+            .collect(),
     }))
 }

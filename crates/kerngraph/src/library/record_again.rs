@@ -38,10 +38,12 @@ impl Recorder<'_> {
         let (_turn, _current) = (self.lane.lock(), self.context.enter());
         let stream = self.lane.stream(self.device);
         stream.accept(self.device)?;
-        let Ok(mut capture) = stream.cuda()?.capture() else {
+        let (Ok(sentinel), Ok(mut capture)) =
+            (self.lane.sentinel(self.context), stream.cuda()?.capture())
+        else {
             return Ok(None);
         };
-        if capture.close_default_stream().is_err() {
+        if capture.close_default_stream_with(sentinel).is_err() {
             return Ok(None);
         }
         let mut ends = Vec::with_capacity(requests.len());
@@ -93,6 +95,7 @@ fn split(
     let (mut nodes, mut start) = (all.nodes.into_iter(), 0);
     let piece = |(&end, expected): (&usize, &Arc<NativeGraph>)| {
         let mut piece = NativeGraph::default();
+        piece.nodes.raw.reserve_exact(expected.nodes.len());
         for mut node in nodes.by_ref().take(expected.nodes.len()) {
             node.after.retain(|(from, _)| *from >= start);
             node.after.iter_mut().for_each(|(from, _)| *from -= start);

@@ -163,10 +163,7 @@ impl Rewriter<'_> {
         let sides = |[x, y, z]: [u32; 3]| (x as usize, y as usize, z as usize);
         let shape = Shape::blocks(sides(launch.shape.grid), sides(launch.shape.block));
         let shape = shape.shared_bytes(launch.shape.shared_bytes as usize);
-        let (args, own) = (
-            launch.arguments.iter().map(|it| Arg::bytes(it)),
-            Token::new(),
-        );
+        let (args, own) = (launch.arguments.iter().map(Arg::bytes), Token::new());
         // SAFETY: it does what its node did, after all that its node followed.
         let step = unsafe { self.graph.launch(&kernel, shape, Vec::from_iter(args)) };
         let step = after

@@ -169,8 +169,16 @@ fn a_capture_is_read_as_data_and_printed_kernel_by_kernel(rig: &'static Rig) -> 
         panic!("{described}")
     };
     let arguments = first.arguments.as_ref().unwrap();
-    assert_eq!(*arguments[0], x.address().to_le_bytes(), "{described}");
-    assert_eq!(*arguments[2], 2.5_f64.to_le_bytes(), "{described}");
+    assert_eq!(
+        arguments.get(0).unwrap(),
+        x.address().to_le_bytes(),
+        "{described}"
+    );
+    assert_eq!(
+        arguments.get(2).unwrap(),
+        2.5_f64.to_le_bytes(),
+        "{described}"
+    );
 
     let mut g = Graph::new("printed");
     // SAFETY: the kernels touch only `x`.

@@ -86,7 +86,10 @@ pub struct PlannedCapture {
 /// Identifies a [`PlannedCapture`] across the plans of one layout: its step, and where each of its
 /// accesses begins.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct CaptureKey(pub(crate) OriginId, pub(crate) Vec<(RootId, u64)>);
+pub struct CaptureKey(
+    pub(crate) OriginId,
+    pub(crate) smallvec::SmallVec<[(RootId, u64); 4]>,
+);
 
 impl PlannedCapture {
     /// The graph that the plan's [`Op::Captured`] nodes are clones of.
@@ -97,7 +100,7 @@ impl PlannedCapture {
     /// The bytes of an argument of a lifted node.
     pub fn argument(&self, node: NativeId, position: u32) -> Option<&[u8]> {
         let launch = self.known.as_ref()?.info.launches.as_ref()?.get(node)?;
-        Some(launch.as_ref().ok()?.arguments.get(position as usize)?)
+        launch.as_ref().ok()?.arguments.get(position as usize)
     }
 }
 

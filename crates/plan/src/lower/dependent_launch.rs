@@ -59,7 +59,7 @@ fn convert_edges(cx: Context<'_>, nodes: &mut NodeList) {
 
 /// The blocks and threads of a node that can wait for its predecessor, and gains from doing so.
 fn waiting_extent(cx: Context<'_>, node: &Node) -> Option<(u64, u64)> {
-    cx.variant_of(&node.op)
+    cx.variant_of_node(node)
         .filter(|variant| variant.waits && !node.is_epilogue)?;
     let most = WAITING_BLOCKS * u64::from(cx.layout.target.multiprocessors);
     let needs_prologue = node.guard.is_some() || node.timestamp.is_some();

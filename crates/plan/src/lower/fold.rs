@@ -51,7 +51,7 @@ fn fold_list(
             continue;
         };
         if kernel.after.len() != 1
-            || cx.variant_of(&kernel.op).is_none()
+            || cx.variant_of_node(kernel).is_none()
             || !(end || share_guard(mark, kernel))
         {
             continue;

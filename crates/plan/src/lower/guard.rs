@@ -15,8 +15,9 @@
 //! A kernel with a large grid only ever reads the flag, since each of its blocks pays for its guard.
 //! If it comes first, an empty kernel before it stores the flag.
 //!
-//! A kernel that has no variant, such as a library's, takes no guard. A scope with such kernels begins
-//! with an [enabler](Helper::Enable), which enables or disables their nodes. It does so each time, so no
+//! A kernel that has no variant, such as a library's, takes no guard, and nor does one of many
+//! thousands of blocks if the device can disable it. A scope with such kernels begins with an
+//! [enabler](Helper::Enable), which enables or disables their nodes. It does so each time, so no
 //! run depends on the state in which an earlier one has left them.
 
 use crate::ids::{NodeId, OriginId};
@@ -110,8 +111,9 @@ impl Guarder<'_> {
             first: None,
             condition_changed: false,
         });
-        if (body.iter()).any(|item| matches!(item, Item::Task(_, task) if self.needs_enabler(task)))
-        {
+        if (body.iter()).any(
+            |item| matches!(item, Item::Task(origin, task) if self.needs_enabler(*origin, task)),
+        ) {
             self.add_enabler();
         }
         self.items(body);
@@ -121,9 +123,10 @@ impl Guarder<'_> {
         self.scopes.pop();
     }
 
-    fn needs_enabler(&self, task: &Task) -> bool {
-        (task.device()).is_some_and(|op| {
-            !matches!(op, Op::TransferNode(_)) && self.cx.variant_of(op).is_none()
+    fn needs_enabler(&self, origin: OriginId, task: &Task) -> bool {
+        task.device().is_some_and(|op| {
+            let takes_guard = matches!(op, Op::TransferNode(_)) || self.cx.variant_of(op).is_some();
+            !takes_guard || self.cx.is_cheaper_disabled(origin, op)
         })
     }
 
@@ -145,7 +148,7 @@ impl Guarder<'_> {
 
     /// Adds a node, with a guard or an enabler if it is in a scope.
     fn task(&mut self, mut node: Node<Task>) {
-        if !self.scopes.is_empty() && self.needs_enabler(&node.op) {
+        if !self.scopes.is_empty() && self.needs_enabler(node.origin, &node.op) {
             node.enabled_by = self.stored_predicate().map(Box::new);
             (self.scopes.iter_mut()).for_each(|scope| scope.note_changes(&node.op));
         } else if !node.op.is_timer_end() {

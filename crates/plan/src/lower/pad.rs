@@ -28,6 +28,10 @@ fn lengthen(body: &mut NodeList) {
     if is_long_enough(body) {
         return;
     }
+    // An epilogue can follow nothing but its kernel.
+    if body.last().is_some_and(|last| last.is_epilogue) && ends(body).len() > 1 {
+        append_pad(body);
+    }
     let mut ends = ends(body);
     let (Some(_), Some(last)) = (ends.pop(), body.last_mut()) else {
         return;
@@ -35,12 +39,17 @@ fn lengthen(body: &mut NodeList) {
     last.after
         .extend(ends.iter().map(|&(end, _)| Edge::from(end)));
     last.after.sort_unstable_by_key(|edge| edge.from);
-    let origin = last.origin;
     while !is_long_enough(body) {
-        let mut nothing = Node::new(origin, Helper::Pad);
-        nothing.after.push(body.last_idx().into());
-        body.push(nothing);
+        append_pad(body);
     }
+}
+
+/// Adds an empty kernel after the last node of a body that has one.
+fn append_pad(body: &mut NodeList) {
+    let last = body.last_idx();
+    let mut nothing = Node::new(body[last].origin, Helper::Pad);
+    nothing.after.push(last.into());
+    body.push(nothing);
 }
 
 pub(crate) fn is_long_enough(body: &NodeList) -> bool {

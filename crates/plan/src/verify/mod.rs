@@ -32,7 +32,7 @@ pub enum Rule {
     FusedAccesses,
     /// Only a kernel that has a variant has a guard or a timestamp.
     NeedsPrologue,
-    /// A node that has an enabler can be disabled, and that enabler comes before it.
+    /// A node that has an enabler can be disabled and has no prologue, and that enabler comes before it.
     Enabler,
     /// No kernel of many threads changes what its own guard reads.
     StableGuard,
@@ -240,7 +240,8 @@ impl Verifier<'_> {
         self.enablers.extend(op.and_then(Op::enabler).map(key));
         if let Some(flag) = &node.enabled_by {
             let can_be_disabled = op.is_some_and(|op| self.cx.can_disable_op(origin, op).is_ok());
-            let holds = can_be_disabled && self.enablers.contains(&key(flag));
+            let holds =
+                can_be_disabled && !node.has_prologue() && self.enablers.contains(&key(flag));
             self.require(holds, Rule::Enabler, origin);
         }
         if let Some(guard) = &node.guard {

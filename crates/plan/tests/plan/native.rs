@@ -50,7 +50,7 @@ pub fn node(mut words: Words<'_>) -> NativeNode {
     NativeNode {
         handle: 0,
         work,
-        after,
+        after: after.into(),
     }
 }
 
@@ -63,7 +63,7 @@ fn kernel(words: &mut Words<'_>) -> NativeKernel {
         cluster: words.has("cluster").then(|| words.sides()),
         cooperative: words.has("cooperative"),
     };
-    let mut arguments = Vec::new();
+    let mut arguments = Vec::<Vec<u8>>::new();
     while words.has("arg") {
         let digits = words.word();
         let byte = |at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap();
@@ -73,7 +73,7 @@ fn kernel(words: &mut Words<'_>) -> NativeKernel {
         function: symbol.bytes().map(usize::from).sum(),
         symbol: Some(symbol.into()),
         shape,
-        arguments: Some(arguments),
+        arguments: Some(arguments.into_iter().collect()),
         attributes: Some(KernelAttributes::default()),
     }
 }

@@ -111,7 +111,7 @@ pub fn recorded_launches(
         let NativeWork::Kernel(node) = &node.work else {
             return None;
         };
-        let arguments = node.arguments.iter().flatten();
+        let arguments = node.arguments.iter().flat_map(|it| it.iter());
         Some(RecordedLaunch {
             kernel: find(node.symbol.as_deref()?).filter(|it| it.facts().ptx.is_some())?,
             shape: node.shape.clone(),

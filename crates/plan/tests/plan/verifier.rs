@@ -83,7 +83,9 @@ fn a_variant_does_all_that_its_node_needs() {
 #[test]
 fn an_epilogue_directly_follows_a_kernel_of_one_thread() {
     let graph = |threads| {
-        format!("launch test 1 {threads} write x\nif x[0] > 0\nlaunch k 99999 256 update y\nend")
+        format!(
+            "disabling-refused\nlaunch test 1 {threads} write x\nif x[0] > 0\nlaunch k 99999 256 update y\nend"
+        )
     };
     assert_eq!(
         broken_nodes(&graph(1), |nodes| nodes[0].has_epilogue = false),

@@ -30,11 +30,8 @@ pub fn assemble(variable: &str, arch: &str, ptx: &str) {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("in.ptx"), ptx).unwrap();
     let mut command = Command::new(ptxas);
-    // Only the driver has the code of this function.
-    command.args(
-        ptx.contains("cudaGraphSetConditional")
-            .then_some("--compile-only"),
-    );
+    // Only the driver has the code of the functions that steer a graph.
+    command.args(ptx.contains(" cudaGraph").then_some("--compile-only"));
     let output = command
         .current_dir(&folder)
         .args(["-arch", arch, "in.ptx"])

@@ -309,7 +309,9 @@ impl Generator {
         let (blocks, threads) = match self.rng.u8(..40) {
             0..10 => (1, 1),
             10..20 => (1, 96),
-            20..37 => (self.rng.usize(2..40), 32),
+            20..36 => (self.rng.usize(2..40), 32),
+            // So many that the node is disabled, and not guarded.
+            36 => (10_000, 32),
             37..39 => (900, 64),
             // More than an H100 holds at once, so the last start after the first have ended.
             _ => (5000, 32),

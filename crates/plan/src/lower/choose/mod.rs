@@ -186,11 +186,11 @@ impl Chooser<'_> {
                 }
                 let op = Op::Launch(launch.clone());
                 let variant = match (self.cx.variant(launch), self.cx.can_disable_op(origin, &op)) {
-                    (Ok(variant), _) => Ok(variant),
+                    (Ok(variant), _) if !self.cx.is_cheaper_disabled(origin, &op) => Ok(variant),
                     (Err(why), Err(not_disabled)) => {
                         Err(NotGuarded::NoVariant(origin, why, not_disabled))
                     }
-                    (Err(_), Ok(())) => {
+                    _ => {
                         return Summary {
                             one_block: self.step_in_one_block(origin, step),
                             ..self.disabled(1)

@@ -45,7 +45,9 @@ impl Unroller<'_> {
         for (node, launch) in launches.iter_enumerated() {
             let op = match launch {
                 Ok(launch) => {
-                    let unwritten = known.as_ref().and_then(|it| it.unwritten.get(node));
+                    let unwritten = known
+                        .as_ref()
+                        .and_then(|it| it.unwritten.as_ref()?.get(node));
                     let unwritten = unwritten.map_or(&[][..], |it| it);
                     Op::Launch(Arc::new(launch.lifted(
                         (id, node),
