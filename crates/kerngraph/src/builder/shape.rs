@@ -75,6 +75,10 @@ pub struct Shape(
     pub(crate) Option<Box<describe::DeviceSize>>,
 );
 
+// It holds its element's memory, and never looks inside that.
+impl std::panic::UnwindSafe for Shape {}
+impl std::panic::RefUnwindSafe for Shape {}
+
 impl Shape {
     /// A grid of this many blocks, each of this many threads.
     ///
