@@ -119,7 +119,8 @@ typedef struct { CUdeviceptr *dptr; size_t bytesize; } cuMemAlloc_v2_params, cuM
 typedef struct { CUdeviceptr *dptr; size_t *pPitch, width, Height; } cuMemAllocPitch_v2_params;
 typedef struct { CUdeviceptr ptr; size_t size; } cuMemMap_params;
 typedef struct { CUdeviceptr dptr; } cuMemFree_v2_params;
-typedef struct { CUdeviceptr dst, src; } cuMemcpyAsync_params;
+typedef struct { CUdeviceptr dst, src; size_t ByteCount; } cuMemcpyAsync_params;
+typedef struct { CUdeviceptr dstDevice; unsigned ui; size_t N; } cuMemsetD32Async_params;
 #define ADDING CUgraphNode *phGraphNode; CUgraph hGraph; void *dependencies[2]
 typedef struct { ADDING; const CUDA_HOST_NODE_PARAMS *nodeParams; } cuGraphAddHostNode_params;
 typedef struct { ADDING; const CUDA_MEMCPY3D *copyParams; } cuGraphAddMemcpyNode_params;

@@ -39,7 +39,7 @@ bool is_unknown(const char *name) {
       " cuGraphCreate cuGraphDestroy cuGraphDestroyNode cuGraphUpload cuGraphDebugDotPrint cuGraphAddEmptyNode"
       " cuGraphAddMemsetNode cuGraphAddDependencies cuGraphRemoveDependencies cuGraphNodeFindInClone"
       " cuGraphConditionalHandleCreate cuGraphRetainUserObject cuGraphReleaseUserObject"
-      " cuGraphKernelNodeSetParams cuGraphKernelNodeSetAttribute cuGraphKernelNodeCopyAttributes"
+      " cuGraphKernelNodeSetAttribute cuGraphKernelNodeCopyAttributes"
       " cuGraphMemcpyNodeSetParams cuGraphMemsetNodeSetParams cuGraphBatchMemOpNodeSetParams"
       " cuGraphEventRecordNodeSetEvent cuGraphEventWaitNodeSetEvent"
       " cuGraphExternalSemaphoresSignalNodeSetParams cuGraphExternalSemaphoresWaitNodeSetParams"

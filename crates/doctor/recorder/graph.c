@@ -38,8 +38,7 @@ void remember_bodies(CUgraphNode node, const CUgraph *graphs, unsigned count) {
   pthread_mutex_unlock(&lock);
 }
 
-// Gives 0 for an address that the driver does not know.
-static CUmemorytype memory_type(uint64_t address) {
+CUmemorytype memory_type(uint64_t address) {
   CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
   unsigned found = 0;
   void *out = &found;

@@ -216,10 +216,14 @@ const char *argument_of(const Launch *launch, size_t index, size_t *size);
 int of_function(CUfunction function, CUfunction_attribute attribute);
 // The runtime may pass a CUkernel where a CUfunction is declared.
 CUfunction as_function(CUfunction function);
+// If the kernel was compiled with a cluster size: a grid that a node is given, or that is `read` from one.
+void record_cluster_grid(const Call *call, const Launch *launch, bool read);
 void record_refused_launch(const Call *call, const Launch *launch, uint64_t stream);
 
 // graph.c
 
+// Gives 0 for an address that the driver does not know.
+CUmemorytype memory_type(uint64_t address);
 Launch launch_of(const CUDA_KERNEL_NODE_PARAMS_v1 *kernel);
 void put_graph(Line *line, CUgraph graph);
 // The node is null if the kernel is in none.
@@ -246,6 +250,18 @@ void graph_launched(CUgraphExec exec);
 void record_last_launch(void);
 // Appends what the kernel's launches outside captures have been given, if it has had any.
 void put_eager(Line *line, const Launch *launch);
+
+// trace.c
+
+bool is_tracing(void);
+void begin_trace(void);
+// Counts a call of the trace, unless that has ended.
+bool traces_this_call(void);
+void trace_kernel(const Call *call, const Launch *launch, uint64_t stream);
+// A memset has no source.
+void trace_transfer(const Call *call, uint64_t to, uint64_t from, uint64_t bytes);
+// The host has seen the end of this work, or may have.
+void trace_wait(const Call *call, const char *pattern, uint64_t on);
 
 // sources.c
 

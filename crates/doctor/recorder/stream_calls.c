@@ -21,9 +21,32 @@ static void queued_on(const Call *call, uint64_t stream) {
 
 static void queued(const Call *call) { queued_on(call, stream_of(call)); }
 
-static void copied(const Call *call) {
+static void copied_in_a_row(const Call *call) {
   PARAMS(cuMemcpyAsync);
   queued(call);
+  trace_transfer(call, p->dst, p->src, p->ByteCount);
+}
+
+// The three sizes of element have their count in one place.
+static void filled(const Call *call) {
+  PARAMS(cuMemsetD32Async);
+  queued(call);
+  trace_transfer(call, p->dstDevice, 0, p->N * (strstr(call->name, "D32") ? 4 : strstr(call->name, "D16") ? 2 : 1));
+}
+
+// What it waits for is not followed, so the trace takes it to wait for everything.
+static void may_have_waited(const Call *call) { trace_wait(call, "'unknown'", 0); }
+
+static void queued_and_may_wait(const Call *call) {
+  queued(call);
+  may_have_waited(call);
+}
+
+static void stream_finished(const Call *call) { trace_wait(call, "{'stream':#}", stream_of(call)); }
+
+static void copied(const Call *call) {
+  PARAMS(cuMemcpyAsync);
+  copied_in_a_row(call);
   if (!call->code && captures > 0) note_source_frame(p->src);
 }
 
@@ -62,7 +85,7 @@ static void event_destroyed(const Call *call) {
 
 static void event_awaited(const Call *call) {
   PARAMS(cuStreamWaitEvent);
-  if (!order_matters(call)) return;
+  if (!traces_this_call() && !order_matters(call)) return;
   record(call, site_if_needed(), "{'event_awaited':{'event':#,'stream':#,'external':?}}", U(p->hEvent),
          stream_of(call), p->Flags & CU_EVENT_WAIT_EXTERNAL);
 }
@@ -70,6 +93,7 @@ static void event_awaited(const Call *call) {
 static void event_read(const Call *call) {
   PARAMS(cuEventQuery);
   if (call->code) record(call, STACK, "{'events_refused':{'events':[#]}}", U(p->hEvent));
+  trace_wait(call, "{'event':#}", U(p->hEvent));
 }
 
 static void events_timed(const Call *call) {
@@ -139,7 +163,9 @@ static void capture_ended(const Call *call) {
 static void launched_on(const Call *call, const Launch *launch, uint64_t stream) {
   if (call->code) return record_refused_launch(call, launch, stream);
   queued_on(call, stream);
-  if (!captures) kernel_launched(call, launch);
+  if (captures) return record_cluster_grid(call, launch, false);
+  kernel_launched(call, launch);
+  trace_kernel(call, launch, stream);
 }
 
 static void launched_as(const Call *call, bool cooperative) {
@@ -209,6 +235,7 @@ static void freed(const Call *call) {
   PARAMS(cuMemFree_v2);
   if (call->code || !p->dptr) return;
   record(call, STACK, "{'freed':{'address':#}}", p->dptr);
+  may_have_waited(call);
   after_a_free();
 }
 
@@ -242,20 +269,22 @@ static void wrap_queued(const Call *call) {
 
 static void host_queued(const Call *call) {
   if (call->code) queued(call);
+  may_have_waited(call);
 }
 
 #define WORK(name, offset, kind) ON_STREAM(name, offset, .after = queued, .node = kind)
-#define VALUE(name) {#name, queued, AT(name, stream, 0), "memory_operation"}
-#define BLOCKING(name, kind) {#name, queued, DEFAULT_STREAM, kind}
+#define COPY_OF_ROWS(name, offset) ON_STREAM(name, offset, .after = queued_and_may_wait, .node = "copy")
+#define VALUE(name) {#name, queued_and_may_wait, AT(name, stream, 0), "memory_operation"}
+#define BLOCKING(name, kind) {#name, queued_and_may_wait, DEFAULT_STREAM, kind}
 
 const Watched STREAM_CALLS[] = {
     {"cuStreamCreate", stream_made},
     {"cuStreamCreateWithPriority", stream_made},
     ON_STREAM(cuStreamDestroy_v2, 0, .after = stream_destroyed),
-    ON_STREAM(cuStreamSynchronize, 0, .before = wait_for_stream, .waits = true),
-    ON_STREAM(cuStreamQuery, 0),
-    {"cuCtxSynchronize", .before = wait_for_context, .waits = true},
-    {"cuCtxSynchronize_v2", .before = wait_for_context, .waits = true},
+    ON_STREAM(cuStreamSynchronize, 0, .after = stream_finished, .before = wait_for_stream, .waits = true),
+    ON_STREAM(cuStreamQuery, 0, .after = stream_finished),
+    {"cuCtxSynchronize", may_have_waited, .before = wait_for_context, .waits = true},
+    {"cuCtxSynchronize_v2", may_have_waited, .before = wait_for_context, .waits = true},
     ON_STREAM(cuEventRecord, 8, .after = event_recorded),
     ON_STREAM(cuEventRecordWithFlags, 8, .after = event_recorded_with_flags),
     ON_STREAM(cuStreamWaitEvent, 0, .after = event_awaited),
@@ -284,11 +313,14 @@ const Watched STREAM_CALLS[] = {
     NEWER_ON_STREAM(cuMemcpy3DWithAttributesAsync, 16, .after = queued, .node = "copy"),
     WORK(cuMemcpyBatchAsync, 64, "copy"), WORK(cuMemcpyBatchAsync_v2, 56, "copy"),
     WORK(cuMemcpy3DBatchAsync, 32, "copy"), WORK(cuMemcpy3DBatchAsync_v2, 24, "copy"),
-    WORK(cuMemcpyDtoHAsync_v2, 24, "copy"), WORK(cuMemcpyDtoDAsync_v2, 24, "copy"),
-    WORK(cuMemcpy2DAsync_v2, 8, "copy"), WORK(cuMemcpy3DAsync_v2, 8, "copy"),
+    ON_STREAM(cuMemcpyDtoHAsync_v2, 24, .after = copied_in_a_row, .node = "copy"),
+    ON_STREAM(cuMemcpyDtoDAsync_v2, 24, .after = copied_in_a_row, .node = "copy"),
+    COPY_OF_ROWS(cuMemcpy2DAsync_v2, 8), COPY_OF_ROWS(cuMemcpy3DAsync_v2, 8),
     WORK(cuMemcpyPeerAsync, 40, "copy"), WORK(cuMemcpy3DPeerAsync, 8, "copy"),
-    WORK(cuMemsetD8Async, 24, "memset"), WORK(cuMemsetD16Async, 24, "memset"),
-    WORK(cuMemsetD32Async, 24, "memset"), WORK(cuMemsetD2D8Async, 40, "memset"),
+    ON_STREAM(cuMemsetD8Async, 24, .after = filled, .node = "memset"),
+    ON_STREAM(cuMemsetD16Async, 24, .after = filled, .node = "memset"),
+    ON_STREAM(cuMemsetD32Async, 24, .after = filled, .node = "memset"),
+    WORK(cuMemsetD2D8Async, 40, "memset"),
     WORK(cuMemsetD2D16Async, 40, "memset"), WORK(cuMemsetD2D32Async, 40, "memset"),
     VALUE(cuStreamWaitValue32_v2), VALUE(cuStreamWaitValue64_v2), VALUE(cuStreamWriteValue32_v2),
     VALUE(cuStreamWriteValue64_v2), VALUE(cuStreamBatchMemOp_v2),

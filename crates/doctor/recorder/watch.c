@@ -34,7 +34,7 @@ static _Atomic(Thread *) user[GROUPS];
 
 static bool is_wanted(Group group) {
   bool all = captures > 0 || has_host_functions;
-  return all || (group == GRAPH_LAUNCHES && (every_launch || launched < live || dull_launches < PATIENCE));
+  return all || (group == GRAPH_LAUNCHES && (every_launch || is_tracing() || launched < live || dull_launches < PATIENCE));
 }
 
 static void review_and_unlock(void) {

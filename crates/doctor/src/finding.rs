@@ -33,10 +33,12 @@ pub enum Code {
     FreeNotOrdered,
     MemoryGrows,
     CommunicatorInUse,
+    LaunchNotOrdered,
+    OutputOverwritten,
 }
 
 impl Code {
-    pub const NAMED: [(Self, &str); 24] = [
+    pub const NAMED: [(Self, &str); 26] = [
         (Self::CapturedEvent, "captured-event"),
         (Self::NodeNotAllowed, "node-not-allowed"),
         (Self::HostFunctionDeadlock, "host-function-deadlock"),
@@ -64,6 +66,8 @@ impl Code {
         (Self::FreeNotOrdered, "free-not-ordered"),
         (Self::MemoryGrows, "memory-grows"),
         (Self::CommunicatorInUse, "communicator-in-use"),
+        (Self::LaunchNotOrdered, "launch-not-ordered"),
+        (Self::OutputOverwritten, "output-overwritten"),
     ];
 
     pub fn name(self) -> &'static str {

@@ -58,6 +58,16 @@ pub enum What {
     KernelNamed { kernel: Handle, name: String },
     /// A launch by a thread that has been adding nodes to a graph.
     RanBetweenNodes(Work),
+    /// These four are written only during the trace that follows an instantiation. So is every launch
+    /// of a graph, and every wait for an event.
+    Ran { stream: Handle, work: Work },
+    /// A copy of one row, or a memset, whose `from` is 0.
+    Transferred { stream: Handle, to: u64, from: u64, bytes: u64 },
+    /// The host has seen the end of this work, or may have.
+    Finished(Awaited),
+    TraceEnded,
+    /// A node of a kernel that was compiled with a cluster size is given this grid, or it is `read`.
+    ClusterGrid { kernel: Handle, grid: [u32; 3], cluster: [u32; 3], read: bool },
     /// Comes before a call that reports a fault.
     LastLaunch(LastLaunch),
     EventRecorded { event: Handle, stream: Handle, external: bool },

@@ -63,6 +63,12 @@ fn faults_that_give_no_error() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn races_and_multiplied_grids() {
+    check_all_of("order.cu", &["-g"]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn pytorch_and_cupy() {
     check_all_of("frameworks.py", &[]);
 }

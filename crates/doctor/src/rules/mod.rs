@@ -16,9 +16,11 @@ mod leaks;
 mod left_out;
 mod memory;
 mod order;
+mod outputs;
 mod pageable;
 mod placement;
 mod pools;
+mod races;
 mod ranges;
 mod settings;
 mod update;
@@ -115,6 +117,9 @@ pub struct Rules {
     executables: Executables,
     hosts: Hosts,
     launches: Launches,
+    races: races::Races,
+    outputs: outputs::Outputs,
+    grids: settings::ClusterGrids,
     /// The threads that have told their stacks.
     pub interrupted: Vec<Site>,
     exited: bool,
@@ -177,6 +182,11 @@ impl Rules {
         let mut found = self.captures.apply(&what, site);
         self.origins.apply(&what, site);
         self.launches.apply(&what, site);
+        found.extend(self.grids.apply(&what, site));
+        if !captured {
+            found.extend(self.races.apply(&what, site, &self.executables));
+            found.extend(self.outputs.apply(&what, site));
+        }
         match what {
             What::Interrupted => self.interrupted.push(site.clone()),
             What::Exited => self.exited = true,
@@ -210,8 +220,17 @@ impl Rules {
                 self.executables.freed(address);
             }
             what => {
+                let made = match what {
+                    What::Instantiated { exec, .. } => Some(exec),
+                    _ => None,
+                };
                 let (origins, memory) = (&self.origins, &mut self.memory);
                 found.extend(self.executables.apply(what, site, origins, memory));
+                if let Some((exec, (_, steps))) =
+                    made.zip(made.and_then(|it| self.executables.contents(it)))
+                {
+                    self.outputs.instantiated(exec, &steps, site, &memory.pools);
+                }
             }
         }
         found
@@ -296,7 +315,8 @@ impl Rules {
 
     /// What only the end of the process shows.
     pub fn finish(&mut self) -> Vec<Outcome> {
-        let found = self.executables.finish(self.exited);
+        let mut found = self.executables.finish(self.exited);
+        found.extend(self.outputs.finish());
         found.into_iter().map(Outcome::Found).collect()
     }
 
@@ -330,6 +350,8 @@ fn stream_of(what: &What) -> Option<Handle> {
         | What::EventAwaited { stream, .. }
         | What::HostQueued { stream, .. }
         | What::Launched { stream, .. }
+        | What::Ran { stream, .. }
+        | What::Transferred { stream, .. }
         | What::LaunchFailed { stream, .. } => Some(stream),
         What::Failed { stream } | What::Allocated { stream, .. } | What::Freed { stream, .. } => {
             stream

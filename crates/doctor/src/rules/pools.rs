@@ -19,6 +19,12 @@ pub struct Block {
     in_capture: bool,
 }
 
+impl Block {
+    pub fn is_in_private_pool(&self) -> bool {
+        self.in_capture && self.framework == Framework::PyTorch
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Pools {
     pub blocks: Ranges<Block>,

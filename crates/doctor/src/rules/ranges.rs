@@ -22,6 +22,10 @@ pub struct Allocation<Kind> {
 }
 
 impl<Kind> Allocation<Kind> {
+    pub fn range(&self) -> Range<u64> {
+        self.end.saturating_sub(self.bytes)..self.end
+    }
+
     pub fn is_live(&self) -> bool {
         self.freed.get().is_none()
     }

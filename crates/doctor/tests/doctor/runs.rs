@@ -22,6 +22,7 @@ pub const SOURCES: &[(&str, &str)] = &sources!(
     "launch.cu",
     "memory.cu",
     "nesting.cu",
+    "order.cu",
     "replay.cu",
     "frameworks.py",
     "silent_frameworks.py",

@@ -57,6 +57,46 @@ def weights_replaced(fixed: bool) -> None:
     torch.cuda.synchronize()
 
 
+def input_written_on_a_side_stream(fixed: bool) -> None:
+    import torch
+
+    x, batch = torch.ones(2, 256, device="cuda")
+    graph, _out = graphed(lambda: x * 2)
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        x.copy_(batch)  # related
+    if fixed:
+        torch.cuda.current_stream().wait_stream(side)
+    graph.replay()  # note[launch-not-ordered]
+    torch.cuda.synchronize()
+
+
+def outputs_held(fixed: bool) -> None:
+    import torch
+
+    x, results = torch.ones(256, device="cuda"), []
+    graph, out = graphed(lambda: x.add_(1) * 2)
+    for _ in range(5):
+        graph.replay()  # related
+        results.append(out.clone() if fixed else out)
+    for result in results:
+        result.cpu()  # note[output-overwritten]
+    graph.replay()
+
+
+def output_in_a_shared_pool(fixed: bool) -> None:
+    import torch
+
+    x = torch.ones(256, device="cuda")
+    first, second = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(first):
+        x.add_(x * 2)
+    with torch.cuda.graph(second, pool=None if fixed else first.pool()):
+        kept = x * 3  # related
+    second.replay()
+    first.replay()  # related
+    kept.cpu()  # note[output-overwritten]
+
+
 def array_rebound(fixed: bool) -> None:
     import cupy
 
@@ -132,6 +172,9 @@ if __name__ == "__main__":
         input_rebound,
         source_of_a_copy_dropped,
         weights_replaced,
+        input_written_on_a_side_stream,
+        outputs_held,
+        output_in_a_shared_pool,
         array_rebound,
         temporary_given_to_another_array,
     ):

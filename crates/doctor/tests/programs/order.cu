@@ -1,0 +1,66 @@
+// Launches that race with another stream, and a grid that is multiplied twice. CUDA gives no error.
+#include "cases.cuh"
+
+static cudaGraphExec_t adder(cudaStream_t stream, int* value) {
+  begin(stream);
+  add_one<<<1, 1, 0, stream>>>(value);  // related
+  return instantiate(end(stream));
+}
+
+CASE(input_written_on_another_stream) {
+  cudaStream_t stream = new_stream(), other = new_stream();
+  int *input = new_ints(), *batch = new_ints();
+  cudaEvent_t written;
+  OK(cudaEventCreate(&written));
+  cudaGraphExec_t exec = adder(stream, input);
+  OK(cudaMemcpyAsync(input, batch, sizeof(int), cudaMemcpyDefault, other));  // related
+  OK(cudaEventRecord(written, other));
+  if (fixed) OK(cudaStreamWaitEvent(stream, written));
+  OK(cudaGraphLaunch(exec, stream));  // note[launch-not-ordered]
+  OK(cudaDeviceSynchronize());
+}
+
+// Neither twin has a fault.
+CASE(each_way_to_order_two_streams) {
+  cudaStream_t stream = new_stream(), other = new_stream(), third = new_stream(), blocking = new_stream(0);
+  int *input = new_ints(), *unrelated = new_ints(), seen;
+  cudaEvent_t event;
+  OK(cudaEventCreate(&event));
+  cudaGraphExec_t exec = adder(stream, input);
+  for (int way = 0; way < 7; way++) {
+    OK(cudaMemsetAsync(way == 0 ? unrelated : input, 0, sizeof(int), way == 1 ? nullptr : other));
+    OK(cudaEventRecord(event, other));
+    if (way == 2) OK(cudaStreamSynchronize(other));
+    if (way == 3) OK(cudaEventSynchronize(event));
+    if (way == 4) while (cudaEventQuery(event) == cudaErrorNotReady) continue;
+    if (way == 5) OK(cudaMemcpyAsync(&seen, unrelated, sizeof seen, cudaMemcpyDeviceToHost, other));
+    if (way == 6) {
+      OK(cudaStreamWaitEvent(third, event));
+      OK(cudaEventRecord(event, third));
+      OK(cudaStreamWaitEvent(stream, event));
+    }
+    OK(cudaGraphLaunch(exec, way == 1 ? blocking : stream));
+    OK(cudaDeviceSynchronize());
+  }
+}
+
+__global__ void __block_size__((32, 1, 1), (2, 1, 1)) count_blocks(int* blocks) { *blocks = gridDim.x; }
+
+CASE(grid_of_clusters_multiplied_again) {
+  cudaStream_t stream = new_stream();
+  int *blocks = new_ints(), found;
+  begin(stream);
+  count_blocks<<<3, 1, 0, stream>>>(blocks);  // related
+  cudaGraph_t graph = end(stream);
+  cudaGraphExec_t exec = instantiate(graph);
+  cudaGraphNode_t node;
+  size_t count = 1;
+  OK(cudaGraphGetNodes(graph, &node, &count));
+  cudaKernelNodeParams params;
+  OK(cudaGraphKernelNodeGetParams(node, &params));  // related
+  if (fixed) params.gridDim.x /= 2;
+  OK(cudaGraphExecKernelNodeSetParams(exec, node, &params));  // note[launch-setting-lost]
+  run(exec, stream);
+  OK(cudaMemcpy(&found, blocks, sizeof found, cudaMemcpyDefault));
+  expect(found == (fixed ? 6 : 12), found, __LINE__);
+}
