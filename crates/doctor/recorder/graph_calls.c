@@ -91,27 +91,15 @@ static CUDA_KERNEL_NODE_PARAMS_v1 first_version(const void *params, bool later) 
   return kernel;
 }
 
-static void grid_seen(const Call *call, const void *params, bool later, bool read) {
-  if (call->code || !params) return;
-  CUDA_KERNEL_NODE_PARAMS_v1 kernel = first_version(params, later);
-  record_cluster_grid(call, &(Launch)LAUNCH(kernel.func, (&kernel)), read);
-}
-
-// The calls that get and set a kernel node's parameters take the node, and then those.
-static void kernel_read_or_changed(const Call *call) {
-  PARAMS(cuGraphNodeSetParams);
-  grid_seen(call, p->nodeParams, strstr(call->name, "_v2"), strstr(call->name, "Get"));
-}
-
-static void kernel_given(const Call *call, const void *params, bool later) {
-  if (!call->code || !params) return grid_seen(call, params, later, false);
+static void kernel_refused(const Call *call, const void *params, bool later) {
+  if (!call->code || !params) return;
   CUDA_KERNEL_NODE_PARAMS_v1 kernel = first_version(params, later);
   record_refused_launch(call, &(Launch)LAUNCH(kernel.func, (&kernel)), 0);
 }
 
 static void kernel_added(const Call *call) {
   PARAMS(cuGraphAddHostNode);
-  kernel_given(call, p->nodeParams, strstr(call->name, "_v2"));
+  kernel_refused(call, p->nodeParams, strstr(call->name, "_v2"));
 }
 
 static void added(const Call *call, CUgraphNode *node, CUgraph graph, const CUgraphNodeParams *params) {
@@ -133,7 +121,7 @@ static void added(const Call *call, CUgraphNode *node, CUgraph graph, const CUgr
   } else if (!call->code && type == CU_GRAPH_NODE_TYPE_MEMCPY) {
     note_source_of(&params->memcpy.copyParams);
   } else if (type == CU_GRAPH_NODE_TYPE_KERNEL) {
-    kernel_given(call, &params->kernel, true);
+    kernel_refused(call, &params->kernel, true);
   } else if (type < COUNT(KINDS) && KINDS[type]) {
     node_refused(call, graph, KINDS[type]);
   }
@@ -241,7 +229,6 @@ static void updated_with_info(const Call *call) {
 static void node_set_to(const Call *call, CUgraphNodeType type, const void *to, bool later) {
   PARAMS(cuGraphExecNodeSetParams);
   if (!to) return;
-  if (type == CU_GRAPH_NODE_TYPE_KERNEL) grid_seen(call, to, later, false);
   Line line;
   begin_record(&line, call, STACK);
   put(&line, "{'node_set':{'exec':#,'node':#,'work':", U(p->hGraphExec), U(p->hNode));
@@ -309,10 +296,6 @@ const Watched GRAPH_CALLS[] = {
     {"cuGraphAddNode_v3", node_added_with_edges, .before = wrap_cuGraphAddNode_v2},
     {"cuGraphAddKernelNode", kernel_added},
     {"cuGraphAddKernelNode_v2", kernel_added},
-    {"cuGraphKernelNodeGetParams", kernel_read_or_changed},
-    {"cuGraphKernelNodeGetParams_v2", kernel_read_or_changed},
-    {"cuGraphKernelNodeSetParams", kernel_read_or_changed},
-    {"cuGraphKernelNodeSetParams_v2", kernel_read_or_changed},
     {"cuGraphAddChildGraphNode", child_added},
     {"cuGraphClone", cloned},
     {"cuGraphAddMemcpyNode", copy_added, .node = "copy"},

@@ -31,16 +31,6 @@ const char *argument_of(const Launch *launch, size_t index, size_t *size) {
   return packed && offset + *size <= packed_size ? packed + offset : NULL;
 }
 
-void record_cluster_grid(const Call *call, const Launch *launch, bool read) {
-  Signature signature = signature_of(launch->function);
-  if (!signature.clustered) return;
-  CUfunction f = signature.function;
-  record(call, STACK, "{'cluster_grid':{'kernel':#,'grid':[#,#,#],'cluster':[#,#,#],'read':?}}", U(f), launch->grid[0],
-         launch->grid[1], launch->grid[2], of_function(f, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH),
-         of_function(f, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT),
-         of_function(f, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH), read);
-}
-
 void record_refused_launch(const Call *call, const Launch *launch, uint64_t stream) {
   const unsigned *grid = launch->grid, *block = launch->block, *cluster = launch->cluster;
   CUfunction f = as_function(launch->function);

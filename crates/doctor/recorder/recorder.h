@@ -216,8 +216,6 @@ const char *argument_of(const Launch *launch, size_t index, size_t *size);
 int of_function(CUfunction function, CUfunction_attribute attribute);
 // The runtime may pass a CUkernel where a CUfunction is declared.
 CUfunction as_function(CUfunction function);
-// If the kernel was compiled with a cluster size: a grid that a node is given, or that is `read` from one.
-void record_cluster_grid(const Call *call, const Launch *launch, bool read);
 void record_refused_launch(const Call *call, const Launch *launch, uint64_t stream);
 
 // graph.c

@@ -163,7 +163,7 @@ static void capture_ended(const Call *call) {
 static void launched_on(const Call *call, const Launch *launch, uint64_t stream) {
   if (call->code) return record_refused_launch(call, launch, stream);
   queued_on(call, stream);
-  if (captures) return record_cluster_grid(call, launch, false);
+  if (captures) return;
   kernel_launched(call, launch);
   trace_kernel(call, launch, stream);
 }

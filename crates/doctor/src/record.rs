@@ -66,8 +66,6 @@ pub enum What {
     /// The host has seen the end of this work, or may have.
     Finished(Awaited),
     TraceEnded,
-    /// A node of a kernel that was compiled with a cluster size is given this grid, or it is `read`.
-    ClusterGrid { kernel: Handle, grid: [u32; 3], cluster: [u32; 3], read: bool },
     /// Comes before a call that reports a fault.
     LastLaunch(LastLaunch),
     EventRecorded { event: Handle, stream: Handle, external: bool },

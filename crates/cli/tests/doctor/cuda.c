@@ -129,7 +129,7 @@ int main(int argc, char **argv) {
   scene = argv[1];
   start();
   if (is("clean")) {
-    replay(1000);
+    replay(10000);
     printf("%s\n", enabled[LAUNCH] ? "watched" : "unwatched");
   } else if (is("fork")) {
     if (!fork()) exit((replay(1), 0));

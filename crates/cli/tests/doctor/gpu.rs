@@ -63,7 +63,7 @@ fn faults_that_give_no_error() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn races_and_multiplied_grids() {
+fn races_with_another_stream() {
     check_all_of("order.cu", &["-g"]);
 }
 

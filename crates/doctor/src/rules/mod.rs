@@ -119,7 +119,6 @@ pub struct Rules {
     launches: Launches,
     races: races::Races,
     outputs: outputs::Outputs,
-    grids: settings::ClusterGrids,
     /// The threads that have told their stacks.
     pub interrupted: Vec<Site>,
     exited: bool,
@@ -182,7 +181,6 @@ impl Rules {
         let mut found = self.captures.apply(&what, site);
         self.origins.apply(&what, site);
         self.launches.apply(&what, site);
-        found.extend(self.grids.apply(&what, site));
         if !captured {
             found.extend(self.races.apply(&what, site, &self.executables));
             found.extend(self.outputs.apply(&what, site));

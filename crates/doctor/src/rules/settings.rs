@@ -1,12 +1,11 @@
 //! Settings of a launch that a node or an update loses with no error.
 
 use kerngraph_plan::launch::sides;
-use rustc_hash::FxHashMap;
 
 use super::executables::Step;
 use super::{Found, Site};
 use crate::finding::{Certainty, Code};
-use crate::record::{Handle, What, Work};
+use crate::record::Work;
 
 /// The driver on which an update has been seen to keep the old cluster size.
 const KEEPS_CLUSTERS: (u32, u32) = (13, 0);
@@ -57,49 +56,4 @@ pub fn cluster_size(
             ),
         })
     })
-}
-
-/// The grids of kernels that were compiled with a cluster size. With `__block_size__` a node is given
-/// its grid in clusters, and gives it back in blocks.
-#[derive(Debug, Default)]
-pub struct ClusterGrids {
-    /// By kernel and grid: where a node was given it, and where it was read from one.
-    seen: FxHashMap<(Handle, [u32; 3]), [Option<Site>; 2]>,
-}
-
-impl ClusterGrids {
-    const MOST: usize = 1 << 12;
-
-    pub fn apply(&mut self, what: &What, site: &Site) -> Option<Found> {
-        let &What::ClusterGrid {
-            kernel,
-            grid,
-            cluster,
-            read,
-        } = what
-        else {
-            return None;
-        };
-        let clusters = [0, 1, 2].map(|axis| grid[axis] / cluster[axis].max(1));
-        let sites = |grid| self.seen.get(&(kernel, grid));
-        if let (false, Some([None, Some(was_read)]), Some([Some(given), _])) =
-            (read, sites(grid), sites(clusters))
-        {
-            let message = format!(
-                "this grid of {} was read from a node in blocks, and is now taken as that many clusters",
-                sides(grid)
-            );
-            let finding = Found::warning(Code::LaunchSettingLost, site, message)
-                .related(given, format!("a node was given {} clusters here", sides(clusters)))
-                .related(was_read, "its grid was read here")
-                .hint(Certainty::Likely, "the larger grid may be meant")
-                .help("a kernel with __block_size__ takes its grid in clusters: divide by the cluster's sides");
-            return Some(finding);
-        }
-        if self.seen.len() == Self::MOST {
-            self.seen.clear();
-        }
-        self.seen.entry((kernel, grid)).or_default()[usize::from(read)] = Some(site.clone());
-        None
-    }
 }

@@ -1,4 +1,4 @@
-// Launches that race with another stream, and a grid that is multiplied twice. CUDA gives no error.
+// Launches that race with another stream. CUDA gives no error.
 #include "cases.cuh"
 
 static cudaGraphExec_t adder(cudaStream_t stream, int* value) {
@@ -42,25 +42,4 @@ CASE(each_way_to_order_two_streams) {
     OK(cudaGraphLaunch(exec, way == 1 ? blocking : stream));
     OK(cudaDeviceSynchronize());
   }
-}
-
-__global__ void __block_size__((32, 1, 1), (2, 1, 1)) count_blocks(int* blocks) { *blocks = gridDim.x; }
-
-CASE(grid_of_clusters_multiplied_again) {
-  cudaStream_t stream = new_stream();
-  int *blocks = new_ints(), found;
-  begin(stream);
-  count_blocks<<<3, 1, 0, stream>>>(blocks);  // related
-  cudaGraph_t graph = end(stream);
-  cudaGraphExec_t exec = instantiate(graph);
-  cudaGraphNode_t node;
-  size_t count = 1;
-  OK(cudaGraphGetNodes(graph, &node, &count));
-  cudaKernelNodeParams params;
-  OK(cudaGraphKernelNodeGetParams(node, &params));  // related
-  if (fixed) params.gridDim.x /= 2;
-  OK(cudaGraphExecKernelNodeSetParams(exec, node, &params));  // note[launch-setting-lost]
-  run(exec, stream);
-  OK(cudaMemcpy(&found, blocks, sizeof found, cudaMemcpyDefault));
-  expect(found == (fixed ? 6 : 12), found, __LINE__);
 }

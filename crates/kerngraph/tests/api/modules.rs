@@ -249,7 +249,7 @@ fn variants_of_separate_plans_share_the_variables_of_their_module(rig: &Rig) -> 
         });
         let plan = rig.run(&g)?.plan().to_string();
         assert_eq!(
-            (total.download()?[0], plan.contains("guarded kernels")),
+            (total.download()?[0], plan.contains("; if buffer")),
             (expected, guarded),
             "{plan}"
         );

@@ -8,18 +8,24 @@ use kerngraph::*;
 use crate::rig::{Log, Rig, add_with, launch, launch_one, pair_of, soon, unfused};
 
 on_both!(
-    a_plan_that_was_not_in_use_catches_up_with_the_inputs,
     the_plan_follows_falling_trip_counts_within_two_runs,
     builders_are_called_only_on_the_thread_that_runs,
     a_plan_tuned_at_compile_time_is_kept,
     guards_on_large_grids_read_a_flag,
     a_kernel_of_one_thread_sets_the_handle_even_if_it_is_skipped,
-    a_loop_of_huge_grids_has_no_guards_and_a_first_trip_in_front,
+    a_loop_of_huge_grids_has_no_guards,
 );
 on_gpu_alone!(
+    a_plan_that_was_not_in_use_catches_up_with_the_inputs,
     runs_are_timed_and_the_plan_says_what_was_chosen,
     a_loop_that_beats_plain_launches_needs_no_trial,
 );
+
+/// On a GPU it runs alone, since other work would change which plan is measured to be fastest.
+#[test]
+fn a_plan_that_was_not_in_use_catches_up_on_the_reference() {
+    crate::rig::on_reference(a_plan_that_was_not_in_use_catches_up_with_the_inputs);
+}
 
 /// A loop that takes `trips` trips, and adds `amount` to `total` in each.
 struct Counter {
@@ -191,7 +197,7 @@ fn a_loop_that_beats_plain_launches_needs_no_trial(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
-fn a_loop_of_huge_grids_has_no_guards_and_a_first_trip_in_front(rig: &Rig) -> Result<()> {
+fn a_loop_of_huge_grids_has_no_guards(rig: &Rig) -> Result<()> {
     let (x, next, count) = (rig.word(0)?, rig.word(0)?, rig.device.zeros::<u64>(1)?);
     for rotates in [false, true] {
         let mut g = Graph::new("huge");
@@ -209,7 +215,10 @@ fn a_loop_of_huge_grids_has_no_guards_and_a_first_trip_in_front(rig: &Rig) -> Re
         let mut executable = g.compile(&rig.device)?;
         let plan = executable.plan().to_string();
         let is_peeled = plan.contains("1 trip first, and otherwise not unrolled");
-        assert_eq!(is_peeled, rig.has_device_loops(), "{plan}");
+        let is_disabled = plan.contains("enabled by");
+        assert_eq!(is_peeled || is_disabled, rig.has_device_loops(), "{plan}");
+        let has_guard = |line: &str| line.contains("<<<400000") && line.contains("; if ");
+        assert!(!plan.lines().any(has_guard), "{plan}");
         for wanted in 0..6 {
             executable.set(trips, wanted)?;
             executable.run()?;

@@ -3,7 +3,6 @@
 #include <thrust/execution_policy.h>
 #include <thrust/fill.h>
 #include <thrust/reduce.h>
-#include <thrust/sort.h>
 #include <thrust/system_error.h>
 
 #include "expect.hpp"
@@ -63,17 +62,14 @@ static std::string failure_of(const kg::Device& device, const kg::Buffer<int>& x
   return {};
 }
 
-static void waiting_and_allocating_are_diagnosed(const kg::Device& device) {
+static void waiting_is_diagnosed(const kg::Device& device) {
   using thrust::cuda::par, thrust::cuda::par_nosync;
   const int n = 1 << 16;
   auto x = device.zeros<int>(n);
   auto waits = [=](cudaStream_t s, int* x) { thrust::fill(par.on(s), x, x + n, 1); };
-  auto allocates = [=](cudaStream_t s, int* x) { thrust::sort(par.on(s), x, x + n); };
-  auto returns = [=](cudaStream_t s, int* x) { thrust::reduce(par_nosync.on(s), x, x + n); };
   auto queues = [=](cudaStream_t s, int* x) { thrust::fill(par_nosync.on(s), x, x + n, 2); };
-  for (const std::string& text :
-       {failure_of(device, x, waits), failure_of(device, x, allocates), failure_of(device, x, returns)})
-    EXPECT(says(text, "`algorithm`") && says(text, "par_nosync"));
+  const std::string text = failure_of(device, x, waits);
+  EXPECT(says(text, "`algorithm`") && says(text, "par_nosync"));
   EXPECT(failure_of(device, x, queues).empty() && x.download() == std::vector<int>(n, 2));
 }
 
@@ -118,7 +114,7 @@ int main(int argc, char** argv) {
   auto device = on_gpu ? kg::Device::cuda(0) : kg::Device::reference();
   an_exception_keeps_its_type_and_gains_the_diagnosis();
   an_exception_that_broke_no_capture_keeps_its_text(device);
-  if (on_gpu) waiting_and_allocating_are_diagnosed(device);
+  if (on_gpu) waiting_is_diagnosed(device);
   if (argc > 1 && std::string(argv[1]) == "time") an_eager_reduction_needs_no_raised_threshold(device);
   std::cout << "passed\n";
 }

@@ -155,7 +155,8 @@ impl Bench {
         let as_expected = match expected {
             Treatment::Overlapped if has_overlap => guarded > 0 && overlapped > 0,
             Treatment::Overlapped | Treatment::Guarded => guarded > 0 && overlapped == 0,
-            Treatment::LeftAlone(why) => guarded == 0 && plan.contains(why),
+            // The job's other kernels may have guards, if the device can disable this one.
+            Treatment::LeftAlone(why) => plan.contains(why) && guarded <= count("enabled by"),
         };
         if !as_expected {
             let reasons = plan.lines().take(14).map(|line| format!("{line:.200}"));
