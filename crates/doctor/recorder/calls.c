@@ -39,7 +39,7 @@ bool is_unknown(const char *name) {
       " cuGraphCreate cuGraphDestroy cuGraphDestroyNode cuGraphUpload cuGraphDebugDotPrint cuGraphAddEmptyNode"
       " cuGraphAddMemsetNode cuGraphAddDependencies cuGraphRemoveDependencies cuGraphNodeFindInClone"
       " cuGraphConditionalHandleCreate cuGraphRetainUserObject cuGraphReleaseUserObject"
-      " cuGraphKernelNodeSetAttribute cuGraphKernelNodeCopyAttributes"
+      " cuGraphKernelNodeSetParams cuGraphKernelNodeSetAttribute cuGraphKernelNodeCopyAttributes"
       " cuGraphMemcpyNodeSetParams cuGraphMemsetNodeSetParams cuGraphBatchMemOpNodeSetParams"
       " cuGraphEventRecordNodeSetEvent cuGraphEventWaitNodeSetEvent"
       " cuGraphExternalSemaphoresSignalNodeSetParams cuGraphExternalSemaphoresWaitNodeSetParams"

@@ -181,6 +181,7 @@ mod tests {
             },
             arguments: Some(arguments.iter().collect()),
             attributes: None,
+            may_need_cluster: false,
         })
     }
 

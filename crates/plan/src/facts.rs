@@ -152,7 +152,10 @@ impl Facts {
             });
         let can_be_disabled =
             (info.nodes.as_ref()).map_or(Err(NotDisabled::Opaque), |it| it.can_be_disabled());
-        library.can_be_disabled = library.can_be_disabled.and(can_be_disabled);
+        // Clusters also keep the single nodes of a lifted step from being disabled, so that reason prevails.
+        if library.can_be_disabled.is_ok() || can_be_disabled == Err(NotDisabled::Clusters) {
+            library.can_be_disabled = can_be_disabled;
+        }
         let mut unwritten = None;
         match (&library.launches, &own) {
             (Ok(first), Ok(own)) if lift::are_alike(first, own) => {
@@ -264,7 +267,7 @@ impl<'a> Context<'a> {
     }
 
     /// Whether the device can disable a node of this kind.
-    pub(crate) fn can_disable(&self, kind: NodeKind) -> Result<(), NotDisabled> {
+    fn can_disable(&self, kind: NodeKind) -> Result<(), NotDisabled> {
         match self.facts.no_disabling {
             _ if !self.layout.target.has(Feature::DeviceUpdatableNodes) => {
                 Err(NotDisabled::OldDriver)
@@ -281,6 +284,18 @@ impl<'a> Context<'a> {
         self.can_disable(NodeKind::Kernel)
     }
 
+    /// Whether the device can disable one node of a library step, whatever becomes of the others.
+    pub(crate) fn can_disable_captured(
+        &self,
+        step: OriginId,
+        kind: NodeKind,
+    ) -> Result<(), NotDisabled> {
+        match self.facts.library(step).map(|it| it.can_be_disabled) {
+            Some(Err(NotDisabled::Clusters)) => Err(NotDisabled::Clusters),
+            _ => self.can_disable(kind),
+        }
+    }
+
     /// Whether it has so many blocks that disabling its node is cheaper than a guard in each.
     pub(crate) fn is_cheaper_disabled(&self, origin: OriginId, op: &Op) -> bool {
         let is_wide = |(blocks, _)| self.costs().is_cheaper_disabled(blocks);
@@ -295,8 +310,16 @@ impl<'a> Context<'a> {
             Op::Launch(launch) if launch.shape.cooperative => {
                 self.can_disable(NodeKind::CooperativeKernel)
             }
-            Op::Launch(_) => self.can_disable(NodeKind::Kernel),
-            Op::Captured(captured) => self.can_disable(captured.kind),
+            Op::Launch(launch) => {
+                self.can_disable(NodeKind::Kernel)?;
+                let kernel = launch.kernel.facts();
+                let cluster = launch.shape.cluster.or(kernel.required_cluster);
+                match cluster.is_some() || kernel.needs_cluster {
+                    true => Err(NotDisabled::Clusters),
+                    false => Ok(()),
+                }
+            }
+            Op::Captured(captured) => self.can_disable_captured(origin, captured.kind),
             Op::ChildGraph(_) => self.can_disable_library(origin),
             _ => Err(NotDisabled::Opaque),
         }

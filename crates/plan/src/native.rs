@@ -79,6 +79,8 @@ pub struct NativeKernel {
     pub arguments: Option<ArgumentBytes>,
     /// `None` if the driver refused to report one of them.
     pub attributes: Option<KernelAttributes>,
+    /// It was compiled to run in clusters, which its shape need not show, or the driver would not tell.
+    pub may_need_cluster: bool,
 }
 
 /// The bytes of each argument of a launch. A copy shares them.
@@ -253,6 +255,10 @@ impl NativeGraph {
 
     /// Whether the device can disable all its work.
     pub fn can_be_disabled(&self) -> Result<(), NotDisabled> {
+        let has_clusters = |node: &NativeNode| matches!(&node.work, NativeWork::Kernel(it) if it.may_need_cluster || it.shape.cluster.is_some());
+        if self.nodes.iter().any(has_clusters) {
+            return Err(NotDisabled::Clusters);
+        }
         self.nodes.iter().try_for_each(|node| {
             node.work.kind().can_be_disabled()?;
             let is_ordinary = node.after.iter().all(|(_, edge)| edge.is_ordinary());

@@ -175,6 +175,8 @@ pub enum NotDisabled {
     Holds(NodeKind),
     /// A kernel of the capture starts before the one in front of it has ended.
     ProgrammaticEdges,
+    /// A kernel runs in clusters. On driver 580, enabling its node from the device multiplies its grid.
+    Clusters,
 }
 
 /// Why no conditional node can hold a library step.

@@ -15,6 +15,8 @@ const MANIFEST: &str = "crates/kerngraph/Cargo.toml";
 /// A parameter that takes more than it did. `a_bound_of_the_release_is_still_taken`, a test of the
 /// API, shows that it still takes all of that.
 const WIDENED: [&str; 2] = ["bound: impl Into<Operand<T>>", "bound: impl Comparand<T>"];
+/// No program can tell whether the fields of a struct have names, if all are private.
+const PRIVATE_FIELDS: [&str; 2] = ["(/* private fields */);", " { /* private fields */ }"];
 
 pub fn check(release: &Path) -> Result<()> {
     let (path, current) = api::snapshot()?;
@@ -41,10 +43,11 @@ fn breaks(released: &str, current: &str) -> Vec<String> {
         let lines = snapshot.lines().filter(|line| !line.starts_with('#'));
         lines.collect::<BTreeSet<_>>()
     });
-    let is_widened = |line: &str| current.contains(&*line.replace(WIDENED[0], WIDENED[1]));
-    let gone = released
-        .difference(&current)
-        .filter(|line| !is_widened(line));
+    let is_kept = |line: &str| {
+        let mut forms = [WIDENED, PRIVATE_FIELDS].into_iter();
+        forms.any(|[old, new]| current.contains(&*line.replace(old, new)))
+    };
+    let gone = released.difference(&current).filter(|line| !is_kept(line));
     gone.map(|line| format!("removed or changed: {line}"))
         .collect()
 }

@@ -18,9 +18,9 @@ from ._device_size import DeviceSize
 from ._dtypes import DTYPES, DType, dtype_of, natural
 from ._errors import InputError, expect
 from ._handle import DeviceHandle
-from ._state import is_array
 from ._probe import Probe
 from ._sizes import Param, Size, count, operand
+from ._state import is_array
 from ._views import Access, Buffer, Memory, View, read, write
 
 Sides = int | Size | Sequence[int | Size]

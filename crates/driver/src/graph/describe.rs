@@ -30,6 +30,7 @@ const DEPTH: usize = 64;
 struct Signature {
     symbol: Option<Arc<str>>,
     parameters: Option<Vec<Parameter>>,
+    may_need_cluster: bool,
 }
 
 struct Reading<'a> {
@@ -46,6 +47,7 @@ impl Signature {
         Some(Self {
             symbol: kernel.symbol.clone(),
             parameters: Some(sizes.map(|size| Parameter { offset: 0, size }).collect()),
+            may_need_cluster: kernel.may_need_cluster,
         })
     }
 }
@@ -397,10 +399,11 @@ impl Graph {
             },
             arguments,
             attributes,
+            may_need_cluster: signature.may_need_cluster,
         })
     }
 
-    /// A node can be cloned without either part, so what the driver does not tell is left out.
+    /// A node can be cloned without any of this, so what the driver does not tell is left out.
     fn signature(&self, params: &sys::CUDA_KERNEL_NODE_PARAMS_v1) -> Signature {
         // SAFETY: the function is live for as long as the node is, and is used only here.
         let function = unsafe { Function::borrow(&self.context, params.func.cast()) };
@@ -411,6 +414,9 @@ impl Graph {
         Signature {
             symbol: function.symbol().map(Arc::from),
             parameters,
+            may_need_cluster: !function
+                .attributes()
+                .is_ok_and(|it| it.required_cluster.is_none() && !it.cluster_size_must_be_set),
         }
     }
 

@@ -218,7 +218,11 @@ fn a_loop_of_huge_grids_has_no_guards(rig: &Rig) -> Result<()> {
         let is_disabled = plan.contains("enabled by");
         assert_eq!(is_peeled || is_disabled, rig.has_device_loops(), "{plan}");
         let has_guard = |line: &str| line.contains("<<<400000") && line.contains("; if ");
-        assert!(!plan.lines().any(has_guard), "{plan}");
+        // A round that the host launches ahead needs one.
+        assert!(
+            !rig.has_device_loops() || !plan.lines().any(has_guard),
+            "{plan}"
+        );
         for wanted in 0..6 {
             executable.set(trips, wanted)?;
             executable.run()?;

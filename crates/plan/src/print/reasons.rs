@@ -274,6 +274,7 @@ impl Display for NotDisabled {
             Self::Opaque => Ok(()),
             Self::Holds(kind) => write!(f, "{CANNOT} {kind}"),
             Self::ProgrammaticEdges => write!(f, "{CANNOT} kernels that overlap"),
+            Self::Clusters => write!(f, "{CANNOT} kernels that run in clusters"),
         }
     }
 }

@@ -249,7 +249,7 @@ impl GraphReader {
             grid: words.sides().map(Size::of),
             block: words.sides().map(Size::of),
             shared_bytes: Size::Const(words.option("shared").unwrap_or(0)),
-            cluster: None,
+            cluster: words.has("cluster").then(|| words.sides()),
             cooperative: words.has("cooperative"),
         };
         Step::Launch(Arc::new(Launch {

@@ -63,6 +63,7 @@ fn kernel(words: &mut Words<'_>) -> NativeKernel {
         cluster: words.has("cluster").then(|| words.sides()),
         cooperative: words.has("cooperative"),
     };
+    let may_need_cluster = words.has("needs-cluster");
     let mut arguments = Vec::<Vec<u8>>::new();
     while words.has("arg") {
         let digits = words.word();
@@ -75,6 +76,7 @@ fn kernel(words: &mut Words<'_>) -> NativeKernel {
         shape,
         arguments: Some(arguments.into_iter().collect()),
         attributes: Some(KernelAttributes::default()),
+        may_need_cluster,
     }
 }
 

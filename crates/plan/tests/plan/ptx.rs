@@ -115,7 +115,7 @@ pub fn recorded_launches(
         Some(RecordedLaunch {
             kernel: find(node.symbol.as_deref()?).filter(|it| it.facts().ptx.is_some())?,
             shape: node.shape.clone(),
-            arguments: arguments.map(|bytes| argument(bytes)).collect(),
+            arguments: arguments.map(&argument).collect(),
         })
     };
     let launches = graph

@@ -278,13 +278,15 @@ impl Chooser<'_> {
                 self.cx.variant(&launch).map(|_| launch)
             });
             let work = &graph.nodes[node].work;
-            all = all.then(match (launch, self.cx.can_disable(work.kind())) {
-                (Ok(launch), _) => self.step(origin, &Step::Launch(launch.into())),
-                (Err(_), Ok(())) => self.disabled(1),
-                (Err(why), Err(not_disabled)) => {
-                    return whole(NotLifted::Node(work.name().into(), why), not_disabled);
-                }
-            });
+            all = all.then(
+                match (launch, self.cx.can_disable_captured(origin, work.kind())) {
+                    (Ok(launch), _) => self.step(origin, &Step::Launch(launch.into())),
+                    (Err(_), Ok(())) => self.disabled(1),
+                    (Err(why), Err(not_disabled)) => {
+                        return whole(NotLifted::Node(work.name().into(), why), not_disabled);
+                    }
+                },
+            );
         }
         Summary { nodes, ..all }
     }
