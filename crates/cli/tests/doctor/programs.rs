@@ -88,7 +88,7 @@ impl Driver<'_> {
         for line in BufReader::new(child.stderr.take().unwrap()).lines() {
             let line = line.unwrap();
             eprintln!("{}: {line}", run.name());
-            if line.contains("the program hangs") {
+            if line.contains("]: the program hangs") {
                 assert!(started.elapsed() < Duration::from_secs(30));
                 succeed(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]));
             }

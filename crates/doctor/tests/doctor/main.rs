@@ -36,7 +36,7 @@ fn text(report: &Report) -> String {
 #[test]
 fn each_fault_is_found_at_its_line_and_each_twin_is_clean() {
     let runs = recorded();
-    assert!(runs.len() >= 19);
+    assert!(runs.len() >= 34);
     for run in runs {
         run.check(&serde_json::to_value(replay(&recording(&run.name()))).unwrap());
     }
