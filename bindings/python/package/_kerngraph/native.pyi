@@ -19,6 +19,7 @@ __all__ = [
     "Canceller",
     "Condition",
     "Device",
+    "DeviceSize",
     "Executable",
     "Exported",
     "Graph",
@@ -36,6 +37,7 @@ __all__ = [
     "View",
     "command",
     "describe_dlpack",
+    "is_recording",
     "shut_down",
 ]
 

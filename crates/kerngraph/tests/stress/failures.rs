@@ -173,7 +173,8 @@ fn sweep(behind: Behind, stride: usize) -> Result<()> {
 /// The shim's records belong to a process, so the cases are shared out among several.
 #[test]
 fn each_call_of_a_mock_fails_in_turn() {
-    const PROCESSES: usize = 3;
+    // Three run at a time, and each must end well within the time limit of a child.
+    const PROCESSES: usize = 12;
     side_by_side(0..PROCESSES, |first| {
         let mut child = Child::new(&format!("failures, share {first}"));
         child.variables.extend([
