@@ -94,7 +94,10 @@ def dtype_of(given: Any) -> DType:
 
 def natural(value: Any, what: str, bits: int = 63) -> int:
     """A count, a length or a handle."""
-    number = operator.index(value)
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{what} is a {type(value).__name__}, and must be an integer") from None
     if not 0 <= number < 1 << bits:
         raise InputError(f"{what} is {number}, and must be from 0 to {(1 << bits) - 1}")
     return number
