@@ -10,6 +10,7 @@ mod describe;
 mod exec;
 mod foreign;
 mod hoist;
+mod kernel_node;
 mod pool;
 mod transfer;
 
