@@ -34,6 +34,8 @@ pub struct Library {
     allow_empty: bool,
     allow_default_stream: bool,
     pageable: String,
+    /// A list that each recording of the step fills.
+    node_sources: Py<PyAny>,
 }
 
 impl Library {
@@ -43,7 +45,8 @@ impl Library {
             "live" => kg::Pageable::Live,
             _ => kg::Pageable::Refuse,
         });
-        options = options.find_ptx(find_ptx);
+        let sources = move || Python::try_attach(|py| self.node_sources.extract(py).ok())?;
+        options = (options.find_ptx(find_ptx)).node_sources(move || sources().unwrap_or_default());
         if let Some(lane) = self.lane {
             options = options.lane(lane.get().0);
         }

@@ -14,7 +14,7 @@ const GUARD_SHARE_OF_LAUNCH: f64 = 0.14;
 /// A guard adds this share of the cost of a skipped block to each block of a large grid that runs.
 const GUARD_SHARE_OF_BLOCK: f64 = 0.07;
 /// A grid is disabled, and not guarded, if skipping its blocks would take as long as so many launches.
-const DISABLED_LAUNCHES: f64 = 32.0;
+const DISABLED_LAUNCHES: f64 = 4.0;
 /// No plain graph has been seen to launch its kernels in less than this share of the usual time.
 const LEAST_SHARE: f64 = 0.85;
 

@@ -64,6 +64,8 @@ pub struct LibraryFacts {
     pub launches: Result<RecordedLaunches, NotLifted>,
     /// Whether the device can disable all nodes of each capture.
     pub can_be_disabled: Result<(), NotDisabled>,
+    /// Some capture has a kernel in clusters, so no single node is disabled either.
+    has_clusters: bool,
 }
 
 impl LibraryFacts {
@@ -149,13 +151,12 @@ impl Facts {
                 first: info.clone(),
                 launches: own.clone(),
                 can_be_disabled: Ok(()),
+                has_clusters: false,
             });
         let can_be_disabled =
             (info.nodes.as_ref()).map_or(Err(NotDisabled::Opaque), |it| it.can_be_disabled());
-        // Clusters also keep the single nodes of a lifted step from being disabled, so that reason prevails.
-        if library.can_be_disabled.is_ok() || can_be_disabled == Err(NotDisabled::Clusters) {
-            library.can_be_disabled = can_be_disabled;
-        }
+        library.can_be_disabled = library.can_be_disabled.and(can_be_disabled);
+        library.has_clusters |= info.nodes.as_ref().is_some_and(|it| it.has_clusters());
         let mut unwritten = None;
         match (&library.launches, &own) {
             (Ok(first), Ok(own)) if lift::are_alike(first, own) => {
@@ -290,9 +291,9 @@ impl<'a> Context<'a> {
         step: OriginId,
         kind: NodeKind,
     ) -> Result<(), NotDisabled> {
-        match self.facts.library(step).map(|it| it.can_be_disabled) {
-            Some(Err(NotDisabled::Clusters)) => Err(NotDisabled::Clusters),
-            _ => self.can_disable(kind),
+        match self.facts.library(step).is_some_and(|it| it.has_clusters) {
+            true => Err(NotDisabled::Clusters),
+            false => self.can_disable(kind),
         }
     }
 

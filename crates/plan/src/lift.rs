@@ -39,14 +39,12 @@ pub(crate) fn liftable(info: &CaptureInfo) -> Result<RecordedLaunches, NotLifted
     let (Some(graph), Some(launches)) = (&info.nodes, &info.launches) else {
         return Err(NotLifted::Opaque);
     };
-    // Lifting only its fills and copies would gain nothing.
-    let is_users = |it: &RecordedLaunch| it.kernel.facts().element_bytes.is_none();
     let first_without = launches.iter_enumerated().find_map(|(at, launch)| {
         let why = launch.as_ref().err()?.clone();
         Some(NotLifted::Node(graph.nodes[at].work.name().into(), why))
     });
     match first_without {
-        Some(why) if !launches.iter().flatten().any(is_users) => Err(why),
+        Some(why) if launches.iter().all(Result::is_err) => Err(why),
         _ if launches.is_empty() => Err(NotLifted::Opaque),
         _ if !graph.is_chain() => Err(NotLifted::NotAChain),
         _ => Ok(launches.clone()),

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use index_vec::IndexVec;
-
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::diagnostic::Plain;
@@ -21,23 +21,72 @@ use crate::step::Shape;
 /// A node that does no work is left out, unless that would copy more than this many edges.
 const FORWARDED_EDGES: usize = 8;
 
-/// The nodes of a graph and of its child graphs, each after all that it depends on.
-#[derive(Clone, Debug, Default)]
-pub struct NativeGraph {
-    /// A child graph has become its nodes, between two empty ones.
-    pub nodes: IndexVec<NativeId, NativeNode>,
+/// The nodes of a graph, each after all that it depends on.
+///
+/// `W` is what is known of a node's work. In the runtime a child graph has become its nodes, between two
+/// empty ones. The doctor sees graphs from another process, and has its own `W`.
+#[derive(Clone, Debug)]
+pub struct NativeGraph<W = NativeWork> {
+    pub nodes: IndexVec<NativeId, NativeNode<W>>,
     /// The graph has edges of a kind that the driver is too old to report. Then no node has any
     /// edges here, and the nodes are in no order.
     pub edges_unknown: bool,
 }
 
 #[derive(Clone, Debug)]
-pub struct NativeNode {
+pub struct NativeNode<W = NativeWork> {
     /// Its `CUgraphNode`.
     pub handle: usize,
-    pub work: NativeWork,
+    pub work: W,
     /// The earlier nodes that it depends on.
     pub after: SmallVec<[(NativeId, EdgeData); 2]>,
+}
+
+impl<W> Default for NativeGraph<W> {
+    fn default() -> Self {
+        Self {
+            nodes: IndexVec::new(),
+            edges_unknown: false,
+        }
+    }
+}
+
+impl<W> NativeNode<W> {
+    pub fn predecessors(&self) -> impl Iterator<Item = NativeId> + '_ {
+        self.after.iter().map(|&(from, _)| from)
+    }
+}
+
+impl<W> NativeGraph<W> {
+    /// From each node's handle, the handles that it depends on, and its work. Nodes keep their order as
+    /// far as the edges allow. An edge that closes a cycle, or comes from no node, is left out.
+    pub fn sorted(nodes: impl IntoIterator<Item = (usize, Vec<usize>, W)>) -> Self {
+        let mut unplaced = Vec::from_iter(nodes.into_iter().map(Some));
+        let handles = unplaced.iter().flatten().map(|(handle, ..)| *handle);
+        let positions = FxHashMap::<usize, usize>::from_iter(handles.zip(0..));
+        let (mut graph, mut placed) = (Self::default(), FxHashMap::default());
+        for first in 0..unplaced.len() {
+            // A depth-first walk. Each node is held with the number of its edges that have been followed.
+            let mut path = Vec::from_iter(unplaced[first].take().map(|node| (node, 0)));
+            while let Some(((handle, after, work), followed)) = path.pop() {
+                if let Some(from) = after.get(followed) {
+                    let earlier = positions.get(from).and_then(|&at| unplaced[at].take());
+                    path.push(((handle, after, work), followed + 1));
+                    path.extend(earlier.map(|node| (node, 0)));
+                    continue;
+                }
+                let after = after.iter().filter_map(|from| placed.get(from));
+                let after = after.map(|&from| (from, EdgeData::default())).collect();
+                let node = NativeNode {
+                    handle,
+                    work,
+                    after,
+                };
+                placed.insert(handle, graph.nodes.push(node));
+            }
+        }
+        graph
+    }
 }
 
 /// The two ports and the type of an edge, as in `CUgraphEdgeData`.
@@ -253,10 +302,16 @@ impl NativeGraph {
         !self.edges_unknown && !self.nodes.iter().any(is_other)
     }
 
+    pub fn has_clusters(&self) -> bool {
+        self.nodes.iter().any(|node| match &node.work {
+            NativeWork::Kernel(it) => it.may_need_cluster || it.shape.cluster.is_some(),
+            _ => false,
+        })
+    }
+
     /// Whether the device can disable all its work.
     pub fn can_be_disabled(&self) -> Result<(), NotDisabled> {
-        let has_clusters = |node: &NativeNode| matches!(&node.work, NativeWork::Kernel(it) if it.may_need_cluster || it.shape.cluster.is_some());
-        if self.nodes.iter().any(has_clusters) {
+        if self.has_clusters() {
             return Err(NotDisabled::Clusters);
         }
         self.nodes.iter().try_for_each(|node| {
@@ -393,4 +448,15 @@ impl fmt::Display for NativeKernel {
         }
         Ok(())
     }
+}
+
+#[test]
+fn sorting_moves_only_the_nodes_that_an_earlier_one_depends_on() {
+    let nodes = [(1, vec![]), (2, vec![4, 9]), (3, vec![1]), (4, vec![1, 2])];
+    let graph = NativeGraph::sorted(nodes.map(|(handle, after)| (handle, after, ())));
+    let edges = |node: &NativeNode<()>| Vec::from_iter(node.predecessors().map(NativeId::raw));
+    assert_eq!(
+        Vec::from_iter(graph.nodes.iter().map(|node| (node.handle, edges(node)))),
+        [(1, vec![]), (4, vec![0]), (2, vec![1]), (3, vec![0])]
+    );
 }

@@ -25,12 +25,13 @@ pub enum Pass {
     Pad,
     Cut,
     DependentLaunch,
+    Fork,
     Select,
 }
 
 impl Pass {
     /// Each pass, with the name of its source file and of its folder of file tests.
-    pub const ALL: [(Self, &str); 17] = [
+    pub const ALL: [(Self, &str); 18] = [
         (Self::Inline, "inline"),
         (Self::Instrument, "instrument"),
         (Self::Place, "place"),
@@ -47,6 +48,7 @@ impl Pass {
         (Self::Pad, "pad"),
         (Self::Cut, "cut"),
         (Self::DependentLaunch, "dependent_launch"),
+        (Self::Fork, "fork"),
         (Self::Select, "select"),
     ];
 }

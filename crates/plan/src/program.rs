@@ -367,6 +367,13 @@ impl Layout {
         self.options.recover_ptx && !self.options.profile && !self.options.stepwise
     }
 
+    /// Whether a step may lie in a loop or a branch in which the device disables it.
+    pub fn may_be_disabled(&self, step: OriginId) -> bool {
+        self.origins[step].parent.is_some()
+            && (self.branches > 0 || !self.loops.is_empty())
+            && self.target.has(Feature::DeviceUpdatableNodes)
+    }
+
     pub fn space(&self, root: RootId) -> Space {
         match &self.root(root).kind {
             RootKind::Buffer(memory) => memory.facts().space,

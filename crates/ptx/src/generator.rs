@@ -126,6 +126,7 @@ impl Generator {
             (Ok(it), Form::ShortWaiting) if !it.in_place => "_short",
             (Ok(it), Form::ShortNonWaiting) if !it.in_place => "_short_nowait",
             (_, Form::WithEpilogue) => "_epilogue",
+            (_, Form::WithEnabler) => "_enabler",
             _ => "",
         };
         format!(

@@ -22,24 +22,29 @@ pub enum Form {
     /// The waiting form, for a launch of one thread. Wherever that would end, skipped or not, it goes
     /// on to an [epilogue](crate::Selection::with_epilogue), whose arguments follow the prologue's.
     WithEpilogue,
+    /// The same with a second epilogue, which needs a later driver.
+    WithEnabler,
 }
 
 impl Form {
     /// Every form, in the order of their numbers.
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Waiting,
         Self::NonWaiting,
         Self::ShortWaiting,
         Self::ShortNonWaiting,
         Self::WithEpilogue,
+        Self::WithEnabler,
     ];
 
     /// Whether it may follow a programmatic edge.
     pub fn waits(self) -> bool {
-        matches!(
-            self,
-            Self::Waiting | Self::ShortWaiting | Self::WithEpilogue
-        )
+        matches!(self, Self::Waiting | Self::ShortWaiting) || self.has_epilogue()
+    }
+
+    /// Whether the kernel goes on to an epilogue.
+    pub fn has_epilogue(self) -> bool {
+        matches!(self, Self::WithEpilogue | Self::WithEnabler)
     }
 
     /// The full prologue, with or without the wait.
@@ -105,8 +110,8 @@ impl Prologue {
 /// registers and label cannot collide with the kernel's. `skip` is the instruction that skips the kernel.
 pub(crate) fn emit(out: &mut String, param: &str, form: Form, skip: &str) {
     let text = match form {
-        Form::Waiting | Form::NonWaiting | Form::WithEpilogue => include_str!("prologue.ptx"),
         Form::ShortWaiting | Form::ShortNonWaiting => include_str!("short_prologue.ptx"),
+        _ => include_str!("prologue.ptx"),
     };
     for line in text.lines() {
         let (code, comment) = line.split_once("//").unwrap_or((line, ""));

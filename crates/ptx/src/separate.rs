@@ -37,7 +37,7 @@ pub struct Selection<'g> {
     bound: Vec<usize>,
     /// The declarations that a waiting variant reaches.
     waiting: BTreeSet<usize>,
-    epilogue: Option<&'g Module<'g>>,
+    epilogues: BTreeMap<Form, &'g Module<'g>>,
     has_prologues: bool,
 }
 
@@ -69,16 +69,16 @@ impl<'g> Selection<'g> {
             requests,
             copied,
             bound,
-            epilogue: None,
+            epilogues: BTreeMap::new(),
             has_prologues: true,
         }
     }
 
-    /// Gives the variants of the form [`WithEpilogue`](Form::WithEpilogue) the first kernel of this
-    /// module as their epilogue. That kernel may call only functions that the driver supplies.
+    /// Gives the variants of a form that [has an epilogue](Form::has_epilogue) the first kernel of this
+    /// module as that. The kernel may call only functions that the driver supplies.
     #[must_use]
-    pub fn with_epilogue(mut self, module: &'g Module<'g>) -> Self {
-        self.epilogue = Some(module);
+    pub fn with_epilogue(mut self, form: Form, module: &'g Module<'g>) -> Self {
+        self.epilogues.insert(form, module);
         self
     }
 
@@ -115,9 +115,15 @@ impl<'g> Selection<'g> {
         };
         module.splice(&mut out, module.header.span.clone(), raised);
         out.push_str("\n.address_size 64\n");
-        let has_epilogue = self.requests.iter().any(|it| it.form == Form::WithEpilogue);
-        let epilogue = Epilogue::new(self.epilogue.filter(|_| has_epilogue), tag);
-        out.push_str(&epilogue.declarations);
+        let forms = self.requests.iter().map(|it| it.form);
+        let mut epilogues = BTreeMap::new();
+        for form in forms.filter(|form| form.has_epilogue()) {
+            epilogues.entry(form).or_insert_with(|| {
+                let epilogue = Epilogue::new(self.epilogues.get(&form).copied(), tag);
+                out.push_str(&epilogue.declarations);
+                epilogue
+            });
+        }
         let mut strings = String::new();
         for &at in &self.copied {
             let declaration = &module.declarations[at];
@@ -144,7 +150,7 @@ impl<'g> Selection<'g> {
                     out.push('\n');
                 }
                 &Kind::Kernel(Some(entry)) => {
-                    self.write_variants(&mut out, entry, &addresses, &epilogue)
+                    self.write_variants(&mut out, entry, &addresses, &epilogues)
                 }
                 Kind::Kernel(None) => {}
             }
@@ -160,7 +166,7 @@ impl<'g> Selection<'g> {
         out: &mut String,
         entry: usize,
         addresses: &BTreeMap<usize, Address>,
-        epilogue: &Epilogue,
+        epilogues: &BTreeMap<Form, Epilogue>,
     ) {
         let Generator { module, tag, .. } = self.generator;
         let kernel = &module.kernels[entry];
@@ -185,7 +191,7 @@ impl<'g> Selection<'g> {
                     return out.push('\n');
                 }
                 let name = self.generator.symbol(request);
-                let epilogue = (form == Form::WithEpilogue).then_some(epilogue);
+                let epilogue = epilogues.get(&form);
                 module.write_variant(out, entry, (&name, form), (tag, epilogue), edits);
             }
         }

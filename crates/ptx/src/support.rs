@@ -15,14 +15,14 @@ pub struct Support {
     /// Whether it is in the module that is loaded first, because the kernel cannot be separated from
     /// that. It then waits if it can. Otherwise it is generated on request.
     pub in_place: bool,
-    /// Whether it can have the form [`WithEpilogue`](crate::Form::WithEpilogue).
+    /// Whether it can have the forms that [have an epilogue](crate::Form::has_epilogue).
     pub takes_epilogue: bool,
 }
 
 impl Support {
     pub(crate) fn allows(&self, form: Form) -> bool {
         match form {
-            Form::WithEpilogue => self.takes_epilogue,
+            Form::WithEpilogue | Form::WithEnabler => self.takes_epilogue,
             _ => self.wait.is_ok() || !form.waits(),
         }
     }

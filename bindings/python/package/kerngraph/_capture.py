@@ -7,7 +7,7 @@ import importlib
 import inspect
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,8 @@ class Library:
     eager: bool = False
     allow_empty: bool = False
     allow_default_stream: bool = False
+    # For a profile, what made each node of the latest recording. The library holds this very list.
+    node_sources: list[tuple[str, list[str], str, int]] = field(default_factory=list)
 
 
 def parameter_names(function: Function, count: int) -> list[str]:

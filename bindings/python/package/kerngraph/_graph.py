@@ -356,7 +356,7 @@ class Graph(Regions):
 
         scope = Scope(device)
         scope.include(self._scope)
-        built, hooks = compile_graph(steps, self._captures, scope, build)
+        built, hooks = compile_graph(steps, self._captures, scope, build, bool(profile))
         executable = Executable(built, scope, hooks)
         self._check_flags(scope)
         return _warned(executable)

@@ -18,8 +18,13 @@ use super::kernel::Code;
 use super::residency::resident_blocks;
 use crate::error::{MapDriverError, Result};
 
-static EPILOGUE: LazyLock<ptx::Module<'static>> = LazyLock::new(|| {
-    ptx::Module::parse(include_str!("builtins/epilogue.ptx")).expect("a test reads this text too")
+/// Those of [`Form::WithEpilogue`] and [`Form::WithEnabler`].
+static EPILOGUES: LazyLock<[ptx::Module<'static>; 2]> = LazyLock::new(|| {
+    let texts = [
+        include_str!("builtins/epilogue.ptx"),
+        include_str!("builtins/enabling_epilogue.ptx"),
+    ];
+    texts.map(|text| ptx::Module::parse(text).expect("a test reads this text too"))
 });
 
 /// A module whose PTX we hold, and the variants that have been compiled for it.
@@ -194,7 +199,8 @@ impl PtxModule {
         let selection = self.generator.select(requests.iter().copied());
         let text = selection
             .map_err(|error| Failure::Refused(error.to_string()))?
-            .with_epilogue(&EPILOGUE)
+            .with_epilogue(Form::WithEpilogue, &EPILOGUES[0])
+            .with_epilogue(Form::WithEnabler, &EPILOGUES[1])
             .text(|symbol| {
                 let found = first.global(symbol)?.map(|(address, _)| address);
                 found.ok_or_else(|| {

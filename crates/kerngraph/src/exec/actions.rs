@@ -4,7 +4,9 @@
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use kerngraph_plan::ids::OriginId;
+use kerngraph_driver::NvtxRange;
+use kerngraph_plan::diagnostic::Plain;
+use kerngraph_plan::ids::{OriginId, SegmentId};
 use kerngraph_plan::ir::Action;
 use kerngraph_plan::program::Span;
 use kerngraph_plan::step::HostStep;
@@ -26,6 +28,7 @@ impl ActionInterpreter<'_> {
     /// Performs the actions, and then waits for the device if `finish`. With a number in `timed`, it
     /// queues a sample before them and one after.
     pub fn run(mut self, actions: &[Action], timed: Option<u64>, finish: bool) -> Result<()> {
+        let _range = NvtxRange::begin(format_args!("run {}", Plain(&self.resolver.layout.name)));
         timed.map_or(Ok(()), |run| self.queue.sample(run, false))?;
         self.perform(actions)?;
         timed.map_or(Ok(()), |run| self.queue.sample(run, true))?;
@@ -35,12 +38,13 @@ impl ActionInterpreter<'_> {
     fn perform(&mut self, actions: &[Action]) -> Result<()> {
         for action in actions {
             match action {
-                &Action::Launch(segment) => self.queue.launch(segment)?,
+                &Action::Launch(segment) => self.launch(segment)?,
                 &Action::Wait(Some(segment)) => self.queue.wait(segment, false)?,
                 Action::Wait(None) => self.queue.finish()?,
                 Action::Host(origin, step) => self.host_step(*origin, step)?,
                 Action::Library(origin, capture) => {
                     self.checkpoint()?;
+                    let _range = self.range_of(*origin);
                     self.queue.library(*origin, capture)?;
                 }
                 Action::Choose { word, arms, .. } => {
@@ -57,16 +61,26 @@ impl ActionInterpreter<'_> {
                     ref word, segment, ..
                 } => {
                     if self.read(word)? != 0 {
-                        self.queue.launch(segment)?;
+                        self.launch(segment)?;
                     }
                     while self.read(word)? != 0 {
-                        self.queue.launch(segment)?;
+                        self.launch(segment)?;
                         self.queue.wait(segment, true)?;
                     }
                 }
             }
         }
         Ok(())
+    }
+
+    fn launch(&mut self, segment: SegmentId) -> Result<()> {
+        let _range = NvtxRange::begin(format_args!("segment {segment}"));
+        self.queue.launch(segment)
+    }
+
+    fn range_of(&self, step: OriginId) -> Option<NvtxRange> {
+        let label = &self.resolver.layout.origins[step].label;
+        NvtxRange::begin(format_args!("{}", Plain(label)))
     }
 
     /// Delivers what has been emitted, and ends the run if it is to stop.
@@ -99,7 +113,7 @@ impl ActionInterpreter<'_> {
         // bounds, aligned and apart from those that are written. The plan has waited for all device
         // work that conflicts with them, and the run's claim keeps other threads off.
         let frame = unsafe { Frame::new(&args) };
-        let start = Instant::now();
+        let (_range, start) = (self.range_of(origin), Instant::now());
         let result = call_user(self.resolver.layout, origin, "host step", || call(frame))?;
         self.queue.called(origin, start.elapsed());
         if let Some(decision) = decision {

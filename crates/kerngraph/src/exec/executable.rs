@@ -49,6 +49,7 @@ impl Graph {
 
     /// [`compile`](Self::compile) with options.
     pub fn compile_with(&self, device: &Device, options: &Options) -> Result<Executable> {
+        let options = &options.with_environment();
         let mut compiler = Compiler::new(&self.description, device, options)?;
         let runner = Runner::new(&compiler, options)?;
         compiler.prepare_early(&runner.registry)?;

@@ -1,14 +1,19 @@
 //! Gathers what an executable has measured, as the data from which timings and profiles are built.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use kerngraph_plan::diagnostic::Plain;
+use kerngraph_plan::Plan;
+use kerngraph_plan::diagnostic::{Location, Plain};
 use kerngraph_plan::ids::{OriginId, SegmentId};
-use kerngraph_plan::ir::CaptureUse;
+use kerngraph_plan::ir::{CaptureUse, PlannedCapture};
+use kerngraph_report::Provenance;
 
 use super::backend::SegmentQueue;
 use super::calibrate;
 use super::compiler::Compiler;
+use crate::library::LibraryCall;
+use crate::library::options::NodeSource;
 use crate::timing::Measurements;
 use crate::timing::host_times::{RunTimes, add_time};
 use crate::{
@@ -107,13 +112,34 @@ impl Executable {
     /// Waits for its runs, and reads its timers.
     pub(super) fn measurements(&self) -> Result<Measurements<'_>> {
         self.runner.wait()?;
+        let plan = &self.compiler.active.loaded.plan;
         Ok(Measurements {
             layout: &self.compiler.layout,
             facts: self.compiler.context().facts,
-            plan: &self.compiler.active.loaded.plan,
+            plan,
             records: self.compiler.timer_storage.lock().read()?,
+            provenance: provenance(plan),
         })
     }
+}
+
+/// What the library steps tell of their nodes.
+fn provenance(plan: &Plan) -> HashMap<OriginId, Vec<(String, Provenance)>> {
+    let of_node = |(symbol, mut scopes, file, line): NodeSource| {
+        let operator = scopes.pop().map(Into::into);
+        let from = Provenance {
+            location: (line > 0).then(|| Location::Given((file, line, 0).into())),
+            scopes: scopes.into_iter().map(Into::into).collect(),
+            operator,
+        };
+        (kerngraph_ptx::display_name(&symbol), from)
+    };
+    let of_step = |capture: &PlannedCapture| {
+        let call = capture.step.call.downcast_ref::<LibraryCall>()?;
+        let nodes = call.options.node_sources.as_ref()?();
+        Some((capture.origin, nodes.into_iter().map(of_node).collect()))
+    };
+    plan.captures.iter().filter_map(of_step).collect()
 }
 
 /// A graph that overwrites the L2 cache.

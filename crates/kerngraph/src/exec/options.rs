@@ -97,6 +97,9 @@ impl Options {
     /// Runs one step at a time and waits for each, so that the error for a fault names the step, its
     /// source line, the trips of the loops around it and its buffers. The host drives every loop
     /// and branch, so a launch returns only when the run is over.
+    ///
+    /// Each kernel then runs as it is, outside any conditional node, so `ncu` and `compute-sanitizer`
+    /// see it by its own name. `KERNGRAPH_STEPWISE=1` in the environment sets this for every graph.
     pub fn locate_faults(mut self) -> Self {
         self.passes.stepwise = true;
         self
@@ -129,6 +132,13 @@ impl Options {
     pub fn forbid_host_regions(mut self) -> Self {
         self.forbid_host_regions = true;
         self
+    }
+
+    pub(crate) fn with_environment(&self) -> Self {
+        let mut options = self.clone();
+        options.passes.stepwise |=
+            std::env::var_os("KERNGRAPH_STEPWISE").is_some_and(|it| it == "1");
+        options
     }
 
     pub(crate) fn forbids_host_regions(&self) -> bool {

@@ -8,9 +8,9 @@ use kerngraph_plan::Plan;
 use kerngraph_plan::ids::TimestampId;
 use kerngraph_plan::ir::Helper;
 use kerngraph_plan::timer::{Interval, Timer};
+use kerngraph_report::{MAX_SAMPLES, TimerRecord};
 
 use crate::error::Result;
-use crate::timing::record::{MAX_SAMPLES, TimerRecord};
 use crate::{Buffer, Device};
 
 /// A timer keeps up to this many of its latest samples, and fewer if there are so many timers that

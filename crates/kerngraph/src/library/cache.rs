@@ -149,6 +149,7 @@ impl CaptureCache {
                         &mut recovery,
                         finder,
                         earlier.as_deref(),
+                        resolver.layout.may_be_disabled(planned.origin),
                     )?,
                     false => captured.info.clone(),
                 };

@@ -103,6 +103,7 @@ impl CapturedGraph {
         recovery: &mut Recovery<'_>,
         finder: Option<&PtxFinder>,
         earlier: Option<&Self>,
+        may_be_skipped: bool,
     ) -> Result<CaptureInfo> {
         if let (None, Some(nodes)) = (self.launches.get(), &self.info.nodes) {
             let alike = earlier.filter(|it| {
@@ -112,7 +113,7 @@ impl CapturedGraph {
                 self.launches
                     .set(match alike.and_then(|it| it.launches.get()) {
                         Some(earlier) => launches_like(device, nodes, earlier)?,
-                        None => recorded_launches(device, recovery, nodes, finder)?,
+                        None => recorded_launches(device, recovery, nodes, finder, may_be_skipped)?,
                     }),
             );
         }

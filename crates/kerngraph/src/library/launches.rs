@@ -23,12 +23,13 @@ const BLOCK: u64 = 256;
 
 type LiftedNode = Result<RecordedLaunch, NoVariant>;
 
-/// `graph` describes a live graph of this device's.
+/// `graph` describes a live graph of this device's. With `may_be_skipped`, it may be in a loop or a branch.
 pub(crate) fn recorded_launches(
     device: &Device,
     recovery: &mut Recovery<'_>,
     graph: &NativeGraph,
     finder: Option<&PtxFinder>,
+    may_be_skipped: bool,
 ) -> Result<RecordedLaunches> {
     let context = device.context("read a capture")?;
     let mut kernels = HashMap::<usize, Result<Arc<Code>, NoVariant>>::new();
@@ -48,8 +49,10 @@ pub(crate) fn recorded_launches(
             );
         }
     }
-    // Among kernels that stay as they are, the kernels for copies and fills would be loaded in vain.
-    let lifts_transfers = kernels.is_empty() || kernels.values().any(Result::is_ok);
+    // Among kernels that stay as they are, a kernel for a copy or a fill gains only in that the device
+    // can skip it.
+    let lifts_transfers =
+        may_be_skipped || kernels.is_empty() || kernels.values().any(Result::is_ok);
     let launch = |work: &NativeWork| match work {
         NativeWork::Kernel(kernel) => Ok(of_kernel(kernel, &kernels[&kernel.function])),
         _ if lifts_transfers => of_transfer(device, work),

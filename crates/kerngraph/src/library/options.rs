@@ -10,6 +10,10 @@ use crate::args::view::Token;
 use crate::device::recover::PtxFinder;
 use crate::device::stream::Stream;
 
+/// A node's symbol, or `copy` or `fill`; the modules around it and then its operator, if it has one; and
+/// that operator's file and line.
+pub(crate) type NodeSource = (String, Vec<String>, String, u32);
+
 /// How a library's work becomes a step: for [`Graph::capture_with`](crate::Graph::capture_with) and
 /// [`Device::import`](crate::Device::import).
 #[derive(Clone, Default)]
@@ -24,6 +28,7 @@ pub struct CaptureOptions {
     pub(crate) allow_default_stream: bool,
     pub(crate) pageable: Pageable,
     pub(crate) ptx_finder: Option<Arc<PtxFinder>>,
+    pub(crate) node_sources: Option<Arc<dyn Fn() -> Vec<NodeSource> + Send + Sync>>,
     kept: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -85,6 +90,17 @@ impl CaptureOptions {
         find: impl Fn(usize, &str) -> Option<Arc<str>> + Send + Sync + 'static,
     ) -> Self {
         self.ptx_finder = Some(Arc::new(find));
+        self
+    }
+
+    /// Has a profile ask `list` what made each node of the capture. This is not part of the API: the
+    /// Python package knows PyTorch's modules and operators.
+    #[doc(hidden)]
+    pub fn node_sources(
+        mut self,
+        list: impl Fn() -> Vec<NodeSource> + Send + Sync + 'static,
+    ) -> Self {
+        self.node_sources = Some(Arc::new(list));
         self
     }
 

@@ -134,7 +134,7 @@ impl Rewriter<'_> {
         if nodes.edges_unknown || edges.clone().any(|(_, edge)| !edge.is_ordinary()) {
             return Err(NotRewritten::SpecialEdges.into());
         }
-        let launches = recorded_launches(self.device, &mut self.recovery, nodes, None)?;
+        let launches = recorded_launches(self.device, &mut self.recovery, nodes, None, false)?;
         let mut ends = IndexVec::<NativeId, Vec<Token>>::new();
         for (node, launch) in nodes.nodes.iter().zip(launches.iter()) {
             let after = match node.after.is_empty() {

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use kerngraph_plan::diagnostic::{Plain, counted};
 
-use super::record::TimerRecord;
+use kerngraph_report::{Time, TimerRecord};
+
 use super::statistics::Statistics;
-use super::time::Time;
 use crate::error::Result;
 
 /// A batch has at least this many runs, and lasts at least this long.

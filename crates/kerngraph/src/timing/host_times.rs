@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use kerngraph_plan::ids::OriginId;
-
-use super::record::TimerRecord;
+use kerngraph_report::TimerRecord;
 
 #[derive(Debug, Default)]
 pub(crate) struct HostTimes {

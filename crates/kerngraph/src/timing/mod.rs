@@ -1,24 +1,20 @@
-//! What timed regions and profiles have measured, and the pictures of it. All of it is built from
-//! plain data: nothing here touches a device or an executable.
+//! What timed regions and profiles have measured. All of it is built from plain data:
+//! nothing here touches a device or an executable.
 
 pub mod benchmark;
 pub mod calibration;
 pub mod host_times;
 mod outline;
 pub mod profile;
-pub mod record;
-mod report;
 pub mod statistics;
-mod time;
 pub mod timings;
-mod trace;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
+use kerngraph_plan::ids::OriginId;
 use kerngraph_plan::timer::Timer;
 use kerngraph_plan::{Facts, Layout, Plan};
-
-use self::record::TimerRecord;
+use kerngraph_report::{Provenance, TimerRecord};
 
 /// What the timers of a graph have recorded.
 #[derive(Debug)]
@@ -28,4 +24,6 @@ pub(crate) struct Measurements<'a> {
     /// The present plan. The records may also be of timers that only earlier plans had.
     pub plan: &'a Plan,
     pub records: BTreeMap<Timer, TimerRecord>,
+    /// For some library steps, the name of each node and what made it, in the order captured.
+    pub provenance: HashMap<OriginId, Vec<(String, Provenance)>>,
 }

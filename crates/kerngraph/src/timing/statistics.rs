@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::record::TimerRecord;
+use kerngraph_report::TimerRecord;
 
 /// Samples of a time, or of a loop's trips, since compiling or the last
 /// [reset](crate::Executable::reset_timings). With none, every figure is zero.

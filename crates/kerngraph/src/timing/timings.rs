@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use kerngraph_plan::diagnostic::Plain;
 use kerngraph_plan::table::Table;
+use kerngraph_report::{Item, ItemKind, Outline, Time, TimerRecord};
 
 use super::Measurements;
-use super::outline::{ItemKind, Outline, OutlineItem};
-use super::record::TimerRecord;
+use super::outline::PlanOutline;
 use super::statistics::Statistics;
-use super::time::Time;
 use crate::error::{Error, Result};
 
 /// The most labels that an error lists.
@@ -29,7 +28,7 @@ pub struct Timings {
 
 impl Timings {
     pub(crate) fn of(measured: Measurements<'_>, resolution: Duration) -> Self {
-        Self::new(&Outline::new(measured), resolution)
+        Self::new(&PlanOutline::new(measured).outline, resolution)
     }
 
     pub(super) fn new(outline: &Outline, resolution: Duration) -> Self {
@@ -81,7 +80,7 @@ impl Timings {
 fn merged<T: Copy>(
     outline: &Outline,
     kind: ItemKind,
-    record: fn(&OutlineItem) -> &TimerRecord,
+    record: fn(&Item) -> &TimerRecord,
     unit: fn(u64) -> T,
 ) -> Vec<Statistics<T>> {
     let (mut places, mut groups) = (HashMap::new(), Vec::new());

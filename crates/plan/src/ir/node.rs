@@ -56,10 +56,12 @@ pub struct Node<O = Op> {
     pub inside: Option<TimerId>,
     /// Where its prologue stores the clock. It does so after its wait, whatever its guard says.
     pub timestamp: Option<TimestampId>,
-    /// Its variant ends with the work of the next node's [setter](Op::setter), and that node
-    /// `is_epilogue`: it launches no kernel of its own.
+    /// Its variant ends with the work of the next node's [setter](Op::setter) or enabler, and that
+    /// node `is_epilogue`: it launches no kernel of its own.
     pub has_epilogue: bool,
     pub is_epilogue: bool,
+    /// It is a mark that runs beside the region which it starts, and does not delay that.
+    pub is_forked: bool,
     /// The prologue of the variant that it launches, if it needs one. The select pass sets this.
     pub form: Option<Form>,
 }
@@ -134,6 +136,7 @@ impl<O> Node<O> {
             timestamp: None,
             has_epilogue: false,
             is_epilogue: false,
+            is_forked: false,
             form: None,
         }
     }

@@ -162,7 +162,7 @@ impl Plan {
             let marks = nodes
                 .iter()
                 .zip(delays)
-                .filter(|(node, _)| node.op.mark().is_some());
+                .filter(|(node, _)| node.op.mark().is_some() && !node.is_forked);
             early.extend(
                 marks.filter_map(|(node, delays)| node.timestamp.filter(|_| delays == Some(true))),
             );

@@ -19,7 +19,8 @@ use crate::ir::{Guard, Node, NodeList, Plan, each_list_mut};
 use crate::pass::Context;
 
 pub(super) fn fold(cx: Context<'_>, plan: &mut Plan) {
-    if cx.layout.has_timers() {
+    // In a stepwise plan each kernel is to run as it is, under its own name.
+    if cx.layout.has_timers() && !cx.layout.options.stepwise {
         each_list_mut(&mut plan.segments, &mut |nodes| {
             fold_list(cx, nodes, &mut plan.timers.timestamps)
         });

@@ -6,6 +6,7 @@ mod dependent_launch;
 mod epilogue;
 mod expand;
 mod fold;
+mod fork;
 mod fuse;
 mod guard;
 mod order;
@@ -26,7 +27,7 @@ use crate::pass::{Context, Ir, Observer, Pass, finish};
 type PlanPass = fn(Context<'_>, &mut Plan);
 
 /// The passes that follow the split, in order.
-const PLAN_PASSES: [(Pass, PlanPass); 8] = [
+const PLAN_PASSES: [(Pass, PlanPass); 9] = [
     (Pass::Order, order::order),
     (Pass::Expand, expand::expand),
     (Pass::Fold, fold::fold),
@@ -34,6 +35,7 @@ const PLAN_PASSES: [(Pass, PlanPass); 8] = [
     (Pass::Pad, pad::pad),
     (Pass::Cut, cut::cut),
     (Pass::DependentLaunch, dependent_launch::dependent_launch),
+    (Pass::Fork, fork::fork),
     (Pass::Select, select::select),
 ];
 

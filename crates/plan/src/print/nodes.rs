@@ -102,6 +102,7 @@ impl Printer<'_> {
         if !node.after.is_empty() {
             let edges = Vec::from_iter(node.after.iter().map(|edge| match edge.kind {
                 EdgeKind::Captured(_) => format!("{} has begun", edge.from),
+                EdgeKind::Ordinary if node.waits() => format!("after {}", edge.from),
                 _ => edge.from.to_string(),
             }));
             let verb = match node.waits() {

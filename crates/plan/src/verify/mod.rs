@@ -50,7 +50,7 @@ pub enum Rule {
     ProgrammaticEdge,
     /// What a guard reads before its wait is not written by the kernel that it waits for.
     EarlyGuard,
-    /// An epilogue is a setter with no prologue, and comes right after a kernel of one thread. Nothing
+    /// An epilogue is a setter or an enabler with no prologue, and comes right after a kernel of one thread. Nothing
     /// else follows that kernel, and the epilogue follows nothing else.
     Epilogue,
     /// A node launches a variant exactly if it needs a prologue, and that prologue does all it needs.

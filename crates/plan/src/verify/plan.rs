@@ -10,7 +10,7 @@ use crate::ids::{OriginId, SegmentId};
 use crate::ir::{Action, EdgeKind, Helper, Node, NodeList, NodeOp, Op, Plan, RegionKind};
 use crate::lower::is_long_enough;
 use crate::pass::Pass;
-use crate::program::{EVERYTHING, Span};
+use crate::program::{EVERYTHING, Span, TIMERS};
 
 impl Verifier<'_> {
     pub(super) fn plan(&mut self, plan: &Plan) {
@@ -98,7 +98,9 @@ impl Verifier<'_> {
             }
             node.each_access(&mut |span, mode| {
                 let (root, bytes) = layout.home(span);
-                touch(root, bytes, mode.writes());
+                if !(node.is_forked && root == TIMERS) {
+                    touch(root, bytes, mode.writes());
+                }
             });
         }
         if let Some([earlier, later]) = races::find(&units.predecessors, touches) {
@@ -122,10 +124,15 @@ impl Verifier<'_> {
             let holds = can_wait && self.cx.layout.target.has(Feature::ProgrammaticEdges);
             self.require(holds, Rule::ProgrammaticEdge, node.origin);
         }
-        let leader = match node.after[..] {
-            [edge] if edge.kind == EdgeKind::Programmatic && dependents[edge.from.index()] == 1 => {
-                Some(&nodes[edge.from]).filter(|leader| leader.op.can_lead())
-            }
+        // A forked mark shares its leader, and the next mark follows it too.
+        let edges = match &node.after[..] {
+            [first @ .., last] if nodes[last.from].is_forked && node.op.mark().is_some() => first,
+            all => all,
+        };
+        let leader = match edges {
+            [edge] if edge.kind == EdgeKind::Programmatic => Some(&nodes[edge.from])
+                .filter(|_| dependents[edge.from.index()] == 1 + u32::from(node.is_forked))
+                .filter(|leader| leader.op.can_lead()),
             _ => None,
         };
         self.require(
@@ -160,7 +167,8 @@ impl Verifier<'_> {
             || node.op.extent(self.cx.layout) == Some((1, 1)) && dependents[at] == 1;
         let holds = match next.filter(|next| next.is_epilogue) {
             Some(next) => {
-                let fits = next.op.setter().is_some() && !next.has_prologue();
+                let is_helper = next.op.setter().is_some() || next.op.enabler().is_some();
+                let fits = is_helper && !next.has_prologue() && !node.triggers;
                 node.has_epilogue && is_lone_thread() && fits && next.predecessors().eq([at])
             }
             None => !node.has_epilogue,
@@ -177,8 +185,8 @@ impl Verifier<'_> {
         let holds = match node.form {
             None => !node.has_prologue(),
             Some(_) if !node.has_prologue() => false,
-            Some(form) if (form == Form::WithEpilogue) != node.has_epilogue => false,
-            Some(Form::Waiting | Form::WithEpilogue) => can_wait(),
+            Some(form) if form.has_epilogue() != node.has_epilogue => false,
+            Some(Form::Waiting | Form::WithEpilogue | Form::WithEnabler) => can_wait(),
             Some(Form::NonWaiting) => !node.waits() && !node.triggers,
             Some(Form::ShortWaiting) => can_wait() && node.fits_short_prologue(),
             Some(Form::ShortNonWaiting) => !node.waits() && node.fits_short_prologue(),

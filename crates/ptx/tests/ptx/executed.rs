@@ -8,7 +8,7 @@ use kerngraph_ptx::{Form, Generator, Prologue, Request};
 use crate::generated::request;
 use crate::toolkit::PLAIN;
 
-/// An epilogue needs the runtime's arguments, so that form is left to the GPU suite.
+/// An epilogue needs the runtime's arguments, so those forms are left to the GPU suite.
 const FORMS: [Form; 4] = [
     Form::Waiting,
     Form::NonWaiting,

@@ -12,7 +12,8 @@ use crate::toolkit::{HOPPER, LEGACY, LIBRARY, PLAIN, TRITON, VARIABLES, assemble
 /// The address of the first variable that is asked for. Each later one is 0x1000 higher.
 const BASE: u64 = 0x7f12_3450_0000;
 
-/// The epilogue that the runtime uses.
+/// The epilogues that the runtime uses.
+const ENABLER: &str = include_str!("../../../kerngraph/src/device/builtins/enabling_epilogue.ptx");
 const EPILOGUE: &str = include_str!("../../../kerngraph/src/device/builtins/epilogue.ptx");
 
 /// Every variant that can be generated on request.
@@ -25,9 +26,10 @@ pub fn all_requests(generator: &Generator) -> Vec<Request> {
 }
 
 pub fn generate(generator: &Generator, requests: &[Request]) -> String {
-    let epilogue = Module::parse(EPILOGUE).unwrap();
+    let [epilogue, enabler] = [EPILOGUE, ENABLER].map(|text| Module::parse(text).unwrap());
     let selection = generator.select(requests.iter().copied()).unwrap();
-    let selection = selection.with_epilogue(&epilogue);
+    let selection = selection.with_epilogue(Form::WithEpilogue, &epilogue);
+    let selection = selection.with_epilogue(Form::WithEnabler, &enabler);
     let mut asked = Vec::new();
     let Ok(text) = selection.text(|symbol| {
         asked.push(symbol.to_owned());
@@ -217,13 +219,18 @@ fn every_way_out_of_a_kernel_leads_to_its_epilogue() {
     let generator = Generator::new(text, true).unwrap();
     let takes = [0, 1, 2].map(|entry| generator.support(entry).unwrap().takes_epilogue);
     assert_eq!(takes, [true, false, false]);
-    let (entry, form) = (0, Form::WithEpilogue);
-    let text = generate(&generator, &[Request { entry, form }]);
-    let (_, kernel) = text.split_once(".entry").unwrap();
-    let (own, epilogue) = kernel.split_once("_end:").unwrap();
-    assert_eq!(own.matches("bra _kg0_end;").count(), 3);
-    assert!(!own.contains("ret;") && epilogue.contains("cudaGraphSetConditional"));
-    assemble(&text, "sm_90");
+    for (form, call) in [
+        (Form::WithEpilogue, "cudaGraphSetConditional"),
+        (Form::WithEnabler, "cudaGraphKernelNodeSetEnabled"),
+    ] {
+        let text = generate(&generator, &[Request { entry: 0, form }]);
+        let (_, kernel) = text.split_once(".entry").unwrap();
+        let (own, epilogue) = kernel.split_once("_end:").unwrap();
+        assert_eq!(own.matches("bra _kg0_end;").count(), 3);
+        assert!(!own.contains("ret;") && epilogue.contains(call));
+        assert_eq!(text.contains("SetEnabled"), form == Form::WithEnabler);
+        assemble(&text, "sm_90");
+    }
 }
 
 #[test]

@@ -17,6 +17,7 @@ from .._errors import DriverError
 
 _THREAD_LOCAL, _RELAXED = 1, 2
 _KERNEL_NODE, _CHILD_NODE, _SET_DEPENDENCIES = 0, 4, 1
+_TRANSFER_NODES = {1: "copy", 2: "fill"}
 UNJOINED = 904
 
 
@@ -82,6 +83,15 @@ def capture_suspended(stream: int) -> Iterator[None]:
         begin_capture(stream)
 
 
+def captured_count(stream: int) -> int:
+    """How many nodes the stream's capture has so far. It is 0 if there is none, or it is broken."""
+    status, graph, count = c_int(), c_void_p(), c_size_t()
+    outputs = byref(status), None, byref(graph), None, None
+    if not _library().cuStreamGetCaptureInfo_v2(c_void_p(stream), *outputs) and graph:
+        _library().cuGraphGetNodes(graph, None, byref(count))
+    return count.value
+
+
 def _nodes(graph: c_void_p) -> list[c_void_p]:
     count = c_size_t()
     _call("cuGraphGetNodes", graph, None, byref(count))
@@ -101,6 +111,19 @@ class NativeGraph:
 
     def is_empty(self) -> bool:
         return not _nodes(self._handle)
+
+    def node_names(self) -> list[str]:
+        """For each node its kernel's symbol, "copy" or "fill". It is empty if that is not known."""
+        names = []
+        for node in _nodes(self._handle):
+            kind, kernel, symbol = c_int(), _KernelParams(), c_char_p()
+            _call("cuGraphNodeGetType", node, byref(kind))
+            if kind.value == _KERNEL_NODE and hasattr(_library(), "cuFuncGetName"):
+                _call("cuGraphKernelNodeGetParams", node, byref(kernel))
+                _library().cuFuncGetName(byref(symbol), c_void_p(kernel.function))
+            name = (symbol.value or b"").decode(errors="replace")
+            names.append(_TRANSFER_NODES.get(kind.value, name))
+        return names
 
     def can_be_copied(self) -> bool:
         """It cannot if it has allocation or conditional nodes."""

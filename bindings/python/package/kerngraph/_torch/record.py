@@ -20,6 +20,7 @@ from .._frameworks import pin_workspaces
 from . import driver
 from .flow import Flow, Kind, Notes
 from .generators import Draw, StandIns
+from .sources import SourceNotes
 
 _WAITED = (
     "a recording cannot wait for the GPU or copy from the host, as `.item()`, `if tensor:`, a "
@@ -35,6 +36,7 @@ class Segment:
 
     graph: driver.NativeGraph
     draws: list[Draw]
+    node_sources: list[tuple[str, list[str], str, int]]
 
     def add_to_capture(self, stream: int) -> None:
         for draw in self.draws:
@@ -63,6 +65,7 @@ class Resources:
         # loop's temporary could take the place of a tensor that the loop's next trip reads.
         self.pools: dict[int, torch.cuda.CUDAGraph] = {}
         self.cells: dict[int, object] = {}
+        self.is_profiled = False
 
 
 class Recorder(Flow):
@@ -73,13 +76,14 @@ class Recorder(Flow):
         self._resources, self._stream = resources, stream
         self._open: list[list[Segment | Region]] = [[]]
         self._graph: torch.cuda.CUDAGraph | None = None
+        self._sources = SourceNotes(stream) if resources.is_profiled else None
         with driver.relaxed(), torch.inference_mode(False):
             self._scratch = torch.empty(1, device=self.device)
 
     def record(self, call: Callable[[], Any]) -> list[Segment | Region]:
         self._begin()
         try:
-            with self.entered():
+            with self.entered(), self._sources.entered() if self._sources else contextlib.nullcontext():
                 call()
         except BaseException as error:
             try:
@@ -135,7 +139,8 @@ class Recorder(Flow):
         for draw in draws:
             resources.cells[draw.seed.data_ptr()] = draw
         if not recorded.is_empty():
-            self._open[-1].append(Segment(recorded, draws))
+            sources = self._sources.take(recorded) if self._sources else []
+            self._open[-1].append(Segment(recorded, draws, sources))
 
     def _close(self, graph: torch.cuda.CUDAGraph) -> None:
         # After a broken capture, the CUDA runtime fails one more launch.

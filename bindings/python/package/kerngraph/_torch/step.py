@@ -67,6 +67,8 @@ class TorchCapture(Capture):
                     recording = self._record(key, pointers, values, stream)
                     with driver.relaxed():
                         owner.add(state, key, recording, self._undeclared(recording, pointers))
+            if sources := [it for segment in recording.segments for it in segment.node_sources]:
+                self.library.node_sources[:] = sources
             owner.note_use(state, key, recording, self.in_branch)
             if self.notes is not None:
                 return
@@ -133,9 +135,13 @@ def compile_graph(
     steps: Collection[Capture],
     scope: Scope,
     build: Callable[[native.Graph], native.Executable],
+    profile: bool,
 ) -> tuple[native.Executable, StepRuntime]:
     """Compiles once to find what the steps use, and again with that declared in `scope`."""
     owner = StepRuntime(scope)
+    for step in steps:
+        if isinstance(step, TorchCapture):
+            step.resources.is_profiled = profile
     if not all(step.library.warm_up for step in steps if step.placeholder):
         # cuBLAS cannot start up while a capture is open.
         with torch.cuda.device(scope.device._ordinal):

@@ -132,14 +132,7 @@ impl<'a> Encoder<'a> {
             self.arguments.push(prologue);
         }
         if node.has_epilogue {
-            let (latch, guard) = match nodes[at + 1].op.setter() {
-                Some(Helper::Latch(latch)) => {
-                    (self.latch(latch), self.test(latch.end.test.as_ref()))
-                }
-                Some(Helper::Decide(guard, _)) => (LatchArgs::zeroed(), self.guard(guard)),
-                _ => return Err(Error::invalid("its epilogue has no code")),
-            };
-            self.arguments.push(latch).push(guard).push(handle);
+            self.epilogue(&nodes[at + 1].op, handle)?;
         }
         self.pointers.clear();
         self.pointers.extend(
@@ -163,6 +156,23 @@ impl<'a> Encoder<'a> {
             cooperative,
             params: &self.pointers,
         }))
+    }
+
+    /// Adds the arguments with which a kernel does the work of `next`.
+    fn epilogue(&mut self, next: &Op, handle: u64) -> Result<()> {
+        let (latch, guard) = match next.setter().or(next.helper()) {
+            Some(Helper::Latch(latch)) => {
+                (Some(self.latch(latch)), self.test(latch.end.test.as_ref()))
+            }
+            Some(Helper::Decide(guard, _)) => (Some(LatchArgs::zeroed()), self.guard(guard)),
+            Some(Helper::Enable(guard)) => (None, self.guard(guard)),
+            _ => return Err(Error::invalid("its epilogue has no code")),
+        };
+        if let Some(latch) = latch {
+            self.arguments.push(latch);
+        }
+        self.arguments.push(guard).push(handle);
+        Ok(())
     }
 
     fn builtin(

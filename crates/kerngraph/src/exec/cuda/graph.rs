@@ -1,7 +1,7 @@
 //! Builds the CUDA graphs of a plan, and updates the nodes that depend on a changed input or capture.
 //!
 //! Each node and each edge of the plan becomes exactly one of the driver's. A conditional also has
-//! the kernel that sets its handle. A setter that is an epilogue is part of the kernel before it.
+//! the kernel that sets its handle. A helper that is an epilogue is part of the kernel before it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -303,7 +303,7 @@ impl<'a> GraphBuilder<'a> {
             let native = match node.is_epilogue {
                 true => Ok(added[at - 1]),
                 false => {
-                    let handle = match node.op.enabler() {
+                    let handle = match setter.op.enabler() {
                         Some(flag) => self.enablers()?.add_enabler(flag),
                         None => next_handle.map_or(handle, ConditionalHandle::raw),
                     };

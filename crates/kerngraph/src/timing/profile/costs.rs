@@ -4,11 +4,11 @@ use std::fmt;
 use std::time::Duration;
 
 use kerngraph_plan::diagnostic::counted;
+use kerngraph_report::{Item, ItemKind, Time};
 
 use crate::timing::calibration::OnStream;
 use crate::timing::host_times::HostTimes;
-use crate::timing::outline::{ItemKind, Outline, OutlineItem};
-use crate::timing::time::Time;
+use crate::timing::outline::PlanOutline;
 
 /// The host's time for a profiled graph. The same graph with no profile has fewer nodes, or as many.
 #[derive(Clone, Debug)]
@@ -23,12 +23,20 @@ pub struct Costs {
 }
 
 impl Costs {
-    pub(super) fn new(host_times: &HostTimes, outline: &Outline, stream: Option<OnStream>) -> Self {
+    pub(super) fn new(
+        host_times: &HostTimes,
+        planned: &PlanOutline,
+        stream: Option<OnStream>,
+    ) -> Self {
+        let outline = &planned.outline;
         let runs = outline.items[0].time.count;
         let per_run = |nanoseconds: u128| {
             Duration::from_nanos((nanoseconds / u128::from(runs.max(1))) as u64)
         };
-        let all = |stream| (outline.items.iter().map(|item| on_stream(item, stream))).sum();
+        let all = |stream| {
+            let each = |(at, item)| on_stream(item, planned.deciding.contains(&at), stream);
+            outline.items.iter().enumerate().map(each).sum()
+        };
         // The reference device has no stream, and runs a segment inside any call.
         let launch = per_run(stream.map_or(0, |_| host_times.runs.launch.as_nanos()));
         Self {
@@ -69,13 +77,13 @@ impl Costs {
 }
 
 /// The nanoseconds that an item would have taken on a stream, in all runs.
-fn on_stream(item: &OutlineItem, stream: OnStream) -> u128 {
+fn on_stream(item: &Item, decides: bool, stream: OnStream) -> u128 {
     let times = |count: u64, each: Duration| u128::from(count) * each.as_nanos();
     match item.kind {
         ItemKind::Step => times(item.time.count, stream.launch).max(item.time.total.into()),
         ItemKind::HostStep => item.time.total.into(),
-        ItemKind::Branch if item.decides => times(item.time.count, stream.round_trip),
-        ItemKind::Loop if item.decides => times(item.trips.total, stream.round_trip),
+        ItemKind::Branch if decides => times(item.time.count, stream.round_trip),
+        ItemKind::Loop if decides => times(item.trips.total, stream.round_trip),
         _ => 0,
     }
 }

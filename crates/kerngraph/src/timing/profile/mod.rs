@@ -3,7 +3,6 @@
 mod costs;
 mod print;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -11,15 +10,24 @@ use kerngraph_plan::Context;
 use kerngraph_plan::diagnostic::Location;
 use kerngraph_plan::flow::Flow;
 use kerngraph_plan::ids::TimerId;
+use kerngraph_report::{ItemKind, Outline, Report, Scope, Time};
 
 pub use self::costs::Costs;
 use super::Measurements;
 use super::calibration::Launches;
 use super::host_times::HostTimes;
-use super::outline::{ItemKind, Outline};
+use super::outline::PlanOutline;
 use super::statistics::Statistics;
 use super::timings::Timings;
 use crate::error::{Error, Result};
+
+/// The names of [`Profile::parts`].
+const PARTS: [&str; 4] = [
+    "work on the device",
+    "launch gaps, estimated",
+    "host steps",
+    "between steps",
+];
 
 /// The time of every step of a graph that was compiled with [`Options::profile`](crate::Options::profile).
 ///
@@ -27,14 +35,11 @@ use crate::error::{Error, Result};
 /// compiling or the last [reset](crate::Executable::reset_timings).
 #[derive(Clone, Debug)]
 pub struct Profile {
-    pub(super) device: String,
-    pub(super) outline: Outline,
-    /// Pairs of steps, by their place in the outline.
-    pub(super) edges: BTreeSet<[usize; 2]>,
+    report: Report,
     /// The nanoseconds of all runs: the work of the steps on the critical path, the gaps after those
     /// steps, its host steps, and the rest.
-    pub(super) parts: [f64; 4],
-    pub(super) launches: Launches,
+    parts: [f64; 4],
+    launches: Launches,
     runs: Statistics,
     steps: Vec<StepProfile>,
     timings: Timings,
@@ -53,11 +58,14 @@ pub struct StepProfile {
 }
 
 /// Marks the steps on the critical path, and returns [`Profile::parts`].
-fn find_critical_path(outline: &mut Outline, flow: &Flow, launches: &Launches) -> [f64; 4] {
+fn find_critical_path(planned: &mut PlanOutline, flow: &Flow, launches: &Launches) -> [f64; 4] {
+    let PlanOutline {
+        outline, by_timer, ..
+    } = planned;
     let total = |&item: &usize| outline.items[item].time.total as f64;
-    let path = flow.critical_path(&Vec::from_iter(outline.by_timer.iter().map(total)));
+    let path = flow.critical_path(&Vec::from_iter(by_timer.iter().map(total)));
     let [mut work, mut gaps, mut host] = [0.0; 3];
-    for (&item, fraction) in outline.by_timer.iter().zip(path) {
+    for (&item, fraction) in by_timer.iter().zip(path) {
         let item = &mut outline.items[item];
         if item.time.count == 0 || !item.kind.is_step() {
             continue;
@@ -73,6 +81,11 @@ fn find_critical_path(outline: &mut Outline, flow: &Flow, launches: &Launches) -
     }
     let rest = outline.items[0].time.total as f64 - work - gaps - host;
     [work, gaps, host, rest.max(0.0)]
+}
+
+fn gap_note(launches: &Launches) -> String {
+    let gap = Time(launches.gap);
+    format!("a step's time includes one launch gap: an empty kernel reads {gap}")
 }
 
 fn steps(outline: &Outline) -> Vec<StepProfile> {
@@ -101,31 +114,45 @@ impl Profile {
         resolution: Duration,
     ) -> Self {
         let (layout, facts, plan) = (measured.layout, measured.facts, measured.plan);
-        let (mut outline, flow) = (Outline::new(measured), Flow::new(plan));
+        let (mut planned, flow) = (PlanOutline::new(measured), Flow::new(plan));
         for &timer in &flow.beside_the_device {
             let origin = plan.timers.timers[timer].origin;
-            let time = &mut outline.items[outline.by_timer[timer.index()]].time;
+            let time = &mut planned.outline.items[planned.by_timer[timer.index()]].time;
             if let Some(closure) = host_times.runs.closures.get(&origin) {
                 *time = time.with_values_of(closure);
             }
         }
-        let parts = find_critical_path(&mut outline, &flow, &launches);
-        let item = |timer: TimerId| outline.by_timer[timer.index()];
+        let parts = find_critical_path(&mut planned, &flow, &launches);
+        let costs = Costs::new(host_times, &planned, launches.stream);
+        let PlanOutline {
+            outline, by_timer, ..
+        } = planned;
+        let edges = flow.edges().into_iter();
+        let edges = edges.map(|edge| edge.map(|timer: TimerId| by_timer[timer.index()]));
+        let notes = format!(
+            "{costs}\n{}\nthe clock steps by {}",
+            gap_note(&launches),
+            Time(resolution)
+        );
         Self {
-            device: device.into(),
-            edges: flow
-                .edges()
-                .into_iter()
-                .map(|edge| edge.map(item))
-                .collect(),
             parts,
             launches,
             runs: Statistics::of_times(&layout.name, &outline.items[0].time),
             steps: steps(&outline),
             timings: Timings::new(&outline, resolution),
-            costs: Costs::new(host_times, &outline, launches.stream),
+            costs,
             dot: plan.dot(Context { layout, facts }).to_string(),
-            outline,
+            report: Report {
+                device: device.into(),
+                outline,
+                edges: edges.collect(),
+                scope: Scope::Graph {
+                    critical_path: parts[..3].iter().sum(),
+                },
+                parts: PARTS.into_iter().zip(parts).collect(),
+                notes: notes.lines().map(String::from).collect(),
+                advice: Vec::new(),
+            },
         }
     }
 
@@ -165,6 +192,20 @@ impl Profile {
         &self.costs
     }
 
+    /// One page of HTML with the graph as nested regions coloured by time, the timeline of the latest
+    /// run, and the table of steps. It loads nothing from anywhere.
+    pub fn html(&self) -> String {
+        self.report.html()
+    }
+
+    /// A trace for [Perfetto](https://ui.perfetto.dev), as JSON in the Trace Event format.
+    ///
+    /// It has a slice for each [kept](crate::Statistics::recent) sample of each run, region and step,
+    /// and says so in its title if any are missing. Steps that ran side by side are on different tracks.
+    pub fn trace(&self) -> String {
+        self.report.trace()
+    }
+
     /// Writes `report.html`, `trace.json`, `plan.dot` and `profile.txt` to a folder, which is made if
     /// need be. Files of those names are replaced.
     ///
@@ -188,7 +229,7 @@ impl Profile {
         write("profile.txt", &format!("{self:#}\n"))
     }
 
-    pub(super) fn per_run(&self, nanoseconds: f64) -> Duration {
+    fn per_run(&self, nanoseconds: f64) -> Duration {
         Duration::from_nanos((nanoseconds / self.runs.count().max(1) as f64) as u64)
     }
 }
@@ -203,7 +244,8 @@ impl StepProfile {
         &self.time
     }
 
-    /// The labels of the calls and regions around it, and then its own: `solve / loop 1 / apply`.
+    /// The labels of the calls and regions around it, and then its own: `solve / loop 1 / apply`. A kernel
+    /// of PyTorch's has its modules and its operator among them.
     pub fn path(&self) -> &str {
         &self.path
     }

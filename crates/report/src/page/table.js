@@ -5,33 +5,37 @@
   const columns = [
     ["name", "label", null],
     ["share", "total", (row) => formatShare(row.total)],
-    ["count", "count", (row) => (row.kind === "call" ? "" : formatCount(row.count))],
+    ["count", "count", (row) => (row.isSum ? "" : formatCount(row.count))],
     ["total", "total", (row) => formatTime(row.total)],
     ["least", "least", times("least")],
     ["median", "median", times("median")],
     ["most", "most", times("most")],
+    ...(isProgram ? [["gap", "meanGap", times("meanGap")]] : []),
     ["critical", "critical", (row) => (row.critical > 0 ? "●" : "")],
   ];
   let [sortedBy, descending, shown] = [3, true, PAGE];
 
-  // Steps of one name as one row, which stands for the slowest of them.
-  function byName(steps) {
+  if (!items.some((item) => item.kind === "operator")) byId("show").firstElementChild.remove();
+
+  // Steps of one key as one row, which stands for the slowest of them.
+  function merged(steps, keyOf) {
     const rows = new Map();
     for (const step of steps) {
-      const row = rows.get(step.label);
+      const row = rows.get(keyOf(step));
       if (!row) {
-        rows.set(step.label, { ...step, slowest: step, steps: 1 });
+        rows.set(keyOf(step), { ...step, slowest: step, steps: 1 });
         continue;
       }
       if (step.count) row.least = row.count ? Math.min(row.least, step.least) : step.least;
       if (step.total > row.slowest.total) row.slowest = step;
-      for (const key of ["count", "total", "critical"]) row[key] += step[key];
+      for (const key of ["count", "total", "gap", "critical"]) row[key] += step[key];
       Object.assign(row, { most: Math.max(row.most, step.most), median: null, steps: row.steps + 1 });
     }
     return [...rows.values()];
   }
 
   const place = (item) => around(item).map((at) => at.label).join(" / ");
+  const fileOf = (item) => item.source?.split(/[/\\]/).at(-1) ?? "";
 
   function listed() {
     const [show, wanted] = [byId("show").value, byId("filter").value.toLowerCase()];
@@ -39,12 +43,22 @@
     const all = items.slice(1).filter((item) => item.isStep === (show !== "regions") && matches(item));
     const key = columns[sortedBy][1];
     const order = (a, b) => (a[key] < b[key] ? -1 : a[key] > b[key] ? 1 : 0) * (descending ? -1 : 1);
-    return (show === "names" ? byName(all) : all).sort(order);
+    const isOfOperator = (step) => step.parent.kind === "operator";
+    let rows = show === "names" ? merged(all, (step) => step.label) : all;
+    if (show === "operators") {
+      rows = merged(all, (step) => (isOfOperator(step) ? `${place(step)} ${step.source}` : step));
+      for (const row of rows.filter(isOfOperator)) {
+        const operator = row.slowest.parent;
+        Object.assign(row, { label: [...around(operator).slice(-2), operator].map((at) => at.label).join(" / "), aside: `${fileOf(row)} · ${row.slowest.label}` });
+      }
+    }
+    for (const row of rows) row.meanGap = row.isStep && row.count ? row.gap / row.count : null;
+    return rows.sort(order);
   }
 
   function tableRow(row, widest) {
     const item = row.slowest ?? row;
-    const aside = row.steps > 1 ? counted(row.steps, "step") : [place(item), item.source?.split(/[/\\]/).at(-1)].filter(Boolean).join(" · ");
+    const aside = row.aside ?? (row.steps > 1 ? counted(row.steps, "step") : [place(item), fileOf(item)].filter(Boolean).join(" · "));
     const cells = columns.slice(1).map(([name, , text]) => element("td", name, text(row)));
     const filled = (100 * row.total) / widest;
     cells[0].style.background = `linear-gradient(to right, ${heat(filled / 100)} ${filled}%, transparent 0) content-box`;

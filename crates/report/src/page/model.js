@@ -4,17 +4,18 @@ const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 
 const items = data.items.map((fields, id) => {
-  const [kind, label, source, parent, arm, critical, count, total, least, median, most, trips] = fields;
+  const [kind, label, source, parent, arm, critical, count, total, least, median, most, trips, gap] = fields;
   const isStep = kind === "step" || kind === "host";
-  return { id, kind, label, source, parent, arm, critical, count, total, least, median, most, trips, isStep, children: [], after: [] };
+  // A call or an operator has no timer of its own.
+  const isSum = kind === "call" || kind === "operator";
+  return { id, kind, label, source, parent, arm, critical, count, total, least, median, most, trips, gap, isStep, isSum, children: [], after: [] };
 });
-const run = items[0];
+const [run, isProgram] = [items[0], "focus" in data.scope];
 for (const item of items.slice(1)) (item.parent = items[item.parent]).children.push(item);
 run.parent = null;
 for (const [from, to] of data.edges) items[to].after.push(items[from]);
 for (const item of items.slice(1).reverse()) {
-  // A call has no timer of its own.
-  if (item.parent.kind === "call") item.parent.total += item.total;
+  if (item.parent.isSum) item.parent.total += item.total;
   item.hottest = item.isStep ? item.total : (item.hottest ?? 0);
   item.parent.hottest = Math.max(item.parent.hottest ?? 0, item.hottest);
 }
@@ -49,12 +50,13 @@ function around(item) {
 
 function describe(item) {
   const lines = [[...around(item), item].map((at) => at.label).join(" / ")];
-  if (item.kind === "call") lines.push(`its steps take ${formatTime(item.total)}`);
+  if (item.isSum) lines.push(`its steps take ${formatTime(item.total)}`);
   else if (!item.count) lines.push("it never ran");
   else {
     lines.push(`${counted(item.count, "time")}, ${formatTime(item.total)} in all, ${formatShare(item.total)} of the runs`);
     lines.push(`least ${formatTime(item.least)}, median ${formatTime(item.median)}, most ${formatTime(item.most)}`);
   }
+  if (isProgram && item.isStep && item.count) lines.push(`a mean gap of ${formatTime(item.gap / item.count)} before it`);
   if (item.kind === "loop") lines.push(`${counted(item.trips, "trip")} in all`);
   return item.source ? [...lines, item.source] : lines;
 }

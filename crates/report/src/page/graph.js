@@ -52,8 +52,8 @@
 
   function box(unit) {
     const isGroup = unit.kind === "group";
-    const detail = unit.kind === "loop" ? counted(unit.trips, "trip") : unit.kind === "step" || isGroup ? "" : unit.kind;
-    const figures = unit.count === 0 && unit.kind !== "call" ? "never ran" : `${formatTime(unit.total)} · ${formatShare(unit.total)}`;
+    const detail = unit.kind === "loop" ? counted(unit.trips, "trip") : unit.kind === "step" || unit.isSum || isGroup ? "" : unit.kind === "graph" ? `${formatCount(unit.count)}×` : unit.kind;
+    const figures = unit.count === 0 && !unit.isSum ? "never ran" : `${formatTime(unit.total)} · ${formatShare(unit.total)}`;
     const head = element("button", "", element("b", "", unit.label), element("small", "", detail ? `${detail} · ${figures}` : figures));
     const made = element("div", `box ${unit.kind}`, head);
     made.classList.toggle("critical", unit.critical > 0);

@@ -1,15 +1,14 @@
-//! A profile's samples as slices on tracks, and as a trace in the Trace Event format.
+//! A report's samples as slices on tracks, and as a trace in the Trace Event format.
 
 use std::cmp::Reverse;
 
 use serde_json::json;
 
-use super::outline::{ItemKind, Outline};
-use super::profile::Profile;
+use crate::{ItemKind, Outline, Report};
 
 /// One sample of one item. Times are nanoseconds.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct TraceSlice {
+pub(crate) struct TraceSlice {
     pub item: usize,
     pub start: u64,
     pub time: u64,
@@ -22,7 +21,7 @@ pub(super) struct TraceSlice {
 
 impl Outline {
     /// The samples that start at `from` or later, by their start.
-    pub(super) fn slices(&self, from: u64) -> Vec<TraceSlice> {
+    pub(crate) fn slices(&self, from: u64) -> Vec<TraceSlice> {
         let mut slices = Vec::new();
         for (item, own) in self.items.iter().enumerate() {
             let mut trips = self.trips_of(item).into_iter().flatten();
@@ -72,8 +71,18 @@ impl Outline {
         known.then(|| trips.samples.iter().flat_map(|&[_, trips]| 0..trips))
     }
 
+    /// The time from which no sample is missing, or that of the first sample.
+    pub(crate) fn all_kept_from(&self) -> u64 {
+        let cut = self.items.iter().skip(1).filter(|it| !it.time.is_whole());
+        let starts = cut.chain(self.items.first());
+        (starts
+            .filter_map(|it| Some(it.time.samples.first()?[0]))
+            .max())
+        .unwrap_or(0)
+    }
+
     /// What to say if the timers have not kept every sample.
-    pub(super) fn dropped_note(&self) -> Option<String> {
+    pub(crate) fn dropped_note(&self) -> Option<String> {
         let times = || self.items.iter().map(|item| &item.time);
         let kept = times().filter(|time| !time.is_whole());
         let kept = kept.map(|time| time.samples.len()).min()?;
@@ -85,11 +94,8 @@ impl Outline {
     }
 }
 
-impl Profile {
-    /// A trace for [Perfetto](https://ui.perfetto.dev), as JSON in the Trace Event format.
-    ///
-    /// It has a slice for each [kept](crate::Statistics::recent) sample of each run, region and step,
-    /// and says so in its title if any are missing. Steps that ran side by side are on different tracks.
+impl Report {
+    /// JSON in the Trace Event format, with a slice for each sample that has been kept.
     pub fn trace(&self) -> String {
         let (outline, slices) = (&self.outline, self.outline.slices(0));
         let first = slices.first().map_or(0, |slice| slice.start);

@@ -1,11 +1,11 @@
 //! The samples of one timer, on the host.
 
 /// The most samples that a timer on the device keeps.
-pub(crate) const MAX_SAMPLES: u64 = 4096;
+pub const MAX_SAMPLES: u64 = 4096;
 
 /// What a timer has measured: nanoseconds, or trips.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct TimerRecord {
+pub struct TimerRecord {
     pub count: u64,
     pub total: u64,
     pub min: u64,
@@ -28,10 +28,16 @@ impl TimerRecord {
 
     /// Adds a sample that has no start. It keeps at least as many as any timer does.
     pub fn add(&mut self, value: u64) {
-        if self.samples.len() as u64 == 2 * MAX_SAMPLES {
-            self.samples.drain(..MAX_SAMPLES as usize);
+        self.push([0, value], MAX_SAMPLES as usize);
+    }
+
+    /// Adds a sample, and keeps from `kept` to twice as many of the latest.
+    pub fn push(&mut self, [start, value]: [u64; 2], kept: usize) {
+        if self.samples.len() >= 2 * kept {
+            self.samples.drain(..self.samples.len() - kept);
+            self.samples.shrink_to(2 * kept);
         }
-        self.samples.push([0, value]);
+        self.samples.push([start, value]);
         self.min = if self.count == 0 {
             value
         } else {

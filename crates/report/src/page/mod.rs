@@ -1,11 +1,10 @@
-//! A profile as one page of HTML. The page's scripts draw it from JSON, and only ever set text.
+//! A report as one page of HTML. The page's scripts draw it from JSON, and only ever set text.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::outline::Outline;
-use super::profile::Profile;
+use crate::{Outline, Report, Scope};
 
 /// The page's text around its style, its data and its scripts.
 const PAGE: &str = include_str!("page.html");
@@ -20,9 +19,8 @@ const SCRIPTS: [&str; 5] = [
 /// The most slices in the timeline.
 const SLICES: usize = 200_000;
 
-impl Profile {
-    /// One page of HTML with the graph as nested regions coloured by time, the timeline of the latest
-    /// run, and the table of steps. It loads nothing from anywhere.
+impl Report {
+    /// It loads nothing from anywhere.
     pub fn html(&self) -> String {
         // In JSON a `<` can only be in a string, where its escape ends no element.
         let data = self.page_data().to_string().replace('<', "\\u003c");
@@ -48,9 +46,20 @@ impl Profile {
                 time.median(),
                 time.max,
                 item.trips.total,
+                item.gap,
             ])
         });
-        let latest = outline.items[0].time.samples.last().map_or(0, |run| run[0]);
+        let (latest, scope) = match &self.scope {
+            Scope::Graph { critical_path } => {
+                let latest = outline.items[0].time.samples.last().map_or(0, |run| run[0]);
+                (latest, json!({ "criticalPath": critical_path }))
+            }
+            Scope::Program { focus } => {
+                let from = outline.all_kept_from().min(focus.start);
+                let focus = [focus.start - from, focus.end - focus.start];
+                (from, json!({ "focus": focus }))
+            }
+        };
         let slices = outline.slices(latest);
         let cut = (slices.len() > SLICES)
             .then(|| format!("the timeline shows the first {SLICES} slices"));
@@ -64,18 +73,14 @@ impl Profile {
                 slice.trip
             ])
         });
-        let notes = [
-            self.costs().to_string(),
-            self.gap_note(),
-            format!(
-                "the clock steps by {} ns",
-                self.timings().resolution().as_nanos()
-            ),
-        ];
-        let notes = notes.iter().flat_map(|note| note.lines()).map(String::from);
+        let notes = self.notes.iter().cloned();
+        let advice = (self.advice.iter())
+            .map(|it| json!([it.code, it.message, it.saving, it.source, it.help]));
         json!({
             "device": self.device,
+            "scope": scope,
             "parts": self.parts,
+            "advice": Vec::from_iter(advice),
             "notes": Vec::from_iter(notes.chain(outline.dropped_note()).chain(cut)),
             "items": Vec::from_iter(items),
             "edges": BTreeSet::from_iter(self.edges.iter().filter_map(|&edge| between_siblings(outline, edge))),

@@ -4,7 +4,14 @@ use std::fmt;
 use std::time::Duration;
 
 /// Three digits and a unit: `1.25 µs`.
-pub(super) struct Time(pub Duration);
+#[derive(Clone, Copy, Debug)]
+pub struct Time(pub Duration);
+
+impl Time {
+    pub fn of_nanos(nanoseconds: u64) -> Self {
+        Self(Duration::from_nanos(nanoseconds))
+    }
+}
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

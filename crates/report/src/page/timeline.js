@@ -12,7 +12,7 @@
   if (tracks.flat().length > MOST_ROWS) byId("notes").append(element("li", "", `the timeline shows the first ${MOST_ROWS} rows.`));
   const whole = Math.max(1, ...rows.map((row) => row.at(-1).end));
   const steps = data.slices.filter(([id]) => items[id].isStep);
-  let [from, span] = [0, steps.length > 4 * FIRST_SLICES ? steps[FIRST_SLICES][1] || whole : whole];
+  let [from, span] = data.scope.focus ?? [0, steps.length > 4 * FIRST_SLICES ? steps[FIRST_SLICES][1] || whole : whole];
 
   // The place in a row of the first slice that ends after a time.
   function firstAfter(row, time) {
