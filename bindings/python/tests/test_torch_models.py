@@ -2,6 +2,7 @@
 
 import importlib
 
+import kerngraph as kg
 import pytest
 
 SIZES = dict(vocab_size=64, hidden_size=32, num_hidden_layers=2, num_attention_heads=4)
@@ -64,3 +65,32 @@ def test_a_diffusion_sampler_draws_eager_pytorch_s_noise(torch, place):
     sampler.generator.manual_seed(1)
     assert torch.equal(diffusion.sample(sampler, noise), x)
     assert torch.equal(sampler.generator.get_state(), state)
+
+
+@pytest.mark.gpu
+def test_a_profile_names_a_llamas_kernels_and_hardly_slows_it(torch, hf):
+    sizes = dict(vocab_size=2048, hidden_size=256, intermediate_size=688, num_attention_heads=8)
+    config = hf.LlamaConfig(num_hidden_layers=4, **sizes)
+    model = hf.LlamaForCausalLM(config).cuda().eval()
+    tokens = torch.ones(1, 1, dtype=torch.long, device="cuda")
+
+    @torch.no_grad()
+    def step():
+        with torch.cuda.nvtx.range("decode"):
+            logits = model(tokens, use_cache=False).logits
+        tokens.copy_(logits.argmax(-1))
+
+    g = kg.Graph(kg.Device.cuda(), "llama")
+    with g.repeat(20):
+        g.capture(step)
+    plain, profiled = g.compile(), g.compile(profile=True)
+    times = [[it.benchmark().runs.least for it in (plain, profiled)] for _ in range(2)]
+    slowdown, profile = min(it[1] for it in times) / min(it[0] for it in times), profiled.profile()
+    print(profile, f"\nslowdown {slowdown:.3f}")
+
+    path = "decode / LlamaForCausalLM / LlamaModel / LlamaDecoderLayer / LlamaMLP / Linear / "
+    linear = [it for it in profile.steps if path in it.path]
+    assert len(linear) >= 12 and all(it.file.endswith("modeling_llama.py") for it in linear)
+    assert "LlamaMLP / Linear" in str(profile) and "native::" not in str(profile)
+    assert slowdown < 1.15
+    assert profile.critical_path > 0.85 * profile.runs.total / profile.runs.count

@@ -363,6 +363,7 @@ impl Plan {
                     it.placement.clone(),
                     it.launches.is_ok(),
                     it.can_be_disabled,
+                    it.has_clusters,
                 )
             };
             capture.library.as_ref().map(key) == facts.library(capture.origin).map(key)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use kerngraph::*;
 
-use crate::rig::{Rig, add_with, refused};
+use crate::rig::{Rig, add_with, launch, refused};
 
 on_both!(
     a_loop_is_unrolled_and_follows_set_and_bind,
@@ -29,16 +29,35 @@ fn assert_disables(rig: &Rig, executable: &Executable) {
 }
 
 fn a_loop_is_unrolled_and_follows_set_and_bind(rig: &Rig) -> Result<()> {
+    [false, true]
+        .into_iter()
+        .try_for_each(|in_epilogue| follows_set_and_bind(rig, in_epilogue))
+}
+
+/// With `in_epilogue`, a kernel of one thread counts the trips, and so can do the enabler's work.
+fn follows_set_and_bind(rig: &Rig, in_epilogue: bool) -> Result<()> {
     let (opaque, mut g) = (rig.add.clone().unmodified(), Graph::new("loop"));
     let (count, sum) = (g.temp::<u32>("count", 1), g.slot::<u32>("sum", 1));
     let (trips, amount) = (g.param("trips", 0_u32), g.param("amount", 0_u32));
     g.fill(&count, 0);
     g.repeat(Loop::while_(count.lt(trips)).expect_trips(100), |g| {
         add_with(&opaque, g, &sum, amount);
-        add_with(&opaque, g, &count, 1);
+        let (counter, args) = (
+            if in_epilogue { &rig.add } else { &opaque },
+            (update(&count), 1_u32, 1_u32),
+        );
+        launch(g, counter, Shape::single(), args).uses(read(&sum));
     });
     let (mut executable, mut rng) = (g.compile(&rig.device)?, fastrand::Rng::with_seed(1));
     assert_disables(rig, &executable);
+    let plan = executable.plan().to_string();
+    let is_merged =
+        |line: &str| line.contains("enable the nodes") && line.contains("in the epilogue");
+    assert_eq!(
+        plan.lines().any(is_merged),
+        in_epilogue && rig.has_device_loops(),
+        "{plan}"
+    );
     for _ in 0..200 {
         let ([n, by], to) = ([rng.u32(..70), rng.u32(1..9)], rig.word(0)?);
         executable.set(trips, n)?;

@@ -140,3 +140,26 @@ fn count_idle_multiprocessors(device: &Device) -> Result<()> {
     }
     Ok(())
 }
+
+/// The driver gives a kernel in clusters too many blocks if the device has enabled its node.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_captured_kernel_in_clusters_keeps_its_grid_in_a_loop() -> Result<()> {
+    crate::given_clusters(|device| {
+        let exchange = device.compile(KERNELS)?.kernel("exchange")?.unmodified();
+        let (count, stream) = (device.zeros::<u32>(1)?, device.stream()?);
+        let mut inner = Graph::new("inner");
+        // SAFETY: the kernel adds to one word.
+        unsafe { inner.launch(&exchange, Shape::blocks(8, 1), update(&count)) };
+        let inner = std::sync::Mutex::new(inner.compile(device)?);
+        let mut g = Graph::new("outer");
+        g.repeat(Loop::while_(count.lt(37 * 8 - 1)).expect_trips(37), |g| {
+            let queue = move |stream: &Stream, _| inner.lock().unwrap().launch(stream).map(drop);
+            // SAFETY: as above.
+            unsafe { g.capture("exchange", update(&count), queue) };
+        });
+        g.compile(device)?.launch(&stream)?.wait()?;
+        assert_eq!(count.download()?, [37 * 8]);
+        Ok(())
+    })
+}
