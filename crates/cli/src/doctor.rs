@@ -97,19 +97,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Some(path) => Box::new(File::create(path).with_context(cannot_write)?),
         None => Box::new(io::stderr()),
     };
-    let (program, arguments) = args.command.split_first().context("name a program")?;
-    let options = Options {
-        program: program.clone(),
-        arguments: arguments.to_vec(),
-        timeout: args.timeout,
-        allowed: args.allow.clone(),
-        recording: env::var_os("KERNGRAPH_DOCTOR_RECORDING").map(Into::into),
-    };
+    let options = options_for(&args.command, args.timeout)?;
 
     // Whoever waits for a hung program is told why, unless a script is reading JSON there.
     let announces_hangs = args.output.is_some() || args.json && io::stderr().is_terminal();
     let mut written = Ok(());
-    let mut report = kerngraph_doctor::watch(&options, &mut |news| {
+    let mut report = kerngraph_doctor::watch(&options, &args.allow, &mut |news| {
         // One write keeps a finding whole among the program's own output.
         let text = news.to_string();
         if !args.json && written.is_ok() {
@@ -137,15 +130,33 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         written.with_context(cannot_write)?;
     }
 
-    Ok(ExitCode::from(match (report.ending, report.verdict) {
-        (Ending::Killed { signal }, _) => {
+    let own = match report.verdict {
+        Verdict::Clean => 0,
+        Verdict::Findings => args.exit_code,
+        _ => crate::FAILED,
+    };
+    Ok(status_of(report.ending, own))
+}
+
+pub fn options_for(command: &[OsString], timeout: Option<Duration>) -> Result<Options> {
+    let (program, arguments) = command.split_first().context("name a program")?;
+    Ok(Options {
+        program: program.clone(),
+        arguments: arguments.to_vec(),
+        timeout,
+        recording: env::var_os("KERNGRAPH_DOCTOR_RECORDING").map(Into::into),
+    })
+}
+
+/// The program's status, or `own` if it succeeded. If a signal ended it, the same ends this process.
+pub fn status_of(ending: Ending, own: u8) -> ExitCode {
+    ExitCode::from(match ending {
+        Ending::Killed { signal } => {
             kerngraph_doctor::die_by(signal);
             128 + signal as u8
         }
-        (Ending::TimedOut, _) => TIMED_OUT,
-        (Ending::Exited { status: 0 }, Verdict::Clean) => 0,
-        (Ending::Exited { status: 0 }, Verdict::Findings) => args.exit_code,
-        (Ending::Exited { status: 0 }, _) => crate::FAILED,
-        (Ending::Exited { status } | Ending::NotStarted { status }, _) => status,
-    }))
+        Ending::TimedOut => TIMED_OUT,
+        Ending::Exited { status: 0 } => own,
+        Ending::Exited { status } | Ending::NotStarted { status } => status,
+    })
 }

@@ -9,6 +9,7 @@ mod info;
 mod machine;
 mod measure;
 mod output;
+mod profile;
 mod toolkit;
 
 use std::ffi::OsString;
@@ -34,6 +35,7 @@ enum Command {
     Check(Box<check::Args>),
     Measure(measure::Args),
     Doctor(doctor::Args),
+    Profile(profile::Args),
     Completions(completions::Args),
 }
 
@@ -44,6 +46,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Measure(args) => measure::run(&args),
         Command::Doctor(args) => doctor::run(&args),
+        Command::Profile(args) => profile::run(&args),
         Command::Completions(args) => completions::run(&args),
     };
     outcome.unwrap_or_else(|error| {

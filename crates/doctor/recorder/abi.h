@@ -30,7 +30,8 @@ enum {
   CUDA_ERROR_STREAM_CAPTURE_INVALIDATED = 901, CUDA_ERROR_STREAM_CAPTURE_UNJOINED = 904,
   CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED = 900, CUDA_ERROR_ILLEGAL_ADDRESS = 700, CUDA_ERROR_LAUNCH_FAILED = 719,
   CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH = 1,
-  CUPTI_API_ENTER = 0,
+  CUPTI_ACTIVITY_FLAG_FLUSH_FORCED = 1, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL = 10, CUPTI_ACTIVITY_KIND_MEMCPY = 1,
+  CUPTI_ACTIVITY_KIND_MEMSET = 2, CUPTI_API_ENTER = 0,
   CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED = 20, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED = 13,
   CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING = 14, CUPTI_CB_DOMAIN_DRIVER_API = 1,
   CUPTI_CB_DOMAIN_RESOURCE = 3, CUPTI_CB_DOMAIN_RUNTIME_API = 2,
@@ -66,6 +67,8 @@ typedef struct {
   const void *functionParams;
   void *functionReturnValue, *unused;
   CUcontext context;
+  void *unused_too[2];
+  uint32_t correlationId;
 } CUpti_CallbackData;
 typedef struct { void *unused[2], *resourceDescriptor; } CUpti_ResourceData;
 typedef struct { CUgraph graph, unused; CUgraphNode node, originalNode; } CUpti_GraphData;
@@ -73,6 +76,29 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *, void (*)(void *, CUpti_Call
     CUpti_CallbackId, const void *), void *);
 CUptiResult cuptiEnableCallback(uint32_t, CUpti_SubscriberHandle, CUpti_CallbackDomain, CUpti_CallbackId);
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain, uint32_t, const char **);
+
+typedef struct { unsigned kind; } CUpti_Activity;
+typedef struct __attribute__((packed, aligned(8))) {
+  uint64_t a[2], start, end;
+  uint32_t b[15], correlationId;
+  uint64_t c;
+  const char *name;
+  uint64_t d[4], graphNodeId;
+  uint32_t e, graphId;
+} CUpti_ActivityKernel9;
+typedef struct __attribute__((packed, aligned(8))) {
+  uint8_t a[5], srcKind, dstKind, b;
+  uint64_t bytes, start, end;
+  uint32_t c[3], correlationId;
+  uint64_t d[2], graphNodeId;
+  uint32_t graphId;
+} CUpti_ActivityMemcpy5;
+CUptiResult cuptiActivityRegisterCallbacks(void (*)(uint8_t **, size_t *, size_t *),
+    void (*)(CUcontext, uint32_t, uint8_t *, size_t, size_t));
+CUptiResult cuptiActivityEnable(unsigned), cuptiActivityFlushAll(uint32_t),
+    cuptiActivityGetNextRecord(uint8_t *, size_t, CUpti_Activity **),
+    cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t *), cuptiGetTimestamp(uint64_t *),
+    cuptiGetGraphExecId(CUgraphExec, uint32_t *);
 
 #define SHAPE unsigned gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes
 typedef struct { CUfunction func; SHAPE; void **kernelParams, **extra; } CUDA_KERNEL_NODE_PARAMS_v1;
@@ -145,6 +171,7 @@ typedef struct { void *unused[2]; CUgraphExecUpdateResultInfo *resultInfo; } cuG
 
 typedef CUresult (*PFN_cuDriverGetVersion_v2020)(int *), (*PFN_cuCtxGetDevice_v2000)(CUdevice *),
     (*PFN_cuDeviceGetAttribute_v2000)(int *, CUdevice_attribute, CUdevice),
+    (*PFN_cuDeviceGetName_v2000)(char *, int, CUdevice),
     (*PFN_cuFuncGetAttribute_v2020)(int *, CUfunction_attribute, CUfunction),
     (*PFN_cuFuncGetName_v12030)(const char **, CUfunction),
     (*PFN_cuFuncGetParamInfo_v12040)(CUfunction, size_t, size_t *, size_t *),

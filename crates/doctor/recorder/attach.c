@@ -28,6 +28,10 @@ static void enable_calls(CUpti_CallbackDomain domain, __typeof__(cuptiGetCallbac
   for (uint32_t id = 1; id < CALL_IDS; id++) {
     const char *name;
     if (name_of(domain, id, &name)) continue;
+    if (is_profiling) {
+      if (learn_profiled_call(id, name)) enable(1, subscriber, domain, id);
+      continue;
+    }
     Group group = learn_call(domain, id, name);
     if (group == ALWAYS || grouped_count == COUNT(grouped))
       enable(1, subscriber, domain, id);
@@ -58,11 +62,15 @@ static bool subscribe(const char *path) {
     record(NULL, NO_STACK, "{'cupti_unusable':{'why':$}}", U(why));
     return false;
   }
+  if (is_profiling && !trace_activity(cupti)) {
+    record(NULL, NO_STACK, "{'cupti_unusable':{'why':'it refuses to trace kernels'}}");
+    return true;
+  }
   int version = 0;
   CALL(cuDriverGetVersion, &version);
   record(NULL, NO_STACK, "{'attached':{'driver':#}}", version);
   enable_calls(CUPTI_CB_DOMAIN_DRIVER_API, name_of);
-  enable_calls(CUPTI_CB_DOMAIN_RUNTIME_API, name_of);
+  if (!is_profiling) enable_calls(CUPTI_CB_DOMAIN_RUNTIME_API, name_of);
   enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED);
   enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED);
   enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING);
@@ -84,6 +92,7 @@ __attribute__((visibility("default"))) int InitializeInjection(void) {
   record(NULL, NO_STACK, "{'started':{'pid':#,'program':$}}", getpid(), U(program));
 
   self.busy = true;
+  is_profiling = getenv("KERNGRAPH_DOCTOR_PROFILE");
   void *cuda = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
 #define X(name, suffix, version) driver.name##suffix##_ = dlsym(cuda, #name #suffix);
   DRIVER_CALLS(X)

@@ -24,11 +24,13 @@ static bool is_one_of(const char *name, const char *list) {
   return strstr(list, word);
 }
 
-static const Watched *find_watched(const char *name) {
+const Watched *find_watched(const char *name) {
+  const char *suffix = strstr(name, "_pt");
+  size_t length = suffix ? (size_t)(suffix - name) : strlen(name);
   const Watched *tables[] = {STREAM_CALLS, GRAPH_CALLS};
   for (size_t at = 0; at < COUNT(tables); at++)
     for (const Watched *watched = tables[at]; watched->name; watched++)
-      if (!strcmp(watched->name, name)) return watched;
+      if (!strncmp(watched->name, name, length) && !watched->name[length]) return watched;
   return NULL;
 }
 
@@ -59,13 +61,10 @@ Group learn_call(CUpti_CallbackDomain domain, uint32_t id, const char *name) {
       " cudaGetDevice cudaGetLastError cudaPeekAtLastError cudaStreamIsCapturing"
       " cudaStreamGetCaptureInfo cudaGetErrorString cudaGetErrorName cudaCreateChannelDesc ";
   bool is_driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
-  const char *suffix = strstr(name, "_pt");
-  char plain[128];
-  snprintf(plain, sizeof plain, "%.*s", (int)(suffix ? (size_t)(suffix - name) : strlen(name)), name);
   __typeof__(&known[0][0]) kind = &known[is_driver][id];
-  kind->watched = is_driver ? find_watched(plain) : NULL;
-  kind->unknown = is_driver && is_unknown(plain);
-  kind->per_thread = suffix;
+  kind->watched = is_driver ? find_watched(name) : NULL;
+  kind->unknown = is_driver && is_unknown(name);
+  kind->per_thread = strstr(name, "_pt");
   kind->trivial = is_one_of(name, TRIVIAL);
   Group group = kind->trivial ? QUERIES : ALWAYS;
   return kind->group = is_one_of(name, " cuGraphLaunch cudaGraphLaunch ") ? GRAPH_LAUNCHES : group;
@@ -132,10 +131,12 @@ static void on_log(void *unused, CUlogLevel level, char *message, size_t length)
     snprintf(self.log + used, sizeof self.log - used, "%.*s\n", (int)length, message);
 }
 
-static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *resource) {
+void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *resource) {
   const CUpti_GraphData *data = resource->resourceDescriptor;
   // An executable is made of copies of the nodes, which no program sees.
   if (!self.makes_nodes) return;
+  if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING) forget_bodies(data->node);
+  if (self.repeated_capture && id != CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED && !strstr(self.driver_call, "GraphAdd")) return;
   if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) {
     Call call = {.name = self.driver_call};
     if (!captures) self.launches_to_record = 64;
@@ -143,7 +144,6 @@ static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *resource)
   } else if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED) {
     record(NULL, NO_STACK, "{'node_cloned':{'node':#,'original':#}}", U(data->node), U(data->originalNode));
   } else {
-    forget_bodies(data->node);
     record(NULL, NO_STACK, "{'node_destroyed':{'node':#}}", U(data->node));
   }
 }
@@ -212,7 +212,9 @@ void on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
   int saved_errno = errno;
   self.busy = true;
   if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
-    on_resource(id, data);
+    (is_profiling ? on_profiled_node : on_resource)(id, data);
+  } else if (is_profiling) {
+    on_profiled_call(id, data);
   } else {
     const CUpti_CallbackData *api = data;
     bool is_driver = domain == CUPTI_CB_DOMAIN_DRIVER_API, entering = api->callbackSite == CUPTI_API_ENTER;

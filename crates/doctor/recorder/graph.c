@@ -5,6 +5,8 @@
 #include <search.h>
 #include <stdlib.h>
 
+enum { MOST_ARGUMENT_BYTES = 256 };
+
 // The driver has no call that returns a conditional node's bodies.
 typedef struct {
   CUgraphNode node;
@@ -69,6 +71,19 @@ Launch launch_of(const CUDA_KERNEL_NODE_PARAMS_v1 *kernel) {
   return launch;
 }
 
+// A profile finds from these which kernels could be fused.
+static void put_launch(Line *line, const Launch *launch, unsigned arguments) {
+  const unsigned *grid = launch->grid, *block = launch->block;
+  put(line, "'launch':{'shape':[[#,#,#],[#,#,#]],'arguments':[", grid[0], grid[1], grid[2], block[0], block[1], block[2]);
+  for (size_t at = 0, size; at < arguments; at++) {
+    const unsigned char *bytes = (const unsigned char *)argument_of(launch, at, &size);
+    put(line, at ? ",[" : "[");
+    for (size_t byte = 0; bytes && size <= MOST_ARGUMENT_BYTES && byte < size; byte++) put(line, byte ? ",#" : "#", bytes[byte]);
+    put(line, "]");
+  }
+  put(line, "]},");
+}
+
 void put_kernel(Line *line, Launch launch, CUgraphNode node) {
   Signature signature = signature_of(launch.function);
   launch.function = signature.function;
@@ -82,8 +97,9 @@ void put_kernel(Line *line, Launch launch, CUgraphNode node) {
   if (cluster[0]) put(line, "'cluster':[#,#,#],", cluster[0], cluster[1], cluster[2]);
   if (signature.clustered) put(line, "'compiled_cluster':true,");
   if (node) put_eager(line, &launch);
+  if (is_profiling) put_launch(line, &launch, signature.arguments);
   put(line, "'addresses':[");
-  for (size_t at = 0, size; at < signature.arguments; at++) {
+  for (size_t at = 0, size; at < signature.arguments && !is_profiling; at++) {
     const char *bytes = argument_of(&launch, at, &size);
     if (bytes) put_addresses(line, at, bytes, size);
   }

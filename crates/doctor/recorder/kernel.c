@@ -7,7 +7,7 @@ int of_function(CUfunction function, CUfunction_attribute attribute) {
   return CALL(cuFuncGetAttribute, &value, attribute, function) || value < 0 ? 0 : value;
 }
 
-static int of_device(CUdevice_attribute attribute) {
+int of_device(CUdevice_attribute attribute) {
   int value = 0;
   CUdevice device;
   return CALL(cuCtxGetDevice, &device) || CALL(cuDeviceGetAttribute, &value, attribute, device) ? 0 : value;

@@ -155,7 +155,13 @@ void put_eager(Line *line, const Launch *launch) {
   Kernel kernel = known ? *known : (Kernel){0};
   pthread_mutex_unlock(&lock);
   if (!kernel.launches) return;
-  put(line, "'eager':{'least_shared_bytes':#,'series':[", kernel.least_shared_bytes);
+  put(line, "'eager':{'least_shared_bytes':#,", kernel.least_shared_bytes);
+  if (kernel.clustered && kernel.series[0].changes == 1) {
+    uint64_t cluster = 1;
+    for (int axis = 0; axis < 3; axis++) cluster *= of_function(launch->function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH + axis);
+    put(line, "'grid':{'launched':#,'node':#,'cluster':#},", kernel.series[0].least, value_of(launch, 0).bits, cluster);
+  }
+  put(line, "'series':[");
   for (size_t at = 0; at < VALUES && kernel.launches <= READ_LAUNCHES; at++) {
     const Series *series = &kernel.series[at];
     Value now = series->changes >= 3 ? value_of(launch, at) : (Value){0};

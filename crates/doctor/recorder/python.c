@@ -51,6 +51,8 @@ void python_setup(void) {
     case 14: layout = (Layout){0, table[26], table[32], table[33], table[40], table[41], table[51]}; break;
     default: return;
   }
+  // From 3.11 the name with its class follows the plain one. A profile names modules by it.
+  if (is_profiling && minor >= 11) layout.function += sizeof(void *);
   Dl_info found;
   const ElfW(Sym) *symbol = NULL;
   if (dladdr1(table, &found, (void **)&symbol, RTLD_DL_SYMENT) && symbol) {

@@ -1,4 +1,4 @@
-// The recorder: the part of the doctor that runs inside the watched program.
+// The recorder: the part of the doctor and of the profiler that runs inside the watched program.
 //
 // It judges nothing. It writes one line of JSON for each call that matters, as `record.rs` reads
 // them, and stays out of the way of the others.
@@ -36,12 +36,15 @@ void separate(Line *line);
 
 // stack.c and python.c
 
-enum { PYTHON_DEPTH = 32 };
+enum { PYTHON_DEPTH = 32, PROFILED_PYTHON_DEPTH = 64 };
 typedef struct {
   void *file, *function;
   int line;
 } PythonFrame;
 uint64_t stack_id(void);
+// The same, but under Python it unwinds only once for each Python stack and `callee`.
+uint64_t quick_stack_id(uint64_t callee);
+uint64_t hash_of(const char *text);
 // Of the innermost Python frames alone, which is much quicker. It is 0 if the thread has none.
 uint64_t python_stack_id(int most_frames);
 // A frame of this thread, known by its return address and by where that is kept.
@@ -70,6 +73,7 @@ enum { CALL_IDS = 2048 };
 // The driver's calls that the recorder makes itself. Those that a driver lacks fail.
 #define DRIVER_CALLS(X)                                                                          \
   X(cuDriverGetVersion, , 2020) X(cuCtxGetDevice, , 2000) X(cuDeviceGetAttribute, , 2000)        \
+  X(cuDeviceGetName, , 2000)                                                                     \
   X(cuFuncGetAttribute, , 2020) X(cuFuncGetName, , 12030) X(cuFuncGetParamInfo, , 12040)         \
   X(cuKernelGetFunction, , 12000) X(cuOccupancyMaxActiveBlocksPerMultiprocessor, , 6050)         \
   X(cuPointerGetAttributes, , 7000) X(cuLogsRegisterCallback, , 12090)                           \
@@ -116,6 +120,9 @@ typedef struct Thread {
   uint64_t call_stack;
   // How many more launches to record, because this thread is building a graph by hand.
   unsigned launches_to_record;
+  // The stream of its latest capture, if that is a repeat which is not recorded in full.
+  uint64_t repeated_capture;
+  bool has_repeated_work;
   const char *runtime_call, *driver_call;
   char log[1024];
 } Thread;
@@ -141,6 +148,9 @@ uint64_t thread_id(void);
 uint64_t stream_id(const Call *call, CUstream stream);
 // Whether a driver call is about graphs, and yet is neither watched nor known to need no watching.
 bool is_unknown(const char *name);
+// The name may have the suffix of the per-thread default stream.
+const struct Watched *find_watched(const char *name);
+void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *resource);
 Group learn_call(CUpti_CallbackDomain domain, uint32_t id, const char *name);
 void on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
 
@@ -198,6 +208,8 @@ extern const Watched STREAM_CALLS[], GRAPH_CALLS[];
 extern atomic_bool has_freed;
 uint64_t stream_of(const Call *call);
 void begin_wait(const Call *call, const char *pattern, uint64_t on);
+// Records `what`, whose value is the stream, event or context that the pattern makes of `on`.
+void record_wait(const Call *call, Stack stack, const char *what, const char *pattern, uint64_t on);
 
 // kernel.c
 
@@ -214,6 +226,7 @@ typedef struct {
 const char *argument_of(const Launch *launch, size_t index, size_t *size);
 // Gives 0 if the driver does not tell.
 int of_function(CUfunction function, CUfunction_attribute attribute);
+int of_device(CUdevice_attribute attribute);
 // The runtime may pass a CUkernel where a CUfunction is declared.
 CUfunction as_function(CUfunction function);
 void record_refused_launch(const Call *call, const Launch *launch, uint64_t stream);
@@ -260,6 +273,31 @@ void trace_kernel(const Call *call, const Launch *launch, uint64_t stream);
 void trace_transfer(const Call *call, uint64_t to, uint64_t from, uint64_t bytes);
 // The host has seen the end of this work, or may have.
 void trace_wait(const Call *call, const char *pattern, uint64_t on);
+
+// repeats.c
+
+void capture_begun_at(uint64_t stack, uint64_t stream);
+// These two are about the thread's latest capture.
+void capture_has_updated(void);
+void capture_was_instantiated(void);
+
+// profile.c, activity.c and nvtx.c
+
+// The command is `kerngraph profile`. Few of the doctor's handlers run then.
+extern bool is_profiling;
+// Returns whether the call needs a callback.
+bool learn_profiled_call(uint32_t id, const char *name);
+void on_profiled_call(CUpti_CallbackId id, const CUpti_CallbackData *api);
+void on_profiled_node(CUpti_CallbackId id, const CUpti_ResourceData *resource);
+bool trace_activity(void *cupti);
+// Its number in activity records, or 0.
+uint32_t executable_id(CUgraphExec exec);
+// Outermost first. The names of deeper ones are not kept.
+typedef struct {
+  const char *names[16];
+  unsigned depth;
+} Ranges;
+extern _Thread_local Ranges ranges;
 
 // sources.c
 

@@ -20,6 +20,18 @@ static uint64_t mix(uint64_t hash, uint64_t word) {
   return hash ^ hash >> 29;
 }
 
+uint64_t hash_of(const char *text) {
+  uint64_t hash = 1;
+  for (size_t left = strlen(text), part; left; left -= part, text += part) {
+    uint64_t word = 0;
+    memcpy(&word, text, part = left < 8 ? left : 8);
+    hash = mix(hash, word);
+  }
+  return hash;
+}
+
+static unsigned named_ranges(void) { return ranges.depth < COUNT(ranges.names) ? ranges.depth : COUNT(ranges.names); }
+
 static _Unwind_Reason_Code add_frame(struct _Unwind_Context *frame, void *data) {
   Trace *trace = data;
   int interrupted;
@@ -110,18 +122,24 @@ static void describe(uint64_t id, const uintptr_t *returns, int depth, const Pyt
     separate(&line);
     put_python_frame(&line, &python[at]);
   }
+  if (is_profiling) put(&line, "],'ranges':[");
+  for (unsigned at = 0; is_profiling && at < named_ranges(); at++) put(&line, at ? ",$" : "$", U(ranges.names[at]));
   put(&line, "]}}");
   end_line(&line);
 }
 
 void describe_function(CUhostFn function) { describe(U(function), &(uintptr_t){U(function) + 1}, 1, NULL, 0); }
 
+static uint64_t mix_context(uint64_t hash, const PythonFrame *python, int python_depth) {
+  for (int at = 0; at < python_depth; at++)
+    hash = mix(mix(mix(hash, U(python[at].file)), U(python[at].function)), python[at].line);
+  for (unsigned at = 0; at < named_ranges(); at++) hash = mix(hash, U(ranges.names[at]));
+  return hash;
+}
+
 static uint64_t id_of(const Trace *trace, const PythonFrame *python, int python_depth) {
   static _Atomic uint64_t known[KNOWN];
-  uint64_t id = trace->hash;
-  for (int at = 0; at < python_depth; at++)
-    id = mix(mix(mix(id, U(python[at].file)), U(python[at].function)), python[at].line);
-  id = id >> 12 | 1ull << 52;
+  uint64_t id = mix_context(trace->hash, python, python_depth) >> 12 | 1ull << 52;
   if (known[id % KNOWN] != id) {
     describe(id, trace->returns, trace->depth, python, python_depth);
     known[id % KNOWN] = id;
@@ -130,8 +148,21 @@ static uint64_t id_of(const Trace *trace, const PythonFrame *python, int python_
 }
 
 uint64_t stack_id(void) {
-  PythonFrame python[PYTHON_DEPTH];
-  return id_of(native_trace(), python, python_frames(python, PYTHON_DEPTH));
+  PythonFrame python[PROFILED_PYTHON_DEPTH];
+  return id_of(native_trace(), python, python_frames(python, is_profiling ? PROFILED_PYTHON_DEPTH : PYTHON_DEPTH));
+}
+
+uint64_t quick_stack_id(uint64_t callee) {
+  static _Thread_local struct {
+    uint64_t key, id;
+  } cache[1 << 11];
+  PythonFrame python[PROFILED_PYTHON_DEPTH];
+  int depth = python_frames(python, PROFILED_PYTHON_DEPTH);
+  if (!depth) return id_of(native_trace(), python, 0);
+  uint64_t key = mix_context(mix(1, callee), python, depth);
+  __typeof__(&cache[0]) entry = &cache[key % COUNT(cache)];
+  if (entry->key != key) entry->key = key, entry->id = id_of(native_trace(), python, depth);
+  return entry->id;
 }
 
 uint64_t python_stack_id(int most_frames) {

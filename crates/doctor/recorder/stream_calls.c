@@ -15,6 +15,11 @@ static Stack site_if_needed(void) { return captures > 0 || host_functions_runnin
 // Streams and events.
 
 static void queued_on(const Call *call, uint64_t stream) {
+  // In a repeat, the first work on the capture's own stream stands for all of it.
+  if (captures && stream == self.repeated_capture && !call->code) {
+    if (self.has_repeated_work) return;
+    self.has_repeated_work = true;
+  }
   if (order_matters(call))
     record(call, site_if_needed(), "{'queued':{'stream':#,'kind':$}}", stream, U(call->watched->node));
 }
@@ -101,14 +106,18 @@ static void events_timed(const Call *call) {
   if (call->code) record(call, STACK, "{'events_refused':{'events':[#,#]}}", U(p->hStart), U(p->hEnd));
 }
 
-void begin_wait(const Call *call, const char *pattern, uint64_t on) {
-  if (!has_host_functions) return;
+void record_wait(const Call *call, Stack stack, const char *what, const char *pattern, uint64_t on) {
   Line line;
-  begin_record(&line, call, STACK);
-  put(&line, "{'wait_began':");
+  begin_record(&line, call, stack);
+  put(&line, "{$:", U(what));
   put(&line, pattern, on);
   put(&line, "}");
   end_line(&line);
+}
+
+void begin_wait(const Call *call, const char *pattern, uint64_t on) {
+  if (!has_host_functions) return;
+  record_wait(call, STACK, "wait_began", pattern, on);
   self.waiting = true;
   uint64_t runtime[2];
   if (holds_gil(runtime)) record(NULL, NO_STACK, "{'holds_gil':{'start':#,'end':#}}", runtime[0], runtime[1]);
@@ -132,6 +141,7 @@ static void capture_began_in(const Call *call, CUstreamCaptureMode mode, CUgraph
                      : mode == CU_STREAM_CAPTURE_MODE_RELAXED ? "relaxed"
                                                               : "thread_local";
   record(call, STACK, "{'capture_began':{'stream':#,'mode':$,'into':#}}", stream_of(call), U(name), U(graph));
+  capture_begun_at(self.call_stack, stream_of(call));
 }
 
 static void capture_began(const Call *call) {

@@ -40,11 +40,5 @@ void trace_transfer(const Call *call, uint64_t to, uint64_t from, uint64_t bytes
 }
 
 void trace_wait(const Call *call, const char *pattern, uint64_t on) {
-  if (call->code || !traces_this_call()) return;
-  Line line;
-  begin_record(&line, NULL, NO_STACK);
-  put(&line, "{'finished':");
-  put(&line, pattern, on);
-  put(&line, "}");
-  end_line(&line);
+  if (!call->code && traces_this_call()) record_wait(NULL, NO_STACK, "finished", pattern, on);
 }

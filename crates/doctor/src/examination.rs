@@ -8,10 +8,11 @@ use rustc_hash::FxHashMap;
 
 use crate::advice;
 use crate::finding::{Code, Finding, Severity};
-use crate::record::{RawStack, Record, Thread, What};
-use crate::report::{Ending, HostTime, Report, Tally};
+use crate::process::Process;
+use crate::record::{Record, Thread, What};
+use crate::report::{Ending, Gaps, HostTime, Report, Tally};
 use crate::rules::{Outcome, Rules, Site};
-use crate::stack::{Frame, Place, blamed, file_name};
+use crate::stack::{Frame, Place, blamed};
 use crate::symbols::Symbols;
 use crate::timeout::{self, ProcessState};
 
@@ -28,49 +29,11 @@ pub enum News {
 }
 
 #[derive(Debug, Default)]
-struct Process {
-    pid: u32,
-    program: String,
-    attached: bool,
-    taken: bool,
+struct Examined {
+    process: Process,
     /// The signal that makes a thread tell its stack.
     answers: Option<i32>,
-    unusable: Vec<String>,
-    stacks: FxHashMap<u64, RawStack>,
-    resolved: FxHashMap<u64, Rc<[Frame]>>,
     rules: Rules,
-}
-
-impl Process {
-    fn frames(&mut self, stack: u64, symbols: &mut Symbols) -> Rc<[Frame]> {
-        if let Some(raw) = self.stacks.remove(&stack) {
-            let resolve = || symbols.frames(&raw, &self.program).into();
-            self.resolved.entry(stack).or_insert_with(resolve);
-        }
-        self.resolved.get(&stack).cloned().unwrap_or_default()
-    }
-
-    fn place(&mut self, site: &Site, symbols: &mut Symbols) -> Place {
-        Place::new(site.call(), &self.frames(site.stack, symbols))
-    }
-
-    fn why_unwatched(&self) -> String {
-        let who = format!("process {} ({})", self.pid, file_name(&self.program));
-        if self.taken {
-            return format!(
-                "another tool holds CUPTI in {who}, and there is room for only one: run without \
-                 the profiler or debugger"
-            );
-        }
-        let tried = match self.unusable.as_slice() {
-            [] => String::new(),
-            reasons => format!(" ({})", reasons.join("; ")),
-        };
-        format!(
-            "{who} found no CUPTI that works with this driver{tried}: install the CUDA toolkit or \
-             NVIDIA's CUPTI wheel, or set KERNGRAPH_CUPTI to libcupti.so"
-        )
-    }
 }
 
 /// Findings are repeats if they have one code, severity and subject, and the same callers from the
@@ -81,7 +44,7 @@ type Key = (Code, Severity, String, Vec<Frame>);
 #[derive(Debug, Default)]
 pub struct Examination {
     allowed: Vec<Code>,
-    processes: FxHashMap<usize, Process>,
+    processes: FxHashMap<usize, Examined>,
     symbols: Symbols,
     findings: Vec<Option<Finding>>,
     by_key: FxHashMap<Key, usize>,
@@ -89,7 +52,7 @@ pub struct Examination {
     /// For each process and run of a host function, the finding that its return would disprove.
     provisional: FxHashMap<(usize, u64), usize>,
     host_times: Vec<HostTime>,
-    gaps: Vec<String>,
+    gaps: Gaps,
     tally: Tally,
     at_timeout: Vec<ProcessState>,
     news: Vec<News>,
@@ -106,52 +69,49 @@ impl Examination {
 
     /// Takes one line from the process that the caller numbers `id`.
     pub(crate) fn read(&mut self, id: usize, line: &str) {
-        let record: Record = match serde_json::from_str(line) {
-            Ok(record) => record,
-            Err(_) => return self.gap("some of the recorder's lines could not be read".into()),
+        let Some(record) = self.gaps.parse(line) else {
+            return;
         };
-        let process = self.processes.entry(id).or_default();
-        match record.what {
-            What::Started { pid, program } => (process.pid, process.program) = (pid, program),
-            What::Answers { signal } => process.answers = Some(signal),
-            What::CuptiTaken => process.taken = true,
-            What::CuptiUnusable { why } => process.unusable.push(why),
+        let examined = self.processes.entry(id).or_default();
+        let Some(what) = examined.process.take(record.what) else {
+            return;
+        };
+        match what {
+            What::Answers { signal } => examined.answers = Some(signal),
             What::Attached { driver } => {
-                process.attached = true;
-                process.rules = Rules::new((driver / 1000, driver % 1000 / 10));
+                examined.rules = Rules::new((driver / 1000, driver % 1000 / 10));
             }
-            What::Stack(stack) => drop(process.stacks.insert(stack.id, stack)),
             What::TooManyHostFunctions { limit } => self.gap(format!(
                 "only the first {limit} different host functions were watched"
             )),
             What::UnknownCall { name } => self.gap(format!(
                 "the program calls `{name}`, which this version of the doctor does not know"
             )),
-            _ => {
-                let outcomes = process.rules.apply(record);
+            what => {
+                let outcomes = examined.rules.apply(Record { what, ..record });
                 self.absorb(id, outcomes);
             }
         }
     }
 
-    /// The frames of a stack that process `id` has described.
-    pub(crate) fn frames(&mut self, id: usize, stack: u64) -> Rc<[Frame]> {
-        let process = self.processes.entry(id).or_default();
-        process.frames(stack, &mut self.symbols)
+    /// The frames of a stack that process `id` has described, and that process.
+    pub(crate) fn stack(&mut self, id: usize, stack: u64) -> (Rc<[Frame]>, &Process) {
+        let process = &mut self.processes.entry(id).or_default().process;
+        (process.frames(stack, &mut self.symbols), process)
     }
 
     /// If a host function of process `id` runs while a thread waits behind it: the process's id,
     /// a number that changes when either ends, and where Python's interpreter lock lies.
     pub(crate) fn suspect(&self, id: usize) -> Option<(u32, u64, Range<u64>)> {
-        let process = self.processes.get(&id)?;
-        let (suspect, gil) = process.rules.suspect()?;
+        let Examined { process, rules, .. } = self.processes.get(&id)?;
+        let (suspect, gil) = rules.suspect()?;
         Some((process.pid, suspect, gil))
     }
 
     /// The id of process `id`, and the signal that makes its threads tell their stacks.
     pub(crate) fn how_to_ask(&self, id: usize) -> Option<(u32, Option<i32>)> {
-        let process = self.processes.get(&id)?;
-        Some((process.pid, process.answers))
+        let examined = self.processes.get(&id)?;
+        Some((examined.process.pid, examined.answers))
     }
 
     pub(crate) fn answers(&self) -> usize {
@@ -163,14 +123,12 @@ impl Examination {
 
     /// The time is up for process `id`, which has these threads.
     pub(crate) fn time_out(&mut self, id: usize, threads: Vec<(Thread, String)>) {
-        let Some(process) = self.processes.get_mut(&id) else {
+        let Some(Examined { process, rules, .. }) = self.processes.get_mut(&id) else {
             return;
         };
-        let rules = std::mem::take(&mut process.rules);
         let pid = process.pid;
         let mut frames = |site: &Site| process.frames(site.stack, &mut self.symbols);
-        let (state, finding) = timeout::examine(pid, threads, &rules, &mut frames);
-        process.rules = rules;
+        let (state, finding) = timeout::examine(pid, threads, rules, &mut frames);
         self.at_timeout.push(state);
         self.absorb(id, Vec::from_iter(finding.map(Outcome::Found)));
     }
@@ -182,16 +140,19 @@ impl Examination {
         };
         let outcomes = process.rules.finish();
         self.absorb(id, outcomes);
-        let Some(mut process) = self.processes.remove(&id) else {
+        let Some(Examined {
+            mut process, rules, ..
+        }) = self.processes.remove(&id)
+        else {
             return;
         };
         if !process.attached {
             return self.gap(process.why_unwatched());
         }
         self.tally.processes += 1;
-        self.tally.captures += process.rules.captures_begun();
-        self.tally.executables += process.rules.executables_made();
-        for (function, spent) in process.rules.host_times() {
+        self.tally.captures += rules.captures_begun();
+        self.tally.executables += rules.executables_made();
+        for (function, spent) in rules.host_times() {
             let frames = process.frames(function, &mut self.symbols);
             let function = frames.last().cloned().unwrap_or_default();
             HostTime::add(&mut self.host_times, function, spent);
@@ -200,9 +161,7 @@ impl Examination {
 
     /// Notes something that could not be watched.
     pub(crate) fn gap(&mut self, why: String) {
-        if self.gaps.len() < 16 && !self.gaps.contains(&why) {
-            self.gaps.push(why);
-        }
+        self.gaps.add(why);
     }
 
     pub(crate) fn take_news(&mut self) -> Vec<News> {
@@ -227,7 +186,7 @@ impl Examination {
         if self.allowed.contains(&finding.code) {
             return None;
         }
-        let process = self.processes.get_mut(&id)?;
+        let process = &mut self.processes.get_mut(&id)?.process;
         let frames = process.frames(finding.site.stack, &mut self.symbols);
         if advice::is_intended(finding.code, &finding.subject, &frames) {
             return None;
@@ -261,7 +220,9 @@ impl Examination {
             self.gap(format!("only the first {most} are kept"));
             return None;
         }
-        let mut finding = finding.map(|site| process.place(site, &mut self.symbols));
+        let place =
+            |site: &Site| Place::new(site.call(), &process.frames(site.stack, &mut self.symbols));
+        let mut finding = finding.map(place);
         finding.pid = process.pid;
         advice::fit(&mut finding);
         self.news.push(News::Found(Box::new(finding.clone())));
@@ -283,7 +244,7 @@ impl Examination {
 
     pub(crate) fn report(self, command: Vec<String>, ending: Ending) -> Report {
         let findings = self.findings.into_iter().flatten().collect();
-        let (host_times, gaps) = (self.host_times, self.gaps);
+        let (host_times, gaps) = (self.host_times, self.gaps.0);
         Report {
             at_timeout: self.at_timeout,
             ..Report::new(command, ending, findings, host_times, gaps, self.tally)

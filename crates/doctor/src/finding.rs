@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use crate::stack::Place;
 
-/// The kinds of fault. Their names are matched by scripts, and never change.
+/// The kinds of fault, and then those of advice. Their names are matched by scripts, and never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Code {
     CapturedEvent,
@@ -35,9 +35,18 @@ pub enum Code {
     CommunicatorInUse,
     LaunchNotOrdered,
     OutputOverwritten,
+    HostNodeStalls,
+    GraphRebuilt,
+    HostLoop,
+    GraphNeverPays,
+    EventNodes,
+    SmallPageableCopies,
+    IdleBetweenLaunches,
+    FusableKernels,
 }
 
 impl Code {
+    /// The doctor's codes.
     pub const NAMED: [(Self, &str); 26] = [
         (Self::CapturedEvent, "captured-event"),
         (Self::NodeNotAllowed, "node-not-allowed"),
@@ -70,8 +79,23 @@ impl Code {
         (Self::OutputOverwritten, "output-overwritten"),
     ];
 
+    /// The profiler's codes.
+    pub const ADVICE: [(Self, &str); 8] = [
+        (Self::HostNodeStalls, "host-node-stalls"),
+        (Self::GraphRebuilt, "graph-rebuilt"),
+        (Self::HostLoop, "host-loop"),
+        (Self::GraphNeverPays, "graph-never-pays"),
+        (Self::EventNodes, "event-nodes"),
+        (Self::SmallPageableCopies, "small-pageable-copies"),
+        (Self::IdleBetweenLaunches, "idle-between-launches"),
+        (Self::FusableKernels, "fusable-kernels"),
+    ];
+
     pub fn name(self) -> &'static str {
-        Self::NAMED[self as usize].1
+        match (self as usize).checked_sub(Self::NAMED.len()) {
+            None => Self::NAMED[self as usize].1,
+            Some(at) => Self::ADVICE[at].1,
+        }
     }
 }
 
@@ -90,6 +114,8 @@ pub enum Severity {
     Warning,
     /// A correct program may do it too. It changes neither the verdict nor the exit status.
     Note,
+    /// The program is right, and could be faster.
+    Advice,
 }
 
 impl fmt::Display for Severity {
@@ -98,6 +124,7 @@ impl fmt::Display for Severity {
             Self::Error => "error",
             Self::Warning => "warning",
             Self::Note => "note",
+            Self::Advice => "advice",
         })
     }
 }
@@ -127,6 +154,9 @@ pub struct Finding<At = Place> {
     pub count: u64,
     /// The process in which it was first seen.
     pub pid: u32,
+    /// An estimate of what the advice would save.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saving_seconds: Option<f64>,
     /// Tells apart findings of one code at one site, such as two kernels.
     #[serde(skip)]
     pub subject: String,
@@ -156,6 +186,7 @@ impl<At: Clone> Finding<At> {
             help: Vec::new(),
             count: 1,
             pid: 0,
+            saving_seconds: None,
             subject: String::new(),
         }
     }
@@ -163,6 +194,15 @@ impl<At: Clone> Finding<At> {
     pub(crate) fn warning(code: Code, site: &At, message: impl Into<String>) -> Self {
         Self {
             severity: Severity::Warning,
+            ..Self::error(code, site, message)
+        }
+    }
+
+    /// `saving` is in nanoseconds.
+    pub(crate) fn advice(code: Code, site: &At, message: String, saving: u64) -> Self {
+        Self {
+            severity: Severity::Advice,
+            saving_seconds: Some(saving as f64 / 1e9),
             ..Self::error(code, site, message)
         }
     }
@@ -235,6 +275,7 @@ impl<At: Clone> Finding<At> {
             help: self.help,
             count: self.count,
             pid: self.pid,
+            saving_seconds: self.saving_seconds,
             subject: self.subject,
         }
     }
@@ -242,7 +283,7 @@ impl<At: Clone> Finding<At> {
 
 #[test]
 fn each_code_finds_its_own_name() {
-    for (code, name) in Code::NAMED {
+    for (code, name) in Code::NAMED.into_iter().chain(Code::ADVICE) {
         assert_eq!(code.name(), name);
     }
 }

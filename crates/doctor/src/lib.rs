@@ -1,8 +1,9 @@
-//! Watches another CUDA program and explains its graph failures. This is an inner crate of
+//! Watches another CUDA program, to explain its graph failures or to profile it. This is an inner crate of
 //! kerngraph, with no stable API.
 //!
 //! ```text
 //! the program + recorder/*.c ──records──▶ watch ──▶ Examination (rules) ──▶ Report
+//!                                            └──▶ profile ──▶ Profile
 //! ```
 //!
 //! The recorder only writes down calls. The rules run in this process, so what they have found
@@ -15,6 +16,8 @@ mod advice;
 mod callee;
 mod examination;
 mod finding;
+mod process;
+mod profile;
 mod record;
 mod recording;
 mod report;
@@ -27,6 +30,7 @@ mod watch;
 
 pub use examination::{Examination, News};
 pub use finding::{Certainty, Code, Finding, Related, Severity};
+pub use profile::{Profile, profile, replay_profile};
 pub use recording::replay;
 pub use report::{Ending, HostTime, Report, Verdict};
 pub use stack::{Frame, Place};

@@ -6,8 +6,10 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use kerngraph_plan::native::NativeGraph;
 use serde::{Deserialize, Serialize};
 
+use crate::profile::record::{self as profile, TimedCall};
 use crate::stack::Frame;
 
 pub type Handle = u64;
@@ -95,6 +97,8 @@ pub enum What {
 
     Instantiated { exec: Handle, frees_on_launch: bool, graph: Graph },
     Updated { exec: Handle, result: u32, node: Handle, graph: Graph },
+    /// One of many updates from one place, whose graph is not described.
+    UpdatedUnseen { exec: Handle },
     NodeSet { exec: Handle, node: Handle, work: Work },
     NodeEnabled { exec: Handle, node: Handle, on: bool },
     /// Written before the call. A launch that could tell nothing new is left out.
@@ -115,6 +119,13 @@ pub enum What {
     WaitEnded { done: bool, host: Option<Activity> },
     /// Written by the command, from outside: a host function and a wait have both lasted.
     Stalled(Stall),
+
+    /// These are written only in a profile. `sm` is 90 for compute capability 9.0.
+    Device { name: String, sm: u32 },
+    Timed(Box<TimedCall>),
+    Symbol { id: u64, symbol: String },
+    /// `lost` counts those that have no times.
+    Activities { list: Vec<profile::Activity>, lost: u64 },
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -127,6 +138,8 @@ pub struct RawStack {
     pub addresses: Vec<(String, u64)>,
     /// Stands in for both in a recording.
     pub frames: Option<Vec<Frame>>,
+    /// In a profile, the open NVTX ranges, outermost first.
+    pub ranges: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -171,17 +184,37 @@ pub enum Awaited {
     Unknown,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
+#[serde(from = "ListedGraph")]
 pub struct Graph {
     pub id: Handle,
-    pub nodes: Vec<Node>,
+    pub native: NativeGraph<Work>,
+    /// The handles of its nodes, in the driver's order.
+    pub listed: Vec<usize>,
 }
 
-#[derive(Debug, Deserialize)]
-pub struct Node {
-    pub id: Handle,
-    pub after: Vec<Handle>,
-    pub work: Work,
+/// A graph as the driver lists it.
+#[derive(Deserialize)]
+struct ListedGraph {
+    id: Handle,
+    nodes: Vec<ListedNode>,
+}
+
+#[derive(Deserialize)]
+struct ListedNode {
+    id: usize,
+    after: Vec<usize>,
+    work: Work,
+}
+
+impl From<ListedGraph> for Graph {
+    fn from(ListedGraph { id, nodes }: ListedGraph) -> Self {
+        Self {
+            id,
+            listed: nodes.iter().map(|node| node.id).collect(),
+            native: NativeGraph::sorted(nodes.into_iter().map(|it| (it.id, it.after, it.work))),
+        }
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -216,6 +249,16 @@ pub struct Kernel {
     pub shared_bytes: u32,
     pub eager: Option<Eager>,
     pub addresses: Vec<Word>,
+    /// Only a profile has it.
+    pub launch: Option<KernelLaunch>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct KernelLaunch {
+    /// The grid and the block.
+    pub shape: [[u32; 3]; 2],
+    /// One that is large has no bytes.
+    pub arguments: Vec<Vec<u8>>,
 }
 
 /// What a node's kernel has been given in its launches outside captures.
@@ -223,6 +266,16 @@ pub struct Kernel {
 pub struct Eager {
     pub least_shared_bytes: u32,
     pub series: Vec<Series>,
+    /// If it was compiled with a cluster size, and all its launches had one grid.
+    pub grid: Option<ClusterGrid>,
+}
+
+/// Each is the product of three sides.
+#[derive(Debug, Deserialize)]
+pub struct ClusterGrid {
+    pub launched: u64,
+    pub node: u64,
+    pub cluster: u64,
 }
 
 /// The bits of a small argument that changed from launch to launch.

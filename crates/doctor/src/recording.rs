@@ -11,11 +11,12 @@ use crate::examination::Examination;
 use crate::record::{Record, What};
 use crate::report::{Ending, Report};
 use crate::stack::{FOREIGN, Frame, blamed, file_name};
+use crate::watch::Listener;
 
-/// Writes a line that `examination` has just read from process `id`.
-pub fn write(
+/// Writes a line that `listener` has just read from process `id`.
+pub(crate) fn write(
     out: &mut impl Write,
-    examination: &mut Examination,
+    listener: &mut impl Listener,
     id: usize,
     line: &str,
 ) -> io::Result<()> {
@@ -24,8 +25,12 @@ pub fn write(
             json!({"started": {"pid": pid, "program": file_name(&program)}})
         }
         Ok(What::Stack(stack)) => {
-            let frames = shortened(&examination.frames(id, stack.id));
-            json!({"stack": {"id": stack.id, "frames": frames}})
+            let (frames, process) = listener.stack(id, stack.id);
+            let mut fields = json!({"id": stack.id, "frames": shortened(&frames)});
+            if let ranges @ [_, ..] = process.ranges(stack.id) {
+                fields["ranges"] = ranges.into();
+            }
+            json!({ "stack": fields })
         }
         _ => return writeln!(out, "{line}"),
     };

@@ -3,9 +3,31 @@
 use serde::Serialize;
 
 use crate::finding::{Finding, Severity};
+use crate::record::Record;
 use crate::rules::Spent;
 use crate::stack::Frame;
 use crate::timeout::ProcessState;
+
+pub(crate) const NO_DRIVER: &str = "no process started the CUDA driver: the program does not use \
+     CUDA, found no driver, or cleared its environment first";
+
+/// What could not be watched, and why.
+#[derive(Debug, Default)]
+pub(crate) struct Gaps(pub Vec<String>);
+
+impl Gaps {
+    pub fn add(&mut self, why: String) {
+        if self.0.len() < 16 && !self.0.contains(&why) {
+            self.0.push(why);
+        }
+    }
+
+    /// A line that is no record is a gap.
+    pub fn parse(&mut self, line: &str) -> Option<Record> {
+        let unreadable = |_: &_| self.add("some of the recorder's lines could not be read".into());
+        serde_json::from_str(line).inspect_err(unreadable).ok()
+    }
+}
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -109,11 +131,7 @@ impl Report {
             Verdict::Incomplete
         };
         if verdict == Verdict::Unwatched && unwatched.is_empty() {
-            unwatched.push(
-                "no process started the CUDA driver: the program does not use CUDA, found no \
-                 driver, or cleared its environment first"
-                    .into(),
-            );
+            unwatched.push(NO_DRIVER.into());
         }
         host_functions.sort_by(|a, b| b.total_seconds.total_cmp(&a.total_seconds));
         Self {

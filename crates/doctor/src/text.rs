@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use kerngraph_plan::diagnostic::{Plain, counted};
+use kerngraph_report::Time;
 
 use crate::examination::News;
 use crate::finding::{Finding, Severity};
@@ -72,6 +73,9 @@ impl Display for Finding {
             if let Some(caller) = related.site.callers().next().filter(is_new) {
                 writeln!(f, "   = called from {caller}")?;
             }
+        }
+        if let Some(saving) = self.saving_seconds.map(Duration::from_secs_f64) {
+            writeln!(f, "note: the fix would save an estimated {}", Time(saving))?;
         }
         for note in &self.notes {
             writeln!(f, "note: {}", Plain(note))?;

@@ -1,7 +1,8 @@
 // A stand-in for the driver and CUPTI in one library, which programs of the driver API can run on.
 //
 // It keeps streams, captures and graphs, and calls the subscriber as CUPTI does. It runs host
-// functions and no kernels, but a kernel whose PTX traps makes every later wait fail.
+// functions and no kernels, but a kernel whose PTX traps makes every later wait fail. In its activity
+// records each launch of a graph is one memset that takes a microsecond.
 #include <cuda.h>
 #include <cupti.h>
 #include <dlfcn.h>
@@ -9,9 +10,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstring>
 #include <fstream>
 #include <map>
+#include <mutex>
 #include <sstream>
 #include <string>
 #include <thread>
@@ -30,6 +33,7 @@ static const CUcontext CONTEXT = (CUcontext)0x1000;
 static const CUdeviceptr DEVICE_MEMORY = 1ull << 40;
 static CUpti_CallbackFunc subscriber;
 static std::atomic<bool> enabled[64];
+static std::atomic<uint32_t> correlations;
 
 // Tells the subscriber of the entry to a call, and at the end of its scope of the exit.
 struct Trace {
@@ -39,6 +43,7 @@ struct Trace {
 
   Trace(size_t id, void* params) : id(id) {
     data = {CUPTI_API_ENTER, NAMES.at(id).c_str(), params, &result, nullptr, CONTEXT};
+    data.correlationId = ++correlations;
     tell();
   }
   ~Trace() {
@@ -188,6 +193,42 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
   if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= NAMES.size()) return CUPTI_ERROR_INVALID_PARAMETER;
   *name = NAMES[id].c_str();
   return CUPTI_SUCCESS;
+}
+
+static CUpti_BuffersCallbackRequestFunc give_buffer;
+static CUpti_BuffersCallbackCompleteFunc take_buffer;
+static std::vector<CUpti_ActivityMemset4>& activities = *new std::vector<CUpti_ActivityMemset4>;
+static std::mutex activities_lock;
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc give, CUpti_BuffersCallbackCompleteFunc take) {
+  give_buffer = give, take_buffer = take;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind) { return CUPTI_SUCCESS; }
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t*) { return CUPTI_SUCCESS; }
+
+CUptiResult cuptiGetTimestamp(uint64_t* time) {
+  *time = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t) {
+  std::lock_guard<std::mutex> held(activities_lock);
+  for (size_t done = 0, count, bytes, most; done < activities.size(); done += count) {
+    uint8_t* buffer;
+    give_buffer(&buffer, &bytes, &most);
+    count = std::min(activities.size() - done, bytes / sizeof activities[0]);
+    memcpy(buffer, &activities[done], count * sizeof activities[0]);
+    take_buffer(nullptr, 0, buffer, bytes, count * sizeof activities[0]);
+  }
+  activities.clear();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t bytes, CUpti_Activity** record) {
+  *record = (CUpti_Activity*)(*record ? (uint8_t*)*record + sizeof activities[0] : buffer);
+  return (uint8_t*)*record < buffer + bytes ? CUPTI_SUCCESS : CUPTI_ERROR_MAX_LIMIT_REACHED;
 }
 
 // Calls that the subscriber does not hear of.
@@ -414,6 +455,13 @@ CUresult cuGraphExecUpdate(CUgraphExec exec, CUgraph graph, CUgraphExecUpdateRes
 CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream) {
   TRACE(cuGraphLaunch, exec, stream);
   if (exec->traps) fault = CUDA_ERROR_LAUNCH_FAILED;
+  if (!give_buffer) return CUDA_SUCCESS;
+  uint64_t now;
+  cuptiGetTimestamp(&now);
+  CUpti_ActivityMemset4 activity = {CUPTI_ACTIVITY_KIND_MEMSET, 0, 4, now, now + 1000};
+  activity.correlationId = trace.data.correlationId;
+  std::lock_guard<std::mutex> held(activities_lock);
+  activities.push_back(activity);
   return CUDA_SUCCESS;
 }
 

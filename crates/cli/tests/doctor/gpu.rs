@@ -1,7 +1,7 @@
 //! The faulty programs and their corrected twins on a GPU, compiled by the host's nvcc.
 
 use crate::programs::{Driver, sources};
-use crate::{doctor, kerngraph, read_json, succeed};
+use crate::{doctor, example, read_json, succeed};
 
 fn check_all_of(file: &str, flags: &[&str]) {
     Driver::Real.check_all_of(file, flags);
@@ -130,13 +130,34 @@ fn correct_pytorch_programs_get_no_finding_and_no_note() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn a_jax_program_gets_no_finding_and_no_note() {
+    let folder = sources();
+    let flags = ["--json", "--output", "report.json", "--timeout", "300"];
+    succeed(&mut doctor(
+        folder.path(),
+        &flags,
+        &["python3", "models.py", "jitted"],
+    ));
+    let report = read_json(&folder.path().join("report.json"));
+    assert_eq!(report["notes"], serde_json::json!([]), "{report:#}");
+    assert_ne!(report["watched"]["executables"], 0);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_grid_of_clusters_that_is_multiplied_again() {
+    check_all_of("clusters.cu", &["-g"]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn our_own_examples_are_clean() {
     let folder = tempfile::tempdir().unwrap();
-    for example in ["first", "adaptive", "cg"] {
-        let places =
-            [example, &format!("examples/{example}")].map(|at| kerngraph().with_file_name(at));
-        let path = places.iter().find(|path| path.exists());
-        let path = path.expect("build the examples first").to_str().unwrap();
-        succeed(&mut doctor(folder.path(), &["--timeout", "60"], &[path]));
+    for name in ["first", "adaptive", "cg"] {
+        succeed(&mut doctor(
+            folder.path(),
+            &["--timeout", "60"],
+            &[&example(name)],
+        ));
     }
 }

@@ -1,7 +1,8 @@
-//! `kerngraph doctor` as its users run it: over a stand-in for CUDA, and on a GPU.
+//! `kerngraph doctor` and `kerngraph profile` as their users run them: over a stand-in for CUDA, and on a GPU.
 
 mod gpu;
 mod process;
+mod profile;
 mod programs;
 #[path = "../../../doctor/tests/doctor/runs.rs"]
 mod runs;
@@ -20,6 +21,14 @@ fn kerngraph() -> PathBuf {
         true => bundled.canonicalize().unwrap(),
         false => env!("CARGO_BIN_EXE_kerngraph").into(),
     }
+}
+
+fn example(name: &str) -> String {
+    let places = [name, &format!("examples/{name}")].map(|at| kerngraph().with_file_name(at));
+    let path = places.iter().find(|path| path.exists());
+    path.expect("build the examples first")
+        .display()
+        .to_string()
 }
 
 fn doctor(folder: &Path, flags: &[&str], program: &[&str]) -> Command {

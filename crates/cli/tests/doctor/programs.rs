@@ -33,15 +33,19 @@ pub enum Driver<'a> {
 impl Driver<'_> {
     pub fn doctor(self, folder: &Path, flags: &[&str], program: &[&str]) -> Command {
         let mut command = doctor(folder, flags, program);
+        self.lend_to(&mut command);
+        command
+    }
+
+    pub fn lend_to(self, command: &mut Command) {
         if let Self::StandIn(libraries) = self {
             command.env("LD_LIBRARY_PATH", libraries);
             command.env("KERNGRAPH_CUPTI", libraries.join("libcuda.so.1"));
             command.env("KERNGRAPH_LIBCUDA", "no-libcuda.so");
         }
-        command
     }
 
-    fn compile(self, folder: &Path, file: &str, flags: &[&str]) {
+    pub fn compile(self, folder: &Path, file: &str, flags: &[&str]) {
         let nvcc = || {
             let program = kerngraph_driver::toolkit::program("nvcc").expect("it needs nvcc");
             let mut nvcc = Command::new(&program);

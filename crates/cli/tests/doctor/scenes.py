@@ -44,6 +44,74 @@ def replay(executable):
         cuda.cuGraphLaunch(executable, stream)
 
 
+def update(frees_early):
+    executable = capture(lambda: clear(allocate(4)))
+    for step in range(600):
+        graph, address = c_void_p(), allocate(4)
+        cuda.cuStreamBeginCapture_v2(stream, 2)
+        clear(address)
+        cuda.cuStreamEndCapture(stream, byref(graph))
+        cuda.cuGraphExecUpdate_v2(executable, graph, None)
+        cuda.cuGraphDestroy(graph)
+        if frees_early and step > 500:
+            cuda.cuMemFree_v2(c_void_p(address))
+        cuda.cuGraphLaunch(executable, stream)
+        if not frees_early:
+            cuda.cuMemFree_v2(c_void_p(address))
+
+
+def update_with_new_memory():
+    update(False)
+
+
+def update_with_freed_memory():
+    update(True)
+
+
+def nvtx_push(name):
+    """Does what NVTX's header does to find a tool's function."""
+    slots = (c_void_p * 16)()
+    table = (c_void_p * 16)(*(ctypes.addressof(slots) + 8 * at for at in range(16)))
+
+    @ctypes.CFUNCTYPE(
+        ctypes.c_int, ctypes.c_int, ctypes.POINTER(c_void_p), ctypes.POINTER(ctypes.c_uint)
+    )
+    def table_of(module, out, size):
+        out[0], size[0] = ctypes.addressof(table), 15
+        return module == 1
+
+    callbacks = (c_void_p * 2)(16, ctypes.cast(table_of, c_void_p))
+    export = ctypes.CFUNCTYPE(c_void_p, ctypes.c_uint)(lambda _: ctypes.addressof(callbacks))
+    ctypes.CDLL(os.environ["NVTX_INJECTION64_PATH"]).InitializeInjectionNvtx2(export)
+    ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p)(slots[9])(name)
+
+
+def replay_in_a_range():
+    nvtx_push(b"a <range>")
+    replay(capture(lambda: clear(allocate(4))))
+
+
+def replay_and_abort():
+    replay_in_a_range()
+    time.sleep(0.5)
+    os.abort()
+
+
+def replay_and_interrupt():
+    replay_in_a_range()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    time.sleep(0.5)
+    os.kill(os.getppid(), signal.SIGINT)
+    time.sleep(60)
+
+
+def replay_a_million_times():
+    executable = capture(lambda: clear(allocate(4)))
+    for _ in range(10_000):
+        replay(executable)
+    os.system(f"grep VmHWM /proc/{os.getpid()}/status /proc/{os.getppid()}/status")
+
+
 class PyTorch:
     def __init__(self):
         # ctypes would bind every symbol at once.

@@ -19,7 +19,7 @@ const SOURCES: [(&str, &str); 4] = [
     ("scenes.py", include_str!("scenes.py")),
 ];
 
-static LIBRARIES: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static LIBRARIES: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stand-in-driver");
     let home = env::var("CUDA_HOME").expect("run the tests with `cargo xtask test`");
     fs::create_dir_all(folder.join("cupy/cuda")).unwrap();
@@ -115,6 +115,15 @@ fn faults_that_give_no_error() {
         &reports["silent-workspace_for_each_capture"]["notes"],
         "17 MiB",
     );
+}
+
+#[test]
+fn a_loop_that_updates_is_sampled_with_no_false_alarm_and_its_fault_is_still_found() {
+    let report = scene(&["update_with_new_memory"]);
+    assert_eq!([&report["findings"], &report["notes"]], [&json!([]); 2]);
+    assert_eq!(report["watched"]["captures"], 601);
+    let (report, _) = report_of(scene_command(&["update_with_freed_memory"], &["--json"]));
+    assert_eq!(report["findings"][0]["code"], "freed-memory");
 }
 
 #[test]

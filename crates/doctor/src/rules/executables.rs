@@ -1,5 +1,6 @@
 //! The executable graphs that exist, each with its nodes as they would be launched.
 
+use kerngraph_plan::native::NativeNode;
 use rustc_hash::FxHashMap;
 
 use super::graph::Origins;
@@ -43,13 +44,7 @@ impl Step {
         memory: &mut Memory,
     ) -> Self {
         let (work, graphs) = match work {
-            Work::Child(graph) => {
-                let emptied = Graph {
-                    id: graph.id,
-                    nodes: Vec::new(),
-                };
-                (Work::Child(emptied), vec![graph])
-            }
+            Work::Child(graph) => (Work::Child(Graph::default()), vec![graph]),
             Work::Conditional(bodies) => (Work::Conditional(Vec::new()), bodies),
             work => (work, Vec::new()),
         };
@@ -70,19 +65,14 @@ impl Step {
 }
 
 fn steps(graph: Graph, origins: &Origins, memory: &mut Memory) -> Vec<Step> {
-    let positions: FxHashMap<_, _> = graph.nodes.iter().map(|node| node.id).zip(0..).collect();
-    let nodes = graph.nodes.into_iter();
-    nodes
-        .map(|node| Step {
-            after: Vec::from_iter(
-                node.after
-                    .iter()
-                    .filter_map(|id| positions.get(id))
-                    .copied(),
-            ),
-            ..Step::new(node.id, node.work, origins.of(node.id), origins, memory)
-        })
-        .collect()
+    let step = |node: NativeNode<Work>| {
+        let id = node.handle as Handle;
+        Step {
+            after: node.predecessors().map(usize::from).collect(),
+            ..Step::new(id, node.work, origins.of(id), origins, memory)
+        }
+    };
+    graph.native.nodes.into_iter().map(step).collect()
 }
 
 /// The steps that run, at every depth.
@@ -142,6 +132,8 @@ struct Executable {
     /// Its launches that were recorded, for as long as it is unchanged.
     launches: Option<u64>,
     frees_on_launch: bool,
+    /// Its latest update was not described, so its steps' arguments are not known.
+    is_outdated: bool,
     usage: Usage,
 }
 
@@ -181,7 +173,7 @@ impl Executable {
 
     fn check(&mut self, launch: &Site, memory: &Memory) -> Vec<Found> {
         let before = self.checked.replace(memory.changes());
-        if before == self.checked {
+        if before == self.checked || self.is_outdated {
             return Vec::new();
         }
         let steps = enabled(&self.steps);
@@ -222,7 +214,12 @@ impl Executables {
     /// Where an executable was instantiated, and its steps that run.
     pub fn contents(&self, exec: Handle) -> Option<(&Site, Vec<&Step>)> {
         let executable = self.live.get(&exec)?;
-        Some((&executable.usage.made, enabled(&executable.steps)))
+        let known = if executable.is_outdated {
+            &[][..]
+        } else {
+            &executable.steps
+        };
+        Some((&executable.usage.made, enabled(known)))
     }
 
     /// The oldest first.
@@ -270,11 +267,13 @@ impl Executables {
                     checked: None,
                     launches: Some(0),
                     frees_on_launch,
+                    is_outdated: false,
                     usage: self.pile.made(site),
                 };
                 let all = enabled(&executable.steps);
                 let mut found = self.between_nodes.check(&all, memory);
-                found.extend(all.into_iter().filter_map(settings::shared_memory));
+                found.extend(all.iter().filter_map(|step| settings::shared_memory(step)));
+                found.extend(all.into_iter().filter_map(settings::cluster_grid));
                 found.extend(free_order::check(&executable.steps));
                 self.live.insert(exec, executable);
                 found
@@ -302,6 +301,7 @@ impl Executables {
         memory: &mut Memory,
     ) -> Option<Found> {
         let (What::Updated { exec, .. }
+        | What::UpdatedUnseen { exec }
         | What::NodeSet { exec, .. }
         | What::NodeEnabled { exec, .. }) = what
         else {
@@ -314,9 +314,13 @@ impl Executables {
                 let mut new = steps(graph, origins, memory);
                 let lost = settings::cluster_size(&executable.steps, &new, site, self.driver);
                 inherit(&mut new, &executable.steps);
-                executable.steps = new;
+                (executable.steps, executable.is_outdated) = (new, false);
                 self.replaced += 1;
                 return lost;
+            }
+            What::UpdatedUnseen { .. } => {
+                executable.is_outdated = true;
+                self.replaced += 1;
             }
             What::NodeSet { node, work, .. } => {
                 let step = executable.step(node)?;
@@ -387,8 +391,7 @@ impl Executables {
                 Work::Allocation { .. } | Work::Free { .. } | Work::Conditional(_)
             )
         };
-        let node = graph
-            .nodes
+        let node = (graph.native.nodes)
             .iter()
             .map(|node| &node.work)
             .find(forbids)?

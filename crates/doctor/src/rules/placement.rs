@@ -81,9 +81,11 @@ impl Judge<'_> {
     }
 
     fn search(&self, graph: &Graph, around: &mut Vec<Enclosure>, found: &mut Vec<Found>) {
-        let allocates = |node: &crate::record::Node| matches!(node.work, Work::Allocation { .. });
-        let has_allocation = graph.nodes.iter().any(allocates);
-        for node in &graph.nodes {
+        let nodes = &graph.native.nodes;
+        let has_allocation =
+            (nodes.iter()).any(|node| matches!(node.work, Work::Allocation { .. }));
+        for node in nodes {
+            let id = node.handle as Handle;
             let Some(kind) = node.work.kind() else {
                 continue;
             };
@@ -92,12 +94,12 @@ impl Judge<'_> {
                 continue;
             }
             if let Some(enclosure) = self.refusing(around, kind) {
-                found.push(self.finding(kind, self.origins.of(node.id), enclosure));
+                found.push(self.finding(kind, self.origins.of(id), enclosure));
             }
             // A child that is already in place has passed its own rules.
             let body = matches!(node.work, Work::Conditional(_));
             let depth = around.len();
-            around.extend(body.then_some((Place::ConditionalBody, Some(node.id))));
+            around.extend(body.then_some((Place::ConditionalBody, Some(id))));
             for inner in node.work.inner() {
                 self.search(inner, around, found);
             }

@@ -5,7 +5,7 @@ use kerngraph_plan::launch::sides;
 use super::executables::Step;
 use super::{Found, Site};
 use crate::finding::{Certainty, Code};
-use crate::record::Work;
+use crate::record::{ClusterGrid, Work};
 
 /// The driver on which an update has been seen to keep the old cluster size.
 const KEEPS_CLUSTERS: (u32, u32) = (13, 0);
@@ -24,6 +24,28 @@ pub fn shared_memory(step: &Step) -> Option<Found> {
         Found::warning(Code::LaunchSettingLost, made, message)
             .hint(Certainty::Likely, "the kernel may need none with these arguments")
             .help("set sharedMemBytes in the node's parameters")
+    })
+}
+
+/// A kernel with `__block_size__` takes its grid in clusters, in a node as in a launch.
+pub fn cluster_grid(step: &Step) -> Option<Found> {
+    let (Work::Kernel(kernel), Some(made)) = (&step.work, step.made_by_hand()) else {
+        return None;
+    };
+    let grid = kernel.eager.as_ref()?.grid.as_ref()?;
+    let ClusterGrid {
+        launched,
+        node,
+        cluster,
+    } = *grid;
+    (cluster > 1 && launched.checked_mul(cluster) == Some(node)).then(|| {
+        let message = format!(
+            "this node gives {} a grid of {node}, which is that of its launches, {launched}, times its cluster size",
+            step.work.words()
+        );
+        Found::warning(Code::LaunchSettingLost, made, message)
+            .hint(Certainty::Likely, "the larger grid may be meant")
+            .help("give a node the grid that a launch has: for a kernel with __block_size__ both count clusters")
     })
 }
 

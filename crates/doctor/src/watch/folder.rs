@@ -54,9 +54,13 @@ impl Folder {
         Ok(Self { dir, _lock: lock })
     }
 
+    pub fn recorder(&self) -> PathBuf {
+        self.dir.path().join(RECORDER)
+    }
+
     pub fn announce_to(&self, command: &mut Command) {
         command
-            .env(INJECTION, self.dir.path().join(RECORDER))
+            .env(INJECTION, self.recorder())
             .env("KERNGRAPH_DOCTOR_FOLDER", self.dir.path())
             .env(
                 "KERNGRAPH_DOCTOR_CUPTI",

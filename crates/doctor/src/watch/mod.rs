@@ -1,37 +1,34 @@
-//! Runs a program under the recorder, and examines its records as they come.
+//! Runs a program under the recorder, and hands its records to a listener as they come.
 
+mod doctor;
 mod folder;
 mod program;
 mod ring;
 mod threads;
 
+use std::env;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
-use std::{env, mem};
 
-use serde_json::json;
-
-use crate::examination::{Examination, News};
-use crate::finding::Code;
-use crate::record::Stall;
+use crate::process::Process;
 use crate::recording;
-use crate::report::{Ending, Report};
+use crate::report::Ending;
+use crate::stack::Frame;
+pub use doctor::watch;
 pub use folder::find_cupti;
 use folder::{Folder, INJECTION};
+use program::Program;
 pub use program::die_by;
-use program::{Program, descendants};
 use ring::Ring;
-use threads::Observer;
 
 /// The sleep between two looks at the rings, while records come and while none do.
 const BUSY: Duration = Duration::from_micros(500);
 const IDLE: Duration = Duration::from_millis(5);
-/// How long threads have to tell their stacks.
-const ANSWER: Duration = Duration::from_secs(1);
 /// How long processes that outlive the program are waited for.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -40,9 +37,15 @@ pub struct Options {
     pub program: OsString,
     pub arguments: Vec<OsString>,
     pub timeout: Option<Duration>,
-    pub allowed: Vec<Code>,
     /// Where to keep a recording, for this crate's tests.
     pub recording: Option<PathBuf>,
+}
+
+impl Options {
+    pub(crate) fn words(&self) -> Vec<String> {
+        let words = [&self.program].into_iter().chain(&self.arguments);
+        Vec::from_iter(words.map(|word| word.to_string_lossy().into_owned()))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -57,84 +60,70 @@ pub enum Error {
     Recording(#[source] io::Error),
 }
 
-#[derive(Debug)]
-struct Watched {
-    id: usize,
-    ring: Ring,
-    stall: Option<Stalling>,
+/// Takes the records of a program's processes, which are numbered as they start.
+pub(crate) trait Listener: Sized {
+    /// Adds to the environment in which the program loads the recorder.
+    fn configure(&self, _command: &mut Command, _recorder: &Path) {}
+
+    fn read(&mut self, id: usize, line: &str);
+
+    /// The frames of a stack that a process has described, and that process.
+    fn stack(&mut self, id: usize, stack: u64) -> (Rc<[Frame]>, &Process);
+
+    /// The process will write no more.
+    fn close(&mut self, id: usize);
+
+    /// Notes something that could not be watched.
+    fn gap(&mut self, why: String);
+
+    /// Looks at a live process from outside. It may give a record for that process.
+    fn observe(&mut self, _id: usize) -> Option<String> {
+        None
+    }
+
+    /// It has been given all records so far.
+    fn caught_up(&mut self) {}
+
+    fn time_out(_watcher: &mut Watcher<Self>, program: &mut Program) {
+        program.tell_to_end();
+    }
 }
 
-#[derive(Debug)]
-struct Stalling {
-    suspect: u64,
-    since: Instant,
-    seconds: u64,
-    observer: Observer,
-}
-
-#[derive(Debug)]
-struct Reader {
-    examination: Examination,
+struct Reader<L> {
+    listener: L,
     recording: Option<BufWriter<File>>,
     recording_error: Option<io::Error>,
 }
 
-impl Reader {
+impl<L: Listener> Reader<L> {
     fn read(&mut self, id: usize, line: &str) {
-        self.examination.read(id, line);
+        self.listener.read(id, line);
         if let Some(out) = &mut self.recording {
-            let written = recording::write(out, &mut self.examination, id, line);
+            let written = recording::write(out, &mut self.listener, id, line);
             self.recording_error = self.recording_error.take().or(written.err());
         }
     }
 }
 
-impl Watched {
-    /// Once a second, while the rules see what could be a hang, tells them what the threads do.
-    fn observe(&mut self, reader: &mut Reader) {
-        let Some((pid, suspect, gil)) = reader.examination.suspect(self.id) else {
-            self.stall = None;
-            return;
-        };
-        self.stall.take_if(|stall| stall.suspect != suspect);
-        let stall = self.stall.get_or_insert_with(|| Stalling {
-            suspect,
-            since: Instant::now(),
-            seconds: 0,
-            observer: Observer::default(),
-        });
-        let seconds = stall.since.elapsed().as_secs();
-        if seconds > mem::replace(&mut stall.seconds, seconds) {
-            let threads = stall.observer.look(pid, &gil);
-            let record = json!({"what": {"stalled": Stall { seconds, threads }}});
-            reader.read(self.id, &record.to_string());
-        }
-    }
-}
-
-#[derive(Debug)]
-struct Watcher {
+pub(crate) struct Watcher<L> {
     folder: Folder,
-    reader: Reader,
-    watched: Vec<Watched>,
+    reader: Reader<L>,
+    /// Each with the number of its process.
+    rings: Vec<(usize, Ring)>,
     opened: usize,
 }
 
-impl Watcher {
+impl<L: Listener> Watcher<L> {
     fn open_new_rings(&mut self) {
         for path in self.folder.files_of_processes() {
             if path.extension().is_none_or(|extension| extension != "ring") {
                 continue;
             }
             match Ring::open(&path) {
-                Ok(ring) => self.watched.push(Watched {
-                    id: self.opened,
-                    ring,
-                    stall: None,
-                }),
+                Ok(ring) => self.rings.push((self.opened, ring)),
                 Err(error) => {
                     let why = format!("the records of a process could not be opened: {error}");
-                    self.reader.examination.gap(why);
+                    self.reader.listener.gap(why);
                 }
             }
             self.opened += 1;
@@ -144,122 +133,92 @@ impl Watcher {
     }
 
     /// Returns whether any records came.
-    fn step(&mut self, tell: &mut dyn FnMut(&News)) -> bool {
+    fn step(&mut self) -> bool {
         self.open_new_rings();
         let (reader, mut busy) = (&mut self.reader, false);
-        self.watched.retain_mut(|watched| {
-            let (id, ended) = (watched.id, watched.ring.is_abandoned());
-            busy |= watched.ring.drain(|line| reader.read(id, line));
-            match ended {
-                true => reader.examination.close(id),
-                false => watched.observe(reader),
+        self.rings.retain_mut(|(id, ring)| {
+            let (id, ended) = (*id, ring.is_abandoned());
+            busy |= ring.drain(|line| reader.read(id, line));
+            if ended {
+                reader.listener.close(id);
+            } else if let Some(record) = reader.listener.observe(id) {
+                reader.read(id, &record);
             }
             !ended
         });
-        reader.examination.take_news().iter().for_each(tell);
+        reader.listener.caught_up();
         busy
     }
 
-    /// Asks every thread for its stack, and then tells the program to end.
-    fn time_out(&mut self, program: &mut Program, tell: &mut dyn FnMut(&News)) {
-        self.step(tell);
-        let (ours, mut processes, mut asked) = (descendants(), Vec::new(), 0);
-        for Watched { id, .. } in &self.watched {
-            let Some((pid, signal)) = self.reader.examination.how_to_ask(*id) else {
-                continue;
-            };
-            // In another namespace a process knows itself by an id that is someone else's here.
-            let all = Some(pid)
-                .filter(|pid| ours.contains(pid))
-                .map_or_else(Vec::new, threads::named);
-            let ask = |(thread, _): &&_| {
-                signal.is_some_and(|signal| threads::interrupt(pid, *thread, signal))
-            };
-            asked += all.iter().filter(ask).count();
-            processes.push((*id, all));
-        }
-        let since = Instant::now();
-        while self.reader.examination.answers() < asked && since.elapsed() < ANSWER {
-            std::thread::sleep(BUSY);
-            for watched in &mut self.watched {
-                watched
-                    .ring
-                    .drain(|line| self.reader.read(watched.id, line));
-            }
-        }
-        program.tell_to_end();
-        for (id, threads) in processes {
-            self.reader.examination.time_out(id, threads);
-        }
-    }
-
-    fn follow(&mut self, mut program: Program, tell: &mut dyn FnMut(&News)) -> Ending {
+    fn follow(&mut self, mut program: Program) -> Ending {
         let ending = loop {
             if let Some(ending) = program.ending() {
                 break ending;
             }
             if program.is_overdue() {
-                self.time_out(&mut program, tell);
+                L::time_out(self, &mut program);
             }
-            program.pause(if self.step(tell) { BUSY } else { IDLE });
+            program.pause(if self.step() { BUSY } else { IDLE });
         };
         let ended = Instant::now();
-        self.step(tell);
-        while !self.watched.is_empty() && ended.elapsed() < LINGER {
+        self.step();
+        while !self.rings.is_empty() && ended.elapsed() < LINGER {
             std::thread::sleep(BUSY);
-            self.step(tell);
+            self.step();
         }
-        let examination = &mut self.reader.examination;
-        for watched in self.watched.drain(..) {
-            examination.close(watched.id);
-            examination
-                .gap("a process outlived the program, and was not watched to its end".into());
+        let listener = &mut self.reader.listener;
+        for (id, _) in self.rings.drain(..) {
+            listener.close(id);
+            listener.gap("a process outlived the program, and was not watched to its end".into());
         }
         if !self.folder.files_of_processes().is_empty() {
             let folder = env::temp_dir();
-            examination.gap(format!(
+            listener.gap(format!(
                 "a process could not set up its records: is {} full?",
                 folder.display()
             ));
         }
-        examination.take_news().iter().for_each(tell);
+        listener.caught_up();
         ending
     }
 }
 
-/// Runs the program to its end, and calls `tell` with each finding as it is made.
-///
-/// This takes over the process's signals and children, so it is for the `main` of a command.
-pub fn watch(options: &Options, tell: &mut dyn FnMut(&News)) -> Result<Report, Error> {
+/// Runs the program to its end. This takes over the process's signals and children.
+pub(crate) fn run<L: Listener>(options: &Options, listener: L) -> Result<(L, Ending), Error> {
     let recording = options.recording.as_ref().map(File::create).transpose();
     let mut watcher = Watcher {
         folder: Folder::new().map_err(Error::Folder)?,
         reader: Reader {
-            examination: Examination::new(&options.allowed),
+            listener,
             recording: recording.map_err(Error::Recording)?.map(BufWriter::new),
             recording_error: None,
         },
-        watched: Vec::new(),
+        rings: Vec::new(),
         opened: 0,
     };
-    let mut command = Command::new(&options.program);
+    let (mut command, listener) = (Command::new(&options.program), &mut watcher.reader.listener);
     command.args(&options.arguments);
     if options.timeout.is_some() {
         command.env("KERNGRAPH_DOCTOR_TIMEOUT", "1");
     }
     match env::var_os(INJECTION).filter(|other| !other.is_empty()) {
-        None => watcher.folder.announce_to(&mut command),
-        Some(other) => watcher.reader.examination.gap(format!(
+        None => {
+            watcher.folder.announce_to(&mut command);
+            listener.configure(&mut command, &watcher.folder.recorder());
+        }
+        Some(other) => listener.gap(format!(
             "another tool is attached ({INJECTION} is {}), and there is room for only one: run \
              without it",
             other.display()
         )),
     }
     let ending = match Program::start(command, options.timeout) {
-        Ok(program) => watcher.follow(program, tell),
+        Ok(program) => watcher.follow(program),
         Err(error) => {
-            let why = format!("cannot run `{}`: {error}", options.program.display());
-            watcher.reader.examination.gap(why);
+            listener.gap(format!(
+                "cannot run `{}`: {error}",
+                options.program.display()
+            ));
             let missing = error.kind() == io::ErrorKind::NotFound;
             let status = if missing { 127 } else { 126 };
             Ending::NotStarted { status }
@@ -268,10 +227,8 @@ pub fn watch(options: &Options, tell: &mut dyn FnMut(&News)) -> Result<Report, E
 
     let reader = watcher.reader;
     let flushed = reader.recording.map_or(Ok(()), |mut out| out.flush());
-    if let Some(error) = reader.recording_error.or(flushed.err()) {
-        return Err(Error::Recording(error));
+    match reader.recording_error.or(flushed.err()) {
+        Some(error) => Err(Error::Recording(error)),
+        None => Ok((reader.listener, ending)),
     }
-    let words = [&options.program].into_iter().chain(&options.arguments);
-    let words = words.map(|word| word.to_string_lossy().into_owned());
-    Ok(reader.examination.report(words.collect(), ending))
 }

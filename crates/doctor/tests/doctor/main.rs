@@ -2,6 +2,7 @@
 
 mod advice;
 mod headers;
+mod profile;
 mod rules;
 mod runs;
 

@@ -17,6 +17,7 @@ pub const SOURCES: &[(&str, &str)] = &sources!(
     "silent.cu",
     "waits.cu",
     "capture.cu",
+    "clusters.cu",
     "driver.cu",
     "host.cu",
     "launch.cu",
@@ -27,7 +28,9 @@ pub const SOURCES: &[(&str, &str)] = &sources!(
     "frameworks.py",
     "silent_frameworks.py",
     "hangs.py",
-    "correct.py"
+    "correct.py",
+    "slow.cu",
+    "models.py"
 );
 
 #[derive(Clone, Copy, Debug)]
@@ -54,6 +57,16 @@ pub fn runs() -> Vec<Run> {
         runs.extend(faulty.filter(|run| !run.marks().is_empty()));
     }
     runs
+}
+
+/// The cases of `slow.cu` that get advice, each with the code and the line of its first.
+pub fn advised_cases() -> impl Iterator<Item = (&'static str, &'static str, u32)> {
+    let (lines, mut open) = (include_str!("../programs/slow.cu").lines(), None);
+    lines.zip(1..).filter_map(move |(line, number)| {
+        open = case_of(line).or(open);
+        let code = line.split_once("  // advice(")?.1.strip_suffix(')')?;
+        Some((open?.0, code, number))
+    })
 }
 
 fn mark_of(line: &str) -> Option<&str> {

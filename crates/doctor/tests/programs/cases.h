@@ -42,12 +42,13 @@ int main(int argc, char** argv) {
   start_cuda();
   int ran = 0;
   for (const Case& each : cases) {
-    bool fixed = !strcmp(argv[1], "fixed"), chosen = argc == 2 && (fixed || !each.alone);
-    for (int at = 2; at < argc; at++) chosen |= !strcmp(argv[at], each.name);
-    if (!chosen) continue;
-    each.run(fixed);
-    clear_error();
-    ran++;
+    bool fixed = !strcmp(argv[1], "fixed");
+    int times = argc == 2 && (fixed || !each.alone);
+    for (int at = 2; at < argc; at++) times += !strcmp(argv[at], each.name);
+    for (; times; times--, ran++) {
+      each.run(fixed);
+      clear_error();
+    }
   }
   return ran ? 0 : 64;
 }
