@@ -43,7 +43,7 @@ parts() {
     done
     echo "scratch stress scratch ${S}_SECONDS=30"
     echo "short-loops stress short_loops ${S}_SECONDS=30"
-    for habit in $(seq 0 5); do
+    for habit in $(seq 0 6); do
         echo "habit-$habit stress habits ${S}_HABIT=$habit ${S}_SECONDS=30"
     done
 }

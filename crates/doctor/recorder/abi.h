@@ -30,6 +30,7 @@ enum {
   CUDA_ERROR_STREAM_CAPTURE_INVALIDATED = 901, CUDA_ERROR_STREAM_CAPTURE_UNJOINED = 904,
   CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED = 900, CUDA_ERROR_ILLEGAL_ADDRESS = 700, CUDA_ERROR_LAUNCH_FAILED = 719,
   CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH = 1,
+  CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE_DEVICE_GRAPHS = 10,
   CUPTI_ACTIVITY_FLAG_FLUSH_FORCED = 1, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL = 10, CUPTI_ACTIVITY_KIND_MEMCPY = 1,
   CUPTI_ACTIVITY_KIND_MEMSET = 2, CUPTI_API_ENTER = 0,
   CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED = 20, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED = 13,
@@ -95,7 +96,7 @@ typedef struct __attribute__((packed, aligned(8))) {
 } CUpti_ActivityMemcpy5;
 CUptiResult cuptiActivityRegisterCallbacks(void (*)(uint8_t **, size_t *, size_t *),
     void (*)(CUcontext, uint32_t, uint8_t *, size_t, size_t));
-CUptiResult cuptiActivityEnable(unsigned), cuptiActivityFlushAll(uint32_t),
+CUptiResult cuptiActivityEnable(unsigned), cuptiActivityFlushAll(uint32_t), cuptiActivitySetAttribute(unsigned, size_t *, void *),
     cuptiActivityGetNextRecord(uint8_t *, size_t, CUpti_Activity **),
     cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t *), cuptiGetTimestamp(uint64_t *),
     cuptiGetGraphExecId(CUgraphExec, uint32_t *);

@@ -13,8 +13,13 @@
 // are small, and are asked for often.
 enum { BUFFER_BYTES = 1 << 16, FLUSH_PERIOD_US = 10000, NAMES = 1 << 14 };
 
+// CUPTI 13.0 gives each run of a kernel in a conditional node's body 48 bytes of a device buffer that it
+// never empties. Its default holds 349,525. `MOST_IN_BODIES` in the command is how many this holds.
+enum { BODY_BUFFER_BYTES = 48 << 23 };
+
 #define CUPTI_CALLS(X)                                                                   \
   X(cuptiActivityRegisterCallbacks) X(cuptiActivityEnable) X(cuptiActivityFlushAll)      \
+  X(cuptiActivitySetAttribute)                                                           \
   X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords) X(cuptiGetTimestamp)
 #define X(name) static __typeof__(name) *name##_;
 CUPTI_CALLS(X)
@@ -114,6 +119,9 @@ bool trace_activity(void *cupti) {
   CUPTI_CALLS(X)
 #undef X
   cuptiGetGraphExecId_ = dlsym(cupti, "cuptiGetGraphExecId");
+  // It is allocated with the first conditional node. An older CUPTI refuses the attribute.
+  size_t bytes = BODY_BUFFER_BYTES;
+  cuptiActivitySetAttribute_(CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE_DEVICE_GRAPHS, &(size_t){sizeof bytes}, &bytes);
   if (cuptiActivityRegisterCallbacks_(give_buffer, take_buffer) || cuptiActivityEnable_(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) ||
       cuptiActivityEnable_(CUPTI_ACTIVITY_KIND_MEMCPY) || cuptiActivityEnable_(CUPTI_ACTIVITY_KIND_MEMSET))
     return false;

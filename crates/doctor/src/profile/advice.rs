@@ -21,7 +21,9 @@ const LEAST_REPEATS: u64 = 8;
 /// The gap between two traced nodes.
 const GAP: u64 = 300;
 /// A launch on a stream.
-const LAUNCH: u64 = 2_500;
+const LAUNCH: u64 = 3_000;
+/// What tracing adds to capturing and instantiating a node.
+const TRACED_BUILDING: u64 = 4_000;
 /// A boundary between two kernels of a graph, and the threads that pass a number across it in 1 ns.
 const BOUNDARY: u64 = 900;
 const THREADS_PER_NANOSECOND: u64 = 300;
@@ -103,10 +105,11 @@ fn host_loop(graph: &GraphTimes) -> Option<Advice> {
 }
 
 fn never_pays(graph: &GraphTimes) -> Option<Advice> {
-    let built = graph.capture + graph.instantiate;
-    let on_a_stream = graph.launches * graph.nodes.all.len() as u64 * LAUNCH;
+    let nodes = graph.nodes.all.len() as u64;
+    let built = (graph.capture + graph.instantiate).checked_sub(nodes * TRACED_BUILDING)?;
+    let on_a_stream = graph.launches * nodes * LAUNCH;
     let message = format!(
-        "this graph takes {} to build, and is launched {}",
+        "this graph takes about {} to build, and is launched {}",
         time(built),
         counted(graph.launches, "time")
     );

@@ -36,6 +36,8 @@ pub use results::Profile;
 use timeline::Timeline;
 
 const NVTX_INJECTION: &str = "NVTX_INJECTION64_PATH";
+/// So many kernels in conditional nodes fill the buffer that `activity.c` asks CUPTI for.
+const MOST_IN_BODIES: u64 = 1 << 23;
 
 #[derive(Debug, Default)]
 struct Profiled {
@@ -91,6 +93,13 @@ impl Listener for Profiler {
         if timeline.lost > 0 {
             let lost = counted(timeline.lost, "kernel");
             self.gap(format!("CUPTI has no times for {lost} or copies of {who}"));
+        }
+        // The buffer also has a header.
+        if timeline.in_bodies > MOST_IN_BODIES - 16 {
+            self.gap(format!(
+                "CUPTI holds {MOST_IN_BODIES} kernels of conditional nodes, and {who} ran more: later ones \
+                 are missing, and CUPTI may have faulted the program, so profile a shorter run"
+            ));
         }
         if timeline.graphs.is_full {
             let most = graphs::MOST_NODES;

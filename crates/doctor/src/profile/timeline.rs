@@ -20,6 +20,9 @@ const MOST_OUTSIDE: usize = 1 << 14;
 const LATENCY: u64 = 4_000;
 /// A trip of a while node takes this much longer than its kernels do.
 const WHILE_TRIP: u64 = 3_000;
+/// Fetching a flag and launching again takes at least this long. Tracing can hide a part of it, since
+/// the copy is then queued before the device has begun.
+const LEAST_PER_TRIP: u64 = 12_000;
 /// A host that takes longer between two trips, or over one copy, is doing work of its own.
 const MOST_PER_TRIP: u64 = 100_000;
 const MOST_PER_COPY: u64 = 30_000;
@@ -264,14 +267,17 @@ impl Timeline {
     }
 
     /// If the latest work was a graph's, it charges the host nodes at that graph's end, and returns
-    /// their time. The device takes about as long to go on after one as it took to start it.
+    /// their time. Work that is already queued takes about as long to go on after one as that took to start.
     fn end_graph(&mut self, idle: &Range<u64>, causes: &Causes) -> u64 {
         let graph = self.since.graph.filter(|_| self.since.others == 0);
         let (Some(graph), Some(called)) = (graph, &causes.host_functions) else {
             return 0;
         };
-        let end =
-            (called.end + called.start.saturating_sub(idle.start)).clamp(idle.start, idle.end);
+        let resuming = match causes.waited {
+            true => 0,
+            false => called.start.saturating_sub(idle.start),
+        };
+        let end = (called.end + resuming).clamp(idle.start, idle.end);
         let (steps, nodes) = (self.steps(), &mut self.graphs.all[graph].nodes);
         let mut hosts = nodes.end.untimed.clone();
         hosts.retain(|&at| nodes.all[at].role == Role::Host);
@@ -288,8 +294,8 @@ impl Timeline {
         }
         let has_waited = since.waited || since.pageable.is_some();
         if since.graph == Some(at) && since.has_flag && has_waited && since.others <= FLAG_WORK {
-            let lost = (since.lost + avoidable).min(MOST_PER_TRIP);
-            graph.host_loop.add(lost.saturating_sub(WHILE_TRIP));
+            let lost = (since.lost + avoidable).clamp(LEAST_PER_TRIP, MOST_PER_TRIP);
+            graph.host_loop.add(lost - WHILE_TRIP);
             (since.pageable.iter()).for_each(|&copy| self.outside[copy].in_host_loops += 1);
         } else if since.pageable.is_none() && late > if since.waited { 0 } else { LATENCY } {
             graph.late_launches.add(avoidable);

@@ -28,16 +28,19 @@ enum Habit {
     HostLoop,
     /// Hoists allocations, and frees them.
     Hoist,
+    /// Uploads and updates a graph of many roots, whose nodes the device disables.
+    Enable,
 }
 
 /// In the order of `KERNGRAPH_STRESS_HABIT`, each with words that its plan must have.
-const HABITS: [(Habit, &str); 6] = [
+const HABITS: [(Habit, &str); 7] = [
     (Habit::Relaunch, "written out"),
     (Habit::Update, "written out"),
     (Habit::Rebuild, "copies(write"),
     (Habit::WhileNode, "then a while node"),
     (Habit::HostLoop, "one launch ahead"),
     (Habit::Hoist, "relay(write"),
+    (Habit::Enable, "enable the nodes"),
 ];
 
 /// A library step that makes one copy `count` times, so that another count has other nodes.
@@ -77,6 +80,18 @@ impl Habit {
                 chain(g, &staged);
                 g.copy(x, &staged);
             }
+            Self::Enable => {
+                let opaque = Adder(adder.0.clone().unmodified());
+                let flags = device.upload(&[0_u32, 1]).unwrap();
+                for start in (0..LEN).step_by(LEN / 5) {
+                    let part = x.slice(start..start + LEN / 5);
+                    adder.add(g, &part, amount);
+                    for at in 0..2 {
+                        g.if_(&flags.at(at), |g| opaque.add(g, &part, amount));
+                    }
+                }
+                g.repeat(TRIPS as usize - 2, |g| adder.add(g, x, amount));
+            }
         }
     }
 
@@ -95,14 +110,14 @@ impl Habit {
         let options = Options::default().optimization(Optimization::Retune, false);
         let options = options.optimization(Optimization::Fuse, false);
         // `KERNGRAPH_DRIVER_CAP` may leave it to the host.
-        let lacks_form = self == Self::WhileNode && device.driver_version() < (12, 4);
+        let lacks_form = matches!(self, Self::WhileNode | Self::Enable) && device.driver_version() < (12, 4);
         let (start, mut sum, mut runs) = (Instant::now(), 0_u32, 0);
         while runs == 0 || start.elapsed() < time {
             let mut executable = g.compile_with(&device, &options)?;
             let plan = format!("{:#}", executable.plan());
             ensure!(plan.contains(form) != lacks_form, "{plan}");
             for run in 0..RUNS {
-                let changes = matches!(self, Self::Update | Self::Rebuild);
+                let changes = matches!(self, Self::Update | Self::Rebuild | Self::Enable);
                 let value = 1 + u32::from(changes) * (run % 2);
                 executable.set(amount, value)?;
                 match run % 4 {
@@ -118,7 +133,7 @@ impl Habit {
     }
 }
 
-/// Six threads have a habit each, or all the chosen one.
+/// The threads have a habit each, or all the chosen one.
 fn practise_all(options: DeviceOptions) -> Result<()> {
     let time = Duration::from_secs(setting("SECONDS", 1) as u64);
     std::thread::scope(|scope| {

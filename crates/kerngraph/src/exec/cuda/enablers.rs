@@ -1,7 +1,8 @@
 //! The table in device memory that tells each enabler which nodes are its own.
 //!
 //! It begins with two words for each enabler, the address of its nodes' handles and their number, whose
-//! upper half is the enabler's own state. The handles follow. The driver gives one only when its node has been added, which is after the enabler.
+//! upper half is the enabler's own state. The handles follow. The driver gives one only when its node has
+//! been added, which is after the enabler.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -113,7 +113,14 @@ impl Graphs {
                     .push(graph.instantiate().driver_err()?);
             }
         }
-        builder.enablers.map_or(Ok(()), EnablerTable::write)?;
+        if let Some(table) = builder.enablers {
+            table.write()?;
+            // With driver 580, a launch that is queued behind the first upload of a graph with more
+            // than 8 roots can begin too early, and then hangs or faults.
+            let stream = driver::Stream::new(&gpu.context).driver_err()?;
+            builder.graphs.upload_updatable(&stream)?;
+            stream.synchronize().driver_err()?;
+        }
         Ok(builder.graphs)
     }
 
