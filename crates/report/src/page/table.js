@@ -8,7 +8,7 @@
     ["count", "count", (row) => (row.isSum ? "" : formatCount(row.count))],
     ["total", "total", (row) => formatTime(row.total)],
     ["least", "least", times("least")],
-    ["median", "median", times("median")],
+    ["median", "median", (row) => (row.count && row.steps > 1 ? "≈ " : "") + times("median")(row)],
     ["most", "most", times("most")],
     ...(isProgram ? [["gap", "meanGap", times("meanGap")]] : []),
     ["critical", "critical", (row) => (row.critical > 0 ? "●" : "")],
@@ -23,13 +23,19 @@
     for (const step of steps) {
       const row = rows.get(keyOf(step));
       if (!row) {
-        rows.set(keyOf(step), { ...step, slowest: step, steps: 1 });
+        rows.set(keyOf(step), { ...step, slowest: step, steps: 1, medians: [step] });
         continue;
       }
       if (step.count) row.least = row.count ? Math.min(row.least, step.least) : step.least;
       if (step.total > row.slowest.total) row.slowest = step;
       for (const key of ["count", "total", "gap", "critical"]) row[key] += step[key];
-      Object.assign(row, { most: Math.max(row.most, step.most), median: null, steps: row.steps + 1 });
+      Object.assign(row, { most: Math.max(row.most, step.most), steps: row.steps + 1 });
+      row.medians.push(step);
+    }
+    // The samples are not on the page, so each step's median stands for all of its own.
+    for (const row of rows.values()) {
+      let left = row.count / 2;
+      row.median = row.medians.sort((a, b) => a.median - b.median).find((step) => (left -= step.count) <= 0).median;
     }
     return [...rows.values()];
   }
@@ -49,7 +55,8 @@
       rows = merged(all, (step) => (isOfOperator(step) ? `${place(step)} ${step.source}` : step));
       for (const row of rows.filter(isOfOperator)) {
         const operator = row.slowest.parent;
-        Object.assign(row, { label: [...around(operator).slice(-2), operator].map((at) => at.label).join(" / "), aside: `${fileOf(row)} · ${row.slowest.label}` });
+        const modules = around(operator).slice(-2).reverse().map((at) => at.label).join(" in ");
+        Object.assign(row, { label: `${operator.label} in ${modules || operator.parent.label}`, aside: `${fileOf(row)} · ${row.slowest.label}` });
       }
     }
     for (const row of rows) row.meanGap = row.isStep && row.count ? row.gap / row.count : null;

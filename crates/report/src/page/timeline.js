@@ -49,7 +49,8 @@
       const letters = Math.floor((wide - 8) / 6);
       if (height > 12 && letters > 2) {
         pen.fillStyle = "#1c2430";
-        const text = item.label.length > letters ? `${item.label.slice(0, letters - 1)}…` : item.label;
+        const { label } = item.parent?.kind === "operator" ? item.parent : item;
+        const text = label.length > letters ? `${label.slice(0, letters - 1)}…` : label;
         pen.fillText(text, left + 4, y + height / 2 + 1, wide - 6);
       }
       at = Math.max(at + 1, firstAfter(row, start + (left + wide) / scale));
@@ -59,13 +60,14 @@
   function drawAxis(pen, scale, height) {
     const power = 10 ** Math.floor(Math.log10(110 / scale));
     const step = [1, 2, 5, 10].map((by) => by * power).find((step) => step * scale >= 110);
-    const [unit, name] = step >= 1e8 ? [1e9, "s"] : step >= 1e5 ? [1e6, "ms"] : [1e3, "µs"];
+    const size = Math.max(step, from / 100);
+    const [unit, name] = size >= 1e8 ? [1e9, "s"] : size >= 1e5 ? [1e6, "ms"] : [1e3, "µs"];
     for (let tick = Math.ceil(from / step); tick * step < from + span; tick++) {
       const x = Math.round((tick * step - from) * scale);
       pen.fillStyle = "#e4e8ee";
       pen.fillRect(x, 0, 1, height);
       pen.fillStyle = "#5b6675";
-      pen.fillText(`${+((tick * step) / unit).toFixed(3)} ${name}`, x + 4, AXIS / 2 + 1);
+      pen.fillText(`${+((tick * step) / unit).toFixed(9)} ${name}`, x + 4, AXIS / 2 + 1);
     }
   }
 
