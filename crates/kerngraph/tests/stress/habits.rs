@@ -110,7 +110,8 @@ impl Habit {
         let options = Options::default().optimization(Optimization::Retune, false);
         let options = options.optimization(Optimization::Fuse, false);
         // `KERNGRAPH_DRIVER_CAP` may leave it to the host.
-        let lacks_form = matches!(self, Self::WhileNode | Self::Enable) && device.driver_version() < (12, 4);
+        let lacks_form =
+            matches!(self, Self::WhileNode | Self::Enable) && device.driver_version() < (12, 4);
         let (start, mut sum, mut runs) = (Instant::now(), 0_u32, 0);
         while runs == 0 || start.elapsed() < time {
             let mut executable = g.compile_with(&device, &options)?;
