@@ -36,8 +36,8 @@ pub struct Causes {
     pub building: u64,
     /// The graphs that were built again, and the idle time of each.
     pub rebuilt: Vec<(usize, u64)>,
-    /// A wait has ended since the device last began work.
-    pub waited: bool,
+    /// The end of the first wait that has ended since the device last began work.
+    pub waited: Option<u64>,
     /// From the start of the first host function to the end of the last.
     pub host_functions: Option<Range<u64>>,
 }
@@ -88,7 +88,7 @@ impl Host {
                     causes.building += time;
                     causes.rebuilt.extend(is_repeat.then_some((graph, time)));
                 }
-                Doing::Waiting => causes.waited = true,
+                Doing::Waiting => causes.waited = causes.waited.or(Some(during.end)),
                 Doing::HostFunction if overlap > 0 => {
                     let first = causes.host_functions.map_or(during.start, |it| it.start);
                     causes.host_functions = Some(first..during.end);

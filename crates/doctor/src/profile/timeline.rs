@@ -151,7 +151,7 @@ impl Timeline {
         for &(graph, time) in &causes.rebuilt {
             self.graphs.all[graph].rebuild_idle += time;
         }
-        self.since.waited |= causes.waited;
+        self.since.waited |= causes.waited.is_some();
         self.since.built |= causes.building > 0;
         causes
     }
@@ -267,17 +267,16 @@ impl Timeline {
     }
 
     /// If the latest work was a graph's, it charges the host nodes at that graph's end, and returns
-    /// their time. Work that is already queued takes about as long to go on after one as that took to start.
+    /// their time. That lasts until a wait for them ends. With no wait, the device takes about as long to
+    /// go on after one as it took to start it.
     fn end_graph(&mut self, idle: &Range<u64>, causes: &Causes) -> u64 {
         let graph = self.since.graph.filter(|_| self.since.others == 0);
         let (Some(graph), Some(called)) = (graph, &causes.host_functions) else {
             return 0;
         };
-        let resuming = match causes.waited {
-            true => 0,
-            false => called.start.saturating_sub(idle.start),
-        };
-        let end = (called.end + resuming).clamp(idle.start, idle.end);
+        let resumed = called.end + called.start.saturating_sub(idle.start);
+        let end =
+            (causes.waited.map_or(resumed, |end| end.max(called.end))).clamp(idle.start, idle.end);
         let (steps, nodes) = (self.steps(), &mut self.graphs.all[graph].nodes);
         let mut hosts = nodes.end.untimed.clone();
         hosts.retain(|&at| nodes.all[at].role == Role::Host);

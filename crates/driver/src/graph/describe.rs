@@ -1,6 +1,6 @@
 //! Reading a graph that was made elsewhere.
 
-use std::{collections::HashMap, ops::Range, ptr};
+use std::{ops::Range, ptr};
 
 use kerngraph_plan::{
     ids::NativeId,
@@ -8,6 +8,7 @@ use kerngraph_plan::{
     placement::NodeKind,
 };
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Graph, kernel_node::Signatures};
@@ -30,7 +31,7 @@ impl Graph {
     /// Its nodes and edges as plain data.
     pub fn describe(&self) -> Result<NativeGraph> {
         // SAFETY: no kernel is given.
-        unsafe { self.describe_knowing(&HashMap::new()) }
+        unsafe { self.describe_knowing(&FxHashMap::default()) }
     }
 
     /// As [`describe`](Self::describe), without asking for the names and parameters of the `known`
@@ -40,7 +41,7 @@ impl Graph {
     /// Each kernel is from a description, is listed under its function, and has stayed loaded since.
     pub unsafe fn describe_knowing(
         &self,
-        known: &HashMap<usize, &NativeKernel>,
+        known: &FxHashMap<usize, &NativeKernel>,
     ) -> Result<NativeGraph> {
         let _entered = self.context.enter()?;
         let mut reading = Reading {
@@ -109,7 +110,8 @@ impl Graph {
             )));
         }
         let handles = self.handles(graph)?;
-        let index: HashMap<_, _> = handles
+        reading.graph.nodes.raw.reserve(handles.len());
+        let index: FxHashMap<_, _> = handles
             .iter()
             .zip(0..)
             .map(|(&raw, at)| (raw, at))

@@ -1,12 +1,13 @@
 //! Reading a kernel node: its function, shape, attributes and arguments.
 
-use std::{collections::HashMap, ffi::c_void, ptr, slice, sync::Arc};
+use std::{ffi::c_void, ptr, slice, sync::Arc};
 
 use kerngraph_plan::{
     features::Feature,
     native::{ArgumentBytes, KernelAttributes, NativeKernel},
     step::Shape,
 };
+use rustc_hash::FxHashMap;
 
 use super::Graph;
 use crate::{CallErrorKind, Function, Parameter, Result, context::call_in, driver::call, sys};
@@ -33,13 +34,13 @@ impl Signature {
 /// The signatures of one graph's functions, and the kernels of earlier descriptions.
 pub(super) struct Signatures<'a> {
     /// By function, and by whether the node packs its arguments into one buffer.
-    asked: HashMap<(sys::CUfunction, bool), Signature>,
-    known: &'a HashMap<usize, &'a NativeKernel>,
+    asked: FxHashMap<(sys::CUfunction, bool), Signature>,
+    known: &'a FxHashMap<usize, &'a NativeKernel>,
 }
 
 impl<'a> Signatures<'a> {
-    pub fn new(known: &'a HashMap<usize, &'a NativeKernel>) -> Self {
-        let asked = HashMap::new();
+    pub fn new(known: &'a FxHashMap<usize, &'a NativeKernel>) -> Self {
+        let asked = FxHashMap::default();
         Self { asked, known }
     }
 }

@@ -111,7 +111,7 @@ impl CaptureCache {
         let keys = Vec::from_iter(requests.iter().map(key));
         let (mut missing, mut asked) = (
             BTreeMap::<u64, Vec<&ResolvedCall<'_>>>::new(),
-            FxHashSet::default(),
+            FxHashSet::with_capacity_and_hasher(keys.len(), Default::default()),
         );
         // Closures are called in the order in which their steps were written.
         let mut as_written = Vec::from_iter(requests.iter().zip(&keys));
@@ -129,7 +129,8 @@ impl CaptureCache {
         (self.generation, self.in_use) = (self.generation + 1, 0);
         self.capture(device, context, uses, &missing, behind)?;
 
-        let (mut captures, mut recovery) = (StepCaptures::new(), Recovery::new(device));
+        let mut captures = StepCaptures::with_capacity(keys.len());
+        let mut recovery = Recovery::new(device);
         for ((planned, request), key) in plan.captures.iter().zip(&requests).zip(&keys) {
             let captured = match &request.call.work {
                 LibraryWork::Imported(captured) => Some(captured.clone()),

@@ -80,8 +80,11 @@ pub(crate) fn launches_like(
         }
         (work, Ok(_)) => of_transfer(device, work),
     };
-    let launches = graph.nodes.iter().zip(earlier.iter()).map(launch);
-    launches.collect::<Result<_>>().map(Arc::new)
+    let mut launches = Vec::with_capacity(graph.nodes.len());
+    for pair in graph.nodes.iter().zip(earlier.iter()) {
+        launches.push(launch(pair)?);
+    }
+    Ok(Arc::new(launches.into()))
 }
 
 fn of_kernel(node: &NativeKernel, code: &Result<Arc<Code>, NoVariant>) -> LiftedNode {

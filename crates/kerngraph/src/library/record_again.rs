@@ -3,11 +3,11 @@
 //! That is done only for steps that were a plain chain of nodes the last time. If one turns out to have
 //! another structure now, the capture is discarded, and each step is recorded alone.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use kerngraph_plan::capture::{CaptureInfo, Placement};
 use kerngraph_plan::native::{NativeGraph, NativeWork};
+use rustc_hash::FxHashMap;
 
 use super::ResolvedCall;
 use super::captured_graph::{CaptureStorage, CapturedGraph, StoredGraph};
@@ -56,7 +56,7 @@ impl Recorder<'_> {
             }
         }
         let nodes = expected.iter().flat_map(|graph| &graph.nodes);
-        let known = HashMap::from_iter(nodes.filter_map(|node| match &node.work {
+        let known = FxHashMap::from_iter(nodes.filter_map(|node| match &node.work {
             NativeWork::Kernel(kernel) => Some((kernel.function, kernel)),
             _ => None,
         }));
@@ -93,7 +93,8 @@ fn split(
         return None;
     }
     let (mut nodes, mut start) = (all.nodes.into_iter(), 0);
-    let piece = |(&end, expected): (&usize, &Arc<NativeGraph>)| {
+    let mut pieces = Vec::with_capacity(expected.len());
+    for (&end, expected) in ends.iter().zip(expected) {
         let mut piece = NativeGraph::default();
         piece.nodes.raw.reserve_exact(expected.nodes.len());
         for mut node in nodes.by_ref().take(expected.nodes.len()) {
@@ -102,7 +103,10 @@ fn split(
             piece.nodes.push(node);
         }
         start += piece.nodes.len();
-        (piece.nodes.last()?.handle == end && piece.has_structure_of(expected)).then_some(piece)
-    };
-    ends.iter().zip(expected).map(piece).collect()
+        if piece.nodes.last()?.handle != end || !piece.has_structure_of(expected) {
+            return None;
+        }
+        pieces.push(piece);
+    }
+    Some(pieces)
 }

@@ -83,11 +83,13 @@ impl Habit {
             Self::Enable => {
                 let opaque = Adder(adder.0.clone().unmodified());
                 let flags = device.upload(&[0_u32, 1]).unwrap();
-                for start in (0..LEN).step_by(LEN / 5) {
-                    let part = x.slice(start..start + LEN / 5);
-                    adder.add(g, &part, amount);
-                    for at in 0..2 {
-                        g.if_(&flags.at(at), |g| opaque.add(g, &part, amount));
+                let part = |at: usize| x.slice(at * LEN / 5..(at + 1) * LEN / 5);
+                (0..5).for_each(|at| adder.add(g, &part(at), amount));
+                for taken in [flags.at(0), flags.at(1)] {
+                    for parts in [0..3, 3..4, 4..5] {
+                        g.if_(&taken, |g| {
+                            parts.for_each(|at| opaque.add(g, &part(at), amount))
+                        });
                     }
                 }
                 g.repeat(TRIPS as usize - 2, |g| adder.add(g, x, amount));

@@ -17,8 +17,8 @@
 //!
 //! A kernel that has no variant, such as a library's, takes no guard, and nor does one of many
 //! thousands of blocks if the device can disable it. A scope with such kernels begins with an
-//! [enabler](Helper::Enable), which enables or disables their nodes. It does so each time, so no
-//! run depends on the state in which an earlier one has left them.
+//! [enabler](Helper::Enable), which enables or disables their nodes. No run depends on the state in
+//! which an earlier one has left them.
 
 use crate::ids::{NodeId, OriginId};
 use crate::ir::{Guard, GuardScope, Helper, Item, Node, NodeList, NodeOp, Op, Region, Task};

@@ -18,7 +18,7 @@ mod unroll;
 
 pub use choose::choose;
 pub(crate) use cut::barriers;
-pub(crate) use pad::is_long_enough;
+pub(crate) use pad::{is_long_enough, lacks_one_root};
 
 use crate::ir::Plan;
 use crate::pass::{Context, Ir, Observer, Pass, finish};
@@ -32,8 +32,8 @@ const PLAN_PASSES: [(Pass, PlanPass); 9] = [
     (Pass::Expand, expand::expand),
     (Pass::Fold, fold::fold),
     (Pass::Epilogue, epilogue::epilogue),
-    (Pass::Pad, pad::pad),
     (Pass::Cut, cut::cut),
+    (Pass::Pad, pad::pad),
     (Pass::DependentLaunch, dependent_launch::dependent_launch),
     (Pass::Fork, fork::fork),
     (Pass::Select, select::select),

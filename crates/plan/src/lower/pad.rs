@@ -1,7 +1,10 @@
-//! The pad pass lengthens the short bodies of while nodes with empty kernels.
+//! The pad pass adds empty kernels where driver 580 needs them on a busy GPU.
 //!
-//! With driver 580 on a busy H100, a very quick round can fault the GPU's scheduler. So each node
-//! that ends such a body must be the last of [`MIN_DEPTH`] that run one after another.
+//! A very quick round of a while node can fault the GPU's scheduler. So each node that ends its body
+//! must be the last of [`MIN_DEPTH`] that run one after another.
+//!
+//! A graph whose nodes the device disables is uploaded before it is launched, and only one of its roots
+//! is sure to wait for that. The others can start with the old arguments, or hang. So it gets one root.
 
 use crate::ids::NodeId;
 use crate::ir::{Edge, Helper, Node, NodeList, Op, Plan, RegionKind, each_list_mut};
@@ -21,6 +24,40 @@ pub(super) fn pad(_: Context<'_>, plan: &mut Plan) {
             }
         }
     });
+    let parts = plan.segments.iter_mut().flat_map(|it| &mut it.parts);
+    parts.filter(|it| lacks_one_root(it)).for_each(prepend_pad);
+}
+
+/// Whether a graph will be uploaded, and may have several roots. The driver removes empty nodes, and
+/// puts the nodes of a child graph in its place.
+pub(crate) fn lacks_one_root(graph: &NodeList) -> bool {
+    let stands_for_others = |node: &Node| match &node.op {
+        Op::Join | Op::ChildGraph(_) => true,
+        Op::Captured(it) => matches!(it.kind, NodeKind::Empty | NodeKind::ChildGraph),
+        _ => false,
+    };
+    is_updated_by_the_device(graph)
+        && (stands_for_others(&graph[0]) || graph.raw[1..].iter().any(|node| node.after.is_empty()))
+}
+
+fn is_updated_by_the_device(nodes: &NodeList) -> bool {
+    nodes.iter().any(|node| {
+        node.enabled_by.is_some()
+            || node.op.enabler().is_some()
+            || node.op.bodies().iter().any(is_updated_by_the_device)
+    })
+}
+
+/// Adds an empty kernel that all the roots follow.
+fn prepend_pad(graph: &mut NodeList) {
+    for node in graph.iter_mut() {
+        node.after.iter_mut().for_each(|edge| edge.from += 1);
+        if node.after.is_empty() {
+            node.after.push(NodeId::new(0).into());
+        }
+    }
+    let nothing = Node::new(graph[0].origin, Helper::Pad);
+    graph.raw.insert(0, nothing);
 }
 
 /// Makes the last node follow the other ends of the body, and then adds kernels after it.

@@ -73,7 +73,7 @@ impl Splitter<'_> {
             self.launch(&mut list, nodes);
             return list;
         }
-        order_list(self.layout, &mut nodes);
+        order_list(self.layout, &mut nodes, false);
 
         // For each node, the position in the actions up to which one must wait for it to be done.
         let mut done_at = index_vec![0; nodes.len()];

@@ -44,6 +44,10 @@ pub enum Rule {
     NoRace,
     /// There is a path between any two conditional nodes of a list.
     ConditionalOrder,
+    /// There is a path between an enabler and all the work of its list.
+    EnablerRunsAlone,
+    /// A graph with an enabler, or with a node of one, has one root.
+    OneRoot,
     /// A capture whose nodes are known has been replaced by all of them, with their edges.
     CaptureExpanded,
     /// A programmatic edge is the only edge out of one kernel and into another, which waits.

@@ -8,14 +8,19 @@ use crate::capture::Placement;
 use crate::features::Feature;
 use crate::ids::{OriginId, SegmentId};
 use crate::ir::{Action, EdgeKind, Helper, Node, NodeList, NodeOp, Op, Plan, RegionKind};
-use crate::lower::is_long_enough;
+use crate::lower::{is_long_enough, lacks_one_root};
 use crate::pass::Pass;
 use crate::program::{EVERYTHING, Span, TIMERS};
 
 impl Verifier<'_> {
     pub(super) fn plan(&mut self, plan: &Plan) {
         self.actions(plan, &plan.actions);
-        plan.parts().for_each(|part| self.list(plan, part, false));
+        for part in plan.parts() {
+            self.list(plan, part, false);
+            if self.pass >= Pass::Pad && lacks_one_root(part) {
+                self.require(false, Rule::OneRoot, part[0].origin);
+            }
+        }
     }
 
     fn actions(&mut self, plan: &Plan, actions: &[Action]) {
@@ -92,6 +97,9 @@ impl Verifier<'_> {
             if layout.root(EVERYTHING).written && !matches!(node.op, Op::Join) {
                 touch(EVERYTHING, 0..1, false);
             }
+            if !matches!(node.op, Op::Join | Op::Helper(_)) || node.op.enabler().is_some() {
+                touch(EVERYTHING, 2..3, node.op.enabler().is_some());
+            }
             // All conditional nodes write a byte that nothing else touches.
             if matches!(node.op, Op::Conditional(_)) {
                 touch(EVERYTHING, 1..2, true);
@@ -108,6 +116,7 @@ impl Verifier<'_> {
             let labels = [&earlier, &later].map(|touch| layout.label(origin(touch)));
             let rule = match (later.root, later.bytes.start) {
                 (EVERYTHING, 1) => Rule::ConditionalOrder,
+                (EVERYTHING, 2) => Rule::EnablerRunsAlone,
                 _ => Rule::NoRace,
             };
             let at = format!("{labels:?}, on `{}`", layout.root(later.root).name);

@@ -109,7 +109,7 @@ fn a_disabled_node_follows_its_enabler() {
     assert_eq!(found, [Rule::Enabler]);
     assert_eq!(
         broken_nodes(graph, |nodes| nodes[1].after.clear()),
-        [Rule::NoRace]
+        [Rule::NoRace, Rule::OneRoot]
     );
 }
 
@@ -304,6 +304,15 @@ fn conditional_nodes_are_in_order() {
         broken_nodes(&graph, |nodes| nodes[1].after.clear()),
         [Rule::ConditionalOrder]
     );
+}
+
+#[test]
+fn an_enabler_runs_alone_in_a_graph_of_one_root() {
+    let graph = "kernel k no-ptx\nlaunch k 1 32 update x\nlaunch k 1 32 update y\nif x[0] > 0\nlaunch k 1 32 update x\nend";
+    let beside_y = |nodes: &mut NodeList| nodes[3].after.retain(|edge| edge.from != 2);
+    assert_eq!(broken_nodes(graph, beside_y), [Rule::EnablerRunsAlone]);
+    let second_root = |nodes: &mut NodeList| nodes[2].after.clear();
+    assert_eq!(broken_nodes(graph, second_root), [Rule::OneRoot]);
 }
 
 #[test]

@@ -64,7 +64,6 @@ pub(super) struct Graphs {
     updatable: Vec<Part>,
     /// Those have been uploaded since they were last changed.
     is_uploaded: bool,
-    was_ever_uploaded: bool,
     clones: Vec<CaptureClone>,
     patches: Vec<Patch>,
     /// For each input, the positions of the patches that depend on it.
@@ -121,18 +120,12 @@ impl Graphs {
     /// The device can update only the nodes of a graph that has been uploaded since the host last
     /// changed it. An enabler can be in an earlier graph than its nodes, so a run begins with this.
     pub fn upload_updatable(&mut self, stream: &driver::Stream) -> Result<()> {
-        if self.is_uploaded || self.updatable.is_empty() {
-            return Ok(());
+        if !self.is_uploaded {
+            for &part in &self.updatable {
+                self.executable(part).upload(stream).driver_err()?;
+            }
+            self.is_uploaded = true;
         }
-        // With driver 580, a launch that is queued behind the first upload of a graph with more than 8
-        // roots can hang or fault. That upload is waited for, on a stream that has no earlier work.
-        let own = (!self.was_ever_uploaded).then(|| driver::Stream::new(stream.context()));
-        let own = own.transpose().driver_err()?;
-        for &part in &self.updatable {
-            (self.executable(part).upload(own.as_ref().unwrap_or(stream))).driver_err()?;
-        }
-        own.map_or(Ok(()), |own| own.synchronize()).driver_err()?;
-        (self.is_uploaded, self.was_ever_uploaded) = (true, true);
         Ok(())
     }
 
@@ -497,7 +490,7 @@ fn recorded_arguments(plan: &Plan, op: &Op) -> Box<[u8]> {
     let Op::Launch(launch) = op else {
         return Box::default();
     };
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(8 * launch.args.len());
     for arg in &launch.args {
         if let &Arg::Derived(Derived::Recorded {
             capture,

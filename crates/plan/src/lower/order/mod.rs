@@ -6,6 +6,9 @@
 //!
 //! The conditional nodes of a list also stay in the order written, whatever they touch. With driver
 //! 580 on an H100, a graph can hang for good if they may run side by side in a loop's body.
+//!
+//! An enabler runs alone: it follows all earlier nodes of its list, and all later ones follow it. With
+//! the same driver, a graph can hang or fault if a node is updated while its predecessors run.
 
 mod hazards;
 mod reachability;
@@ -27,13 +30,14 @@ type Touch = (RootId, Range<u64>, bool);
 
 pub(super) fn order(cx: Context<'_>, plan: &mut Plan) {
     each_list_mut(&mut plan.segments, &mut |nodes| {
-        order_list(cx.layout, nodes)
+        let has_enabler = nodes.iter().any(|node| node.op.enabler().is_some());
+        order_list(cx.layout, nodes, has_enabler)
     });
 }
 
 /// Orders one list, to which it may add join nodes. The split pass uses this to learn what each
 /// host step depends on.
-pub(super) fn order_list<O: NodeOp>(layout: &Layout, nodes: &mut NodeList<O>) {
+pub(super) fn order_list<O: NodeOp>(layout: &Layout, nodes: &mut NodeList<O>, has_enabler: bool) {
     if !layout.options.parallel {
         for (at, node) in nodes.iter_mut_enumerated().skip(1) {
             node.after.push(Edge::from(at - 1));
@@ -52,6 +56,11 @@ pub(super) fn order_list<O: NodeOp>(layout: &Layout, nodes: &mut NodeList<O>) {
 
     for mut node in std::mem::replace(nodes, NodeList::with_capacity(nodes.len())) {
         footprint(layout, &node, &mut touches);
+        if has_enabler {
+            // Every node reads a byte that only enablers write.
+            let is_enabler = node.op.device().and_then(Op::enabler).is_some();
+            touches.push((EVERYTHING, 2..3, is_enabler));
+        }
         let mut join = |needs: &mut [Need]| {
             let edges = reachability.edges(needs);
             if edges.len() < 2 {
