@@ -15,3 +15,13 @@ foreach(source first.c time_kernel.cu nest_solver.cu host_choice.cu cluster_load
 endforeach()
 target_link_libraries(nest_solver PRIVATE CUDA::cublas CUDA::cusolver)
 target_compile_options(relax PRIVATE --extended-lambda)
+
+# cg_ranks is built only where there are MPI and NCCL.
+find_package(MPI COMPONENTS C)
+find_library(NCCL nccl)
+if(MPI_C_FOUND AND NCCL)
+  add_executable(cg_ranks cg_ranks.cu)
+  target_link_libraries(cg_ranks PRIVATE kerngraph::kerngraph MPI::MPI_C ${NCCL})
+  # The program uses MPI's C interface, and Open MPI's header would also declare the C++ one.
+  target_compile_definitions(cg_ranks PRIVATE OMPI_SKIP_MPICXX)
+endif()

@@ -210,6 +210,10 @@ typedef struct kg_buffer kg_buffer;
 // An argument that holds addresses.
 typedef struct kg_built kg_built;
 
+// The owner of a communicator, such as an `ncclComm_t`. Put it in the `kg_capture_options` of each step
+// that uses the communicator.
+typedef struct kg_communicator kg_communicator;
+
 // What decides an if, a loop or a switch.
 typedef struct kg_condition kg_condition;
 
@@ -441,6 +445,9 @@ typedef struct {
   // must outlive the step.
   CUstream_st *stream;
   kg_device *stream_device;
+  // For a step that communicates with other ranks. The steps of one communicator run in the order
+  // written, and are warmed up only before their first recording.
+  kg_communicator *communicator;
 } kg_capture_options;
 
 typedef struct {
@@ -1191,6 +1198,20 @@ kg_status kg_executable_add_to_graph_at(kg_site at,
                                         size_t count,
                                         CUgraphNode_st **last);
 
+// Exactly one of the two functions is called. `destroy(data)` comes when this handle and the last graph,
+// executable and run that has such a step are gone. `abort(data)` comes in its place, on a thread of its
+// own, if such a run is cancelled, passes its time limit or fails.
+kg_status kg_communicator_new_at(kg_site at,
+                                 void *data,
+                                 kg_destructor destroy,
+                                 kg_destructor abort,
+                                 kg_communicator **out);
+
+// Cancels the runs that use it, and has its `abort` called. It returns at once. No step that uses it
+// can run afterwards.
+kg_status kg_communicator_abort_at(kg_site at,
+                                   kg_communicator *communicator);
+
 // Checks a graph, and makes it ready to run. All its mistakes are reported at once, each with its line.
 kg_status kg_graph_compile_at(kg_site at,
                               kg_graph *graph,
@@ -1480,6 +1501,8 @@ static inline kg_site kg_site_of(const char *file, uint32_t line) {
 #define kg_graph_import(...) kg_graph_import_at(KG_HERE, __VA_ARGS__)
 #define kg_executable_export(...) kg_executable_export_at(KG_HERE, __VA_ARGS__)
 #define kg_executable_add_to_graph(...) kg_executable_add_to_graph_at(KG_HERE, __VA_ARGS__)
+#define kg_communicator_new(...) kg_communicator_new_at(KG_HERE, __VA_ARGS__)
+#define kg_communicator_abort(...) kg_communicator_abort_at(KG_HERE, __VA_ARGS__)
 #define kg_graph_compile(...) kg_graph_compile_at(KG_HERE, __VA_ARGS__)
 #define kg_device_optimize(...) kg_device_optimize_at(KG_HERE, __VA_ARGS__)
 #define kg_executable_set(...) kg_executable_set_at(KG_HERE, __VA_ARGS__)

@@ -57,6 +57,11 @@ impl Owned {
         Self(data, destroy)
     }
 
+    pub fn with_destructor(mut self, destroy: kg_destructor) -> Self {
+        self.1 = destroy;
+        self
+    }
+
     pub fn data_if(&self, destroy: kg_destructor) -> Option<*mut c_void> {
         let address = |destroy: kg_destructor| destroy.map(|function| function as usize);
         (address(self.1) == address(destroy)).then_some(self.0)

@@ -6,6 +6,7 @@ use kerngraph::{CaptureOptions, Exported, Imported, Pageable};
 
 use crate::arg::kg_arg;
 use crate::callback::{Callback, Owned, kg_destructor, kg_function, sort};
+use crate::communicator::kg_communicator;
 use crate::device::{CUstream_st, borrowed, kg_device};
 use crate::executable::{kg_executable, using};
 use crate::graph::{add, kg_graph, kg_token};
@@ -64,6 +65,9 @@ pub struct kg_capture_options {
     /// must outlive the step.
     stream: *mut CUstream_st,
     stream_device: *mut kg_device,
+    /// For a step that communicates with other ranks. The steps of one communicator run in the order
+    /// written, and are warmed up only before their first recording.
+    communicator: *mut kg_communicator,
 }
 
 /// # Safety
@@ -94,6 +98,9 @@ unsafe fn options_of(theirs: *const kg_capture_options) -> Result<CaptureOptions
     }
     if let Some(lane) = optional(theirs.lane, "options->lane")? {
         options = options.lane(lane.0);
+    }
+    if let Some(communicator) = optional(theirs.communicator, "options->communicator")? {
+        options = options.communicator(&communicator.0);
     }
     if !theirs.stream.is_null() {
         let device = get(theirs.stream_device, "options->stream_device")?;

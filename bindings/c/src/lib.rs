@@ -28,6 +28,7 @@ mod graph;
 mod region;
 
 mod capture;
+mod communicator;
 mod executable;
 
 mod probe;

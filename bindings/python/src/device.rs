@@ -8,6 +8,7 @@ use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
+use crate::communicator::Communicator;
 use crate::interpreter::{Detached, blocking};
 use crate::kernel::{Kernel, Launch, Module, Probe};
 use crate::types::Type;
@@ -27,6 +28,7 @@ impl Device {
 #[derive(FromPyObject)]
 pub struct Library {
     lane: Option<Py<Token>>,
+    communicator: Option<Py<Communicator>>,
     stream: Option<(Py<Device>, usize)>,
     warm_up: bool,
     undoes_itself: bool,
@@ -49,6 +51,9 @@ impl Library {
         options = (options.find_ptx(find_ptx)).node_sources(move || sources().unwrap_or_default());
         if let Some(lane) = self.lane {
             options = options.lane(lane.get().0);
+        }
+        if let Some(communicator) = self.communicator {
+            options = options.communicator(&communicator.get().0);
         }
         if let Some((device, handle)) = self.stream {
             options = options.on_stream(device.get().borrow_stream(handle));

@@ -6,6 +6,7 @@
 #![allow(missing_debug_implementations)]
 
 mod calls;
+mod communicator;
 mod device;
 mod dlpack;
 mod executable;
@@ -24,6 +25,7 @@ mod native {
     #[pymodule_export]
     use crate::{
         calls::is_recording,
+        communicator::Communicator,
         device::{Buffer, Device, Imported, Stream},
         dlpack::describe_dlpack,
         executable::{Canceller, Executable, Exported, Run},

@@ -2,8 +2,9 @@
 
 import importlib
 
-import kerngraph as kg
 import pytest
+
+import kerngraph as kg
 
 SIZES = dict(vocab_size=64, hidden_size=32, num_hidden_layers=2, num_attention_heads=4)
 DECODER = dict(SIZES, intermediate_size=64, num_key_value_heads=2)

@@ -237,3 +237,25 @@ def test_an_old_pytorch_is_refused_by_name(torch, monkeypatch):
     monkeypatch.setattr(torch, "__version__", "2.7.1+cu126")
     with pytest.raises(kg.UnavailableError, match="2.7.1.*too old.*2.8 to 2.16"):
         frameworks.require_torch()
+
+
+@pytest.mark.parametrize("makes_state", [False, True])
+def test_a_collective_runs_four_times_whatever_this_rank_finds(
+    torch, warm_up, makes_state, monkeypatch
+):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    dist, x, calls = torch.distributed, torch.ones(2), itertools.count()
+    _, train = training(torch, "SGD", momentum=0.9, dampening=0.5)
+
+    def step():
+        next(calls)
+        if makes_state:
+            train()
+        dist.all_reduce(x.add_(1))
+
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    try:
+        findings = warm_up(step)
+    finally:
+        dist.destroy_process_group()
+    assert findings.trace.collective and next(calls) == 4 and x.tolist() == [1, 1]

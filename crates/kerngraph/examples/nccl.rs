@@ -1,27 +1,28 @@
 //! An NCCL collective in a loop: one process for each GPU, each with the same graph.
 //!
 //! With no arguments it runs as the only rank. `nccl RANK RANKS GPU FILE` joins the others, which
-//! read NCCL's identifier from a new file that rank 0 writes. **More than one rank is untested.**
+//! read NCCL's identifier from a new file that rank 0 writes. It has been tested with one rank.
 //! It needs a GPU, and `libnccl.so` on the library path.
 
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{env, fs, thread};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use cudarc::driver::CudaContext;
 use cudarc::nccl::{Comm, Id, ReduceOp};
 use kerngraph::interop::Bridge;
-use kerngraph::{CaptureOptions, Device, Graph, Loop, Shape, read, update, write};
+use kerngraph::{CaptureOptions, Communicator, Device, Graph, Loop, Shape, read, update, write};
 
 const SOURCE: &str = "__global__ void grow(float* mine, const float* sum) { *mine += *sum; }";
 
-struct Communicator(Comm);
+struct Shared(Comm);
 
 // SAFETY: NCCL lets any thread use a communicator, one at a time, as the steps of a lane do.
-unsafe impl Send for Communicator {}
+unsafe impl Send for Shared {}
 // SAFETY: as above.
-unsafe impl Sync for Communicator {}
+unsafe impl Sync for Shared {}
 
 /// Each rank starts at 1, and adds the sum over all ranks until that sum has reached 1,000.
 fn run(rank: usize, ranks: usize, gpu: usize, id: Id) -> Result<f32> {
@@ -29,8 +30,13 @@ fn run(rank: usize, ranks: usize, gpu: usize, id: Id) -> Result<f32> {
     let grow = device.compile(SOURCE)?.kernel("grow")?;
     let (bridge, stream) = (Bridge::new(&device, &context)?, context.new_stream()?);
     // A communicator of cudarc's is tied to its stream, so that is the one to capture.
-    let bridge = bridge.with_options(CaptureOptions::default().on_stream(bridge.stream(&stream)?));
-    let all = Communicator(Comm::from_rank(stream, rank, ranks, id).map_err(failed)?);
+    let options = CaptureOptions::default().on_stream(bridge.stream(&stream)?);
+    let comm = Comm::from_rank(stream, rank, ranks, id).map_err(failed)?;
+    // cudarc aborts a communicator when it is dropped, and has no other way to end one.
+    let owned = Arc::new(Shared(comm));
+    let (all, slot) = (Arc::downgrade(&owned), Arc::new(Mutex::new(Some(owned))));
+    let end = move || drop(slot.lock().map(|mut it| it.take()));
+    let bridge = bridge.with_options(options.communicator(&Communicator::new(end.clone(), end)));
 
     let mine = device.upload(&[1.0_f32])?;
     let mut g = Graph::new("grow");
@@ -44,7 +50,7 @@ fn run(rank: usize, ranks: usize, gpu: usize, id: Id) -> Result<f32> {
                 "all-reduce",
                 (read(&mine), write(&sum)),
                 move |_, (mine, mut sum)| {
-                    let all: &Communicator = &all;
+                    let all = all.upgrade().context("the communicator has ended")?;
                     all.0
                         .all_reduce(&mine, &mut sum, &ReduceOp::Sum)
                         .map(drop)
@@ -54,7 +60,7 @@ fn run(rank: usize, ranks: usize, gpu: usize, id: Id) -> Result<f32> {
             g.launch(&grow, Shape::single(), (update(&mine), read(&sum)));
         }
     });
-    g.compile(&device)?.run()?;
+    g.compile(&device)?.run_within(Duration::from_secs(60))?;
     Ok(mine.download()?[0])
 }
 

@@ -81,6 +81,7 @@ pub use exec::options::{Optimization, Options};
 pub use exec::run::{Canceller, Run};
 #[doc(no_inline)]
 pub use half::{bf16, f16};
+pub use library::communicator::Communicator;
 pub use library::import::Imported;
 pub use library::options::{CaptureOptions, Pageable};
 pub use optimize::ConditionalNode;

@@ -16,14 +16,15 @@
 //! | 9 | `PENDING` | `exec/deadline.rs` | a deadline is added, removed or acted on |
 //! | 10 | `RunRegistry::runs` | `exec/run.rs` | a run is registered or cancelled |
 //! | 11 | `Emitter::state` | `exec/emit.rs` | records are moved from the ring or taken from the queue |
-//! | 12 | the driver crate's locks, the tables of `device/recover`, and a kernel's footprints | | one of them guards one short operation, and none calls back into this crate while it is held |
+//! | 12 | the driver crate's locks, the tables of `device/recover`, a kernel's footprints, and a communicator's mutexes | | one of them guards one short operation, and none calls back into this crate while it is held |
 //!
 //! There are two exceptions.
 //!
 //! - **Overlapping allocations.** While it holds one allocation's `Users`, and perhaps `CLAIMED`, a
 //!   thread also locks the `Users` of the allocations that overlap it. It does so only under
 //!   `CLAIMING`, and every other thread takes no further lock of this crate while it holds a `Users`.
-//! - **The user's closures** run under 1, 2 and 3, and under no later lock. They may call kerngraph,
+//! - **The user's closures** run under 1, 2 and 3, and under no later lock but their communicator's `in_use`, for
+//!   which an abort waits only a second. They may call kerngraph,
 //!   and so start again at 1. That is why 2 and 3 are reentrant, and why a claim fails with `Busy`
 //!   rather than wait for a claim of its own thread, or of a run that calls closures. A closure that
 //!   waits for another thread's library steps can still deadlock on 3, as the documentation of

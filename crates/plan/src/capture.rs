@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::features::Feature;
 use crate::lift::RecordedLaunches;
-use crate::native::{NativeGraph, NativeNode, NativeWork};
+use crate::native::{NativeGraph, NativeWork};
 use crate::placement::{NodeKind, Place};
 use crate::reason::{KeptAllocations, NotInConditional, Standalone};
 use crate::target::Target;
@@ -58,7 +58,7 @@ pub fn memory_plan(
     may_hoist: bool,
     target: &Target,
 ) -> Result<MemoryPlan, Standalone> {
-    if let Some(kind) = first_refused(graph, Place::ClonedChild, target) {
+    if let Some(kind) = refused(graph, Place::ClonedChild, target).next() {
         return Err(Standalone::Holds(kind));
     }
     let why = match (graph.allocates(), ownership) {
@@ -73,13 +73,34 @@ pub fn memory_plan(
     Err(Standalone::Allocates(why))
 }
 
-/// The first kind of node that a place does not admit. Allocations and frees do not count, since
-/// they are hoisted.
-fn first_refused(graph: &NativeGraph, place: Place, target: &Target) -> Option<NodeKind> {
-    let mut kinds = graph.nodes.iter().map(|node| node.work.kind());
-    kinds.find(|&kind| {
+/// The kinds of node that a place does not admit. Allocations and frees do not count, since they are
+/// hoisted.
+fn refused(graph: &NativeGraph, place: Place, target: &Target) -> impl Iterator<Item = NodeKind> {
+    let kinds = graph.nodes.iter().map(|node| node.work.kind());
+    kinds.filter(move |&kind| {
         !matches!(kind, NodeKind::Allocation | NodeKind::Free) && !place.admits(kind, target.driver)
     })
+}
+
+/// What keeps a graph out of conditional nodes. Event nodes come last, since a setting may remove them.
+fn not_in_conditional(graph: &NativeGraph, target: &Target) -> Option<NotInConditional> {
+    let has = |wanted: fn(&NativeWork) -> bool| graph.nodes.iter().any(|node| wanted(&node.work));
+    let is_event = |kind: &NodeKind| matches!(kind, NodeKind::EventRecord | NodeKind::EventWait);
+    let is_nccl = |work: &NativeWork| match work {
+        NativeWork::Kernel(kernel) => kernel.symbol.as_ref().is_some_and(|it| it.contains("nccl")),
+        _ => false,
+    };
+    let kind = refused(graph, Place::ConditionalBody, target)
+        .min_by_key(is_event)
+        .filter(|_| Place::ConditionalBody.exists(target.driver));
+    match kind {
+        Some(kind) if !is_event(&kind) => Some(NotInConditional::Holds(kind)),
+        _ if has(|work| matches!(work, NativeWork::Copy(copy) if copy.array)) => {
+            Some(NotInConditional::ArrayCopy)
+        }
+        Some(_) if has(is_nccl) => Some(NotInConditional::GraphMixing),
+        kind => kind.map(NotInConditional::Holds),
+    }
 }
 
 /// What the planner knows of one capture.
@@ -107,17 +128,8 @@ impl CaptureInfo {
                 launches: None,
             };
         }
-        let uses_array =
-            |node: &NativeNode| matches!(&node.work, NativeWork::Copy(copy) if copy.array);
-        let placement = match first_refused(graph, Place::ConditionalBody, target) {
-            Some(kind) if Place::ConditionalBody.exists(target.driver) => {
-                Placement::TopLevel(NotInConditional::Holds(kind))
-            }
-            _ if graph.nodes.iter().any(uses_array) => {
-                Placement::TopLevel(NotInConditional::ArrayCopy)
-            }
-            _ => Placement::Anywhere,
-        };
+        let placement =
+            not_in_conditional(graph, target).map_or(Placement::Anywhere, Placement::TopLevel);
         let nodes = graph
             .is_expandable()
             .then(|| Arc::new(graph.device_work(|_| true)));

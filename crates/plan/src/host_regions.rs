@@ -64,6 +64,12 @@ impl Decisions {
             NeedsHost::HostStep(_) => "move the step out of the region, or use `emit` to report",
             NeedsHost::HostRegion(_) => "keep the inner region on the device",
             NeedsHost::OldDriver | NeedsHost::CooperativeLaunch(_) => "update the driver",
+            &NeedsHost::LibraryStep(step)
+                if self.placement(step)
+                    == Some(&Placement::TopLevel(NotInConditional::GraphMixing)) =>
+            {
+                "set NCCL_GRAPH_MIXING_SUPPORT=0, and use the communicator for nothing else during a run"
+            }
             NeedsHost::LibraryStep(_) | NeedsHost::DriverRefused(_) => {
                 "move that work out of the region, or do it with kernels and copies of device memory"
             }

@@ -12,7 +12,7 @@ use crate::features::Feature;
 use crate::ids::{BranchId, LoopId, OriginId, RootId, TimerId};
 use crate::occupancy::Occupancy;
 use crate::size::{ParamId, Size};
-use crate::step::{Access, Mode, Step, Test};
+use crate::step::{Access, Callback, Mode, Step, Test};
 use crate::target::{Memory, PassOptions, Space, Target};
 use crate::timer::Timer;
 use crate::value::{Type, Value};
@@ -334,7 +334,8 @@ pub struct Layout {
     pub emit_ring: Option<Range<u64>>,
     /// It has host, emit or eager steps.
     pub calls_host: bool,
-    pub has_library_steps: bool,
+    /// What the runtime has given for each library step.
+    pub library_calls: Vec<Callback>,
     /// The first step or loop that takes a size from device memory, and so can report it as out of range.
     pub first_device_size: Option<OriginId>,
     /// The user's timed regions, and then the timers that the instrument pass has added.

@@ -184,6 +184,8 @@ pub enum NotDisabled {
 pub enum NotInConditional {
     Holds(NodeKind),
     ArrayCopy,
+    /// Nothing but the event nodes that NCCL adds with its graph mixing on.
+    GraphMixing,
     /// The driver has refused it there, in these words.
     DriverRefused(Arc<str>),
 }

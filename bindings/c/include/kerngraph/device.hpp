@@ -29,6 +29,27 @@ enum class Pageable : uint32_t {
   Live = KG_PAGEABLE_LIVE,
 };
 
+// The owner of a communicator, such as an ncclComm_t. Exactly one of the two lambdas is called, and neither
+// may throw. `destroy` comes when the last copy of this and all that has its steps are gone. `abort` comes in its
+// place, on a thread of its own, if a run with such a step is cancelled, passes its time limit or fails.
+class Communicator : public Handle<kg_communicator> {
+ public:
+  template <class Destroy, class Abort>
+  Communicator(Destroy destroy, Abort abort, Site at = here())
+      : Handle(impl::make<kg_communicator>(
+            kg_communicator_new_at, at, new std::pair(std::move(destroy), std::move(abort)),
+            end<0, std::pair<Destroy, Abort>>, end<1, std::pair<Destroy, Abort>>)) {}
+
+  // Cancels the runs that use it, and has its `abort` called. It returns at once.
+  void abort(Site at = here()) const { impl::check(kg_communicator_abort_at(at, handle())); }
+
+ private:
+  template <std::size_t which, class Pair>
+  static void end(void* data) noexcept {
+    std::get<which>(*std::unique_ptr<Pair>(static_cast<Pair*>(data)))();
+  }
+};
+
 // How a library's work becomes a step. `kg_capture_options` explains each.
 class CaptureOptions {
  public:
@@ -43,6 +64,9 @@ class CaptureOptions {
   }
   CaptureOptions& lane(const Token& token) {
     return raw_.lane = token.handle(), keep(token.shared());
+  }
+  CaptureOptions& communicator(const Communicator& owner) {
+    return raw_.communicator = owner.handle(), keep(owner.shared());
   }
 
   CaptureOptions& on_stream(const Handle<kg_device>& device, CUstream_st* stream) {

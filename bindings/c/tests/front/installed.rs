@@ -138,8 +138,8 @@ fn decisions_and_warnings_have_codes() -> Result<()> {
     Ok(())
 }
 
-/// `nest_solver` and `random_walk` need the headers of cuBLAS, cuSOLVER and cuRAND, so only the GPU
-/// suite builds them.
+/// `nest_solver`, `random_walk` and `cg_ranks` need the headers of cuBLAS, cuSOLVER, cuRAND, NCCL and
+/// MPI, so only the GPU suite builds them.
 #[test]
 fn the_examples_build_and_say_when_there_is_no_driver() -> Result<()> {
     let project = Project::new()?;
@@ -215,7 +215,8 @@ fn the_manuals_code_is_the_examples_code() -> Result<()> {
     }
     let pages = concat!(
         include_str!("../../../../docs/c.md"),
-        include_str!("../../../../docs/cpp.md")
+        include_str!("../../../../docs/cpp.md"),
+        include_str!("../../../../docs/ranks.md")
     );
     let blocks = pages.split("```").skip(1).step_by(2);
     let code = blocks.filter_map(|block| block.strip_prefix("cpp\n").or(block.strip_prefix("c\n")));

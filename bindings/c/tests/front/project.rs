@@ -108,11 +108,16 @@ impl Project {
 
     /// A program that has been built here, with the shared library on its path.
     pub fn program(&self, name: &str) -> Command {
+        self.with_library(self.path(name))
+    }
+
+    /// Any program, with the shared library on its path.
+    pub fn with_library(&self, program: impl AsRef<OsStr>) -> Command {
         let inherited = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
         let folders = [PREFIX.join("lib")]
             .into_iter()
             .chain(env::split_paths(&inherited));
-        let mut command = self.command(self.path(name));
+        let mut command = self.command(program);
         command.env("LD_LIBRARY_PATH", env::join_paths(folders).unwrap());
         command
     }

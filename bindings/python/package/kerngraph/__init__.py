@@ -19,6 +19,7 @@ loops and branches into the fastest form that the driver can hold.
 from _kerngraph import native as _native
 
 from ._calls import HostDecision, on_host
+from ._communicator import Communicator
 from ._device import Device, Residency
 from ._device_size import DeviceSize
 from ._errors import (
@@ -57,6 +58,7 @@ __all__ = [
     "BusyError",
     "CancelledError",
     "CaptureError",
+    "Communicator",
     "CompileError",
     "Condition",
     "Decision",

@@ -17,6 +17,7 @@ from _kerngraph import native
 from . import _audit
 from ._arrays import permuted
 from ._calls import Call, Function, Use
+from ._communicator import Communicator
 from ._compilers.cupy import noting_ufuncs
 from ._errors import Hazard, InputError, Site
 from ._frameworks import CuPy, Torch, supported_torch
@@ -34,6 +35,7 @@ RECORDING = threading.RLock()
 class Library:
     lane: native.Token | None
     pageable: str
+    communicator: native.Communicator | None = None
     stream: tuple[native.Device, int] | None = None
     warm_up: bool = False
     undoes_itself: bool = False
@@ -93,6 +95,7 @@ class Capture(Call):
     placeholder: native.Token | None = None
     # Whether it is in a branch of its graph, or of a graph that calls that.
     in_branch = False
+    communicator: Communicator | None = None
 
     def __init__(
         self,

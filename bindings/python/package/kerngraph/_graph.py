@@ -12,6 +12,7 @@ from _kerngraph import native
 
 from ._calls import Call, Function, Scope, Use, host_items, is_container
 from ._capture import Capture, Library, choose_framework, parameter_names
+from ._communicator import Communicator
 from ._device import Device
 from ._device_size import DeviceSize
 from ._dtypes import dtype_of, natural
@@ -209,6 +210,7 @@ class Graph(Regions):
         warm_up: bool = True,
         eager: bool = False,
         lane: Token | None = None,
+        communicator: Communicator | None = None,
         stream: Any = None,
         allow_empty: bool = False,
         allow_default_stream: bool = False,
@@ -232,6 +234,9 @@ class Graph(Regions):
         Captured steps run one at a time, unless they have different `lane`s. `stream` is one to
         record on. `allow_empty` accepts a function that queues nothing. `pageable` says what to do
         about copies from pageable host memory: refuse them, take a snapshot, or repeat them live.
+
+        A function that calls collectives needs their `communicator`. It is then warmed up only
+        before its first recording, so that no rank runs a collective more often than the others.
 
         During a recording no thread can use the default stream, unless you `allow_default_stream`.
         Then what the function itself gives to that stream is no part of the step.
@@ -261,6 +266,9 @@ class Graph(Regions):
 
             kind = TorchCapture
         call = kind(device, function, items, used, chosen, library, site)
+        if communicator is not None:
+            call.communicator = expect(communicator, Communicator, "the communicator")
+            library.communicator = communicator._native
         if call.placeholder:
             tokens.append(call.placeholder)
         elif not call.uses:
@@ -341,6 +349,9 @@ class Graph(Regions):
         steps, device = self._finish(), self._scope.device
         options = Options(optimize, names, profile, locate_faults, check_writes, tune_at_compile)
         options.forbid_host_regions, options.check_captures = forbid_host_regions, check_captures
+        communicators = {it.communicator for it in self._captures if it.communicator}
+        for communicator in communicators:
+            communicator._require_usable()
         for capture in self._captures:
             capture.name_arrays()
 
@@ -348,17 +359,19 @@ class Graph(Regions):
             wait_for_frameworks(device)
             return graph.compile(device._native, options)
 
-        if not any(capture.placeholder for capture in self._captures):
+        if any(capture.placeholder for capture in self._captures):
+            from ._torch.step import compile_graph
+
+            scope = Scope(device)
+            scope.include(self._scope)
+            built, hooks = compile_graph(steps, self._captures, scope, build, bool(profile))
+            executable = Executable(built, scope, hooks)
+            self._check_flags(scope)
+        else:
             self._check_flags(self._scope)
-            return _warned(Executable(build(steps), self._scope))
-
-        from ._torch.step import compile_graph
-
-        scope = Scope(device)
-        scope.include(self._scope)
-        built, hooks = compile_graph(steps, self._captures, scope, build, bool(profile))
-        executable = Executable(built, scope, hooks)
-        self._check_flags(scope)
+            executable = Executable(build(steps), self._scope)
+        for communicator in communicators:
+            communicator._tied.add(executable)
         return _warned(executable)
 
     def _add_captures(self, captures: list[Capture]) -> None:

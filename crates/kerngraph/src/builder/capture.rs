@@ -97,7 +97,10 @@ impl Graph {
 
     #[track_caller]
     fn library_step(&mut self, step: LibraryStep<describe::View>) -> Step<'_> {
-        self.step(step::Step::Library(Arc::new(step)))
+        let call = step.call.downcast_ref::<LibraryCall>();
+        let order = call.and_then(|it| Some(it.options.communicator.as_ref()?.order()));
+        let added = self.step(step::Step::Library(Arc::new(step)));
+        order.into_iter().fold(added, Step::token)
     }
 
     /// Runs a `CUgraph` that was built elsewhere. Declare what it touches with [`Step::uses`].

@@ -100,8 +100,14 @@ impl Executable {
     /// These are real runs, so a graph that uses up its input must also set it.
     ///
     /// # Errors
-    /// As for [`run`](Self::run).
+    /// As for [`run`](Self::run), or the graph has a [`Communicator`](crate::Communicator).
     pub fn benchmark(&mut self, options: &BenchmarkOptions) -> Result<Benchmark> {
+        if !self.runner.registry.communicators.is_empty() {
+            return Err(Error::invalid(
+                "a benchmark would run a graph with a communicator more often on some ranks than on \
+                 others: run it a fixed number of times, with a timed region around its steps",
+            ));
+        }
         let (started, label) = (Instant::now(), self.compiler.layout.name.clone());
         let flusher = options.flush.then(|| flusher(&self.compiler.device));
         let mut flusher = flusher.transpose()?;

@@ -24,6 +24,8 @@ use super::mailbox::Mailbox;
 use super::options::StopWhen;
 use crate::device::usage::Fence;
 use crate::error::{Error, ErrorKind, Result};
+use crate::library::communicator::{Cancel, Communicator};
+use crate::library::communicators;
 
 /// A wait spins for this long, and then sleeps between looks for a small share of what it has taken.
 const SPIN: Duration = Duration::from_millis(2);
@@ -39,6 +41,7 @@ pub(super) struct RunRegistry {
     pub layout: Arc<Layout>,
     pub mailbox: Mailbox,
     pub emitter: Option<Arc<Emitter>>,
+    pub communicators: Vec<Communicator>,
     stop_when: Option<StopWhen>,
     /// The runs whose outcome someone can still ask for, and the latest of all.
     runs: Mutex<RunList>,
@@ -101,13 +104,18 @@ impl RunRegistry {
             mailbox.clone(),
             Emitter::new(layout, mailbox),
         );
-        Arc::new(Self {
+        let registry = Arc::new(Self {
+            communicators: communicators(&layout),
             layout,
             mailbox,
             emitter,
             stop_when,
             runs: Mutex::default(),
-        })
+        });
+        for communicator in &registry.communicators {
+            communicator.add_user(Arc::<Self>::downgrade(&registry));
+        }
+        registry
     }
 
     /// Registers the run that ends at `fence`.
@@ -165,6 +173,15 @@ impl RunRegistry {
         if cancel.load(Ordering::Relaxed) == 0 {
             cancel.store(CANCEL_REQUESTED, Ordering::Release);
         }
+        if runs.latest.as_ref().is_some_and(|it| !it.is_known_done()) {
+            self.abort_communicators();
+        }
+    }
+
+    /// A run that ends early has left out collectives. Its next ones would be paired with the wrong ones
+    /// of its peers, and one that waits for a dead peer would never return.
+    fn abort_communicators(&self) {
+        self.communicators.iter().for_each(Communicator::abort);
     }
 
     /// Cancels the runs, and this one for certain: the caller has just found it unfinished, or failed.
@@ -236,6 +253,12 @@ impl RunRegistry {
     }
 }
 
+impl Cancel for RunRegistry {
+    fn cancel(&self) {
+        Self::cancel(self);
+    }
+}
+
 impl Canceller {
     /// Cancels the runs that have started and not finished. Later ones are not affected. It returns
     /// at once.
@@ -247,6 +270,8 @@ impl Canceller {
     /// A [launched](crate::Executable::launch) run that the cancel came too late to change succeeds.
     /// Only if it has stopped a later run do the earlier ones that no wait or poll had seen finish
     /// report it too.
+    ///
+    /// If the graph has a [`Communicator`], that is aborted unless the runs are known to have finished.
     pub fn cancel(&self) {
         if let Some(registry) = self.0.upgrade() {
             registry.cancel();
@@ -365,7 +390,9 @@ impl RunMonitor<'_> {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.run.state.cancelled.load(Ordering::Acquire) || self.bad_size().is_some()
+        self.run.state.cancelled.load(Ordering::Acquire)
+            || self.bad_size().is_some()
+            || (self.registry().communicators.iter()).any(Communicator::is_aborted)
     }
 
     fn bad_size(&self) -> Option<BadSize> {
@@ -407,15 +434,23 @@ impl RunMonitor<'_> {
     pub fn proceed(&self) -> Result<()> {
         if !self.is_cancelled() {
             return Ok(());
-        } else if let Some(bad) = self.bad_size() {
+        }
+        self.registry().abort_communicators();
+        if let Some(bad) = self.bad_size() {
             return Err(bad.error(&self.registry().layout));
         }
         let why = match self.limit {
             Some((_, limit)) if self.is_late() => format!("passed its time limit of {limit:?}"),
             _ => "was cancelled".into(),
         };
+        let next = match self.registry().communicators[..] {
+            [] => "it can run again",
+            _ => {
+                "its communicator has been aborted: make a new one on every rank, and build the graph again"
+            }
+        };
         let message = format!(
-            "the run of `{}` {why}: its outputs are unspecified, and it can run again",
+            "the run of `{}` {why}: its outputs are unspecified, and {next}",
             self.registry().layout.name
         );
         Err(Error::new(ErrorKind::Cancelled, message))

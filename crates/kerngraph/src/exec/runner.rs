@@ -17,6 +17,7 @@ use super::run::{Run, RunMonitor, RunRegistry};
 use crate::device::stream::Stream;
 use crate::device::usage::Claim;
 use crate::error::{MapDriverError, Result};
+use crate::library::communicator::Communicator;
 
 /// The runs of one executable. Dropping it waits for them.
 #[derive(Debug)]
@@ -76,6 +77,7 @@ impl Runner {
         finish: bool,
         limit: Option<(Instant, Duration)>,
     ) -> Result<Run> {
+        (self.registry.communicators.iter()).try_for_each(Communicator::refuse_if_aborted)?;
         let _current = compiler
             .device
             .gpu()
@@ -84,7 +86,7 @@ impl Runner {
             .filter(|_| {
                 !finish
                     || !compiler.inputs.changed.is_empty()
-                    || compiler.layout.has_library_steps
+                    || !compiler.layout.library_calls.is_empty()
                     || compiler.layout.calls_host
             })
             .map(|gpu| gpu.context.enter())

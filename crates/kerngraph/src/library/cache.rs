@@ -48,6 +48,8 @@ pub(crate) struct CaptureCache {
     /// The steps of each capture of several that had to be discarded.
     varying: FxHashSet<OriginId>,
     records_twice: bool,
+    /// The closures that have been called for real.
+    warmed_up: RefCell<FxHashSet<usize>>,
     /// The differences between recordings, until the compiler takes them.
     pub warnings: Vec<StepDiagnostic>,
     lanes: BTreeMap<u64, Arc<Lane>>,
@@ -181,7 +183,7 @@ impl CaptureCache {
         let warms_up = missing
             .values()
             .flatten()
-            .any(|request| request.call.options.warm_up);
+            .any(|request| request.needs_warm_up(&self.warmed_up.borrow()));
         let uses = uses.iter().map(|(memory, writes)| (&**memory, *writes));
         // Another library may have queued work there on the memory that a warm-up saves and restores.
         behind
@@ -197,6 +199,7 @@ impl CaptureCache {
                 lane: &self.lanes[lane],
                 hoist: requests[0].resolver.layout.options.hoist_allocations,
                 records_twice: self.records_twice,
+                warmed_up: &self.warmed_up,
                 warnings: &warnings,
             };
             let expected = self.expected_nodes(requests);
@@ -287,5 +290,5 @@ impl CaptureCache {
 }
 
 fn key(request: &ResolvedCall<'_>) -> CallKey {
-    (Arc::as_ptr(&request.call).addr(), request.args.clone())
+    (request.closure_id(), request.args.clone())
 }

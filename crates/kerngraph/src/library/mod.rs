@@ -7,6 +7,7 @@
 
 pub mod cache;
 pub mod captured_graph;
+pub mod communicator;
 pub mod import;
 pub mod lane;
 pub mod launches;
@@ -18,10 +19,13 @@ mod unchecked;
 use std::fmt;
 use std::sync::Arc;
 
+use kerngraph_plan::Layout;
 use kerngraph_plan::ids::OriginId;
 use kerngraph_plan::program::Span;
 use kerngraph_plan::step::LibraryStep;
+use rustc_hash::FxHashSet;
 
+use self::communicator::Communicator;
 use self::options::CaptureOptions;
 use crate::Stream;
 use crate::args::host::Places;
@@ -67,16 +71,41 @@ impl<'a> ResolvedCall<'a> {
         }
     }
 
+    /// What tells its closure from others.
+    pub fn closure_id(&self) -> usize {
+        Arc::as_ptr(&self.call).addr()
+    }
+
+    /// Whether its closure is to be called for real first. `warmed_up` has the closures that have been.
+    ///
+    /// Ranks do not all record again at the same time, so collectives are warmed up only once.
+    pub fn needs_warm_up(&self, warmed_up: &FxHashSet<usize>) -> bool {
+        let options = &self.call.options;
+        options.warm_up
+            && !(options.communicator.is_some() && warmed_up.contains(&self.closure_id()))
+    }
+
     /// Calls the closure, if there is one.
     pub fn enqueue(&self, stream: &Stream) -> Result<()> {
         let LibraryWork::Closure(enqueue) = &self.call.work else {
             return Ok(());
         };
+        let communicator = self.call.options.communicator.as_ref();
+        let _in_use = (communicator.map(Communicator::enter).transpose())
+            .map_err(|error| error.at_step(self.resolver.layout, self.origin))?;
         call_user(self.resolver.layout, self.origin, "library step", || {
             enqueue(stream, Places::new(&self.args))
         })
         .map_err(|error| error.with_help("mend the closure; the next call tries the step again"))
     }
+}
+
+/// The communicators that a graph's steps use, each once.
+pub(crate) fn communicators(layout: &Layout) -> Vec<Communicator> {
+    let calls = (layout.library_calls.iter()).filter_map(|it| it.downcast_ref::<LibraryCall>());
+    let mut seen = FxHashSet::default();
+    let all = calls.filter_map(|call| call.options.communicator.clone());
+    all.filter(|it| seen.insert(it.order().id())).collect()
 }
 
 impl fmt::Debug for LibraryCall {

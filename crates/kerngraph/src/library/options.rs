@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use kerngraph_driver::Foreign;
 
+use super::communicator::Communicator;
 use crate::args::view::Token;
 use crate::device::recover::PtxFinder;
 use crate::device::stream::Stream;
@@ -30,6 +31,7 @@ pub struct CaptureOptions {
     pub(crate) ptx_finder: Option<Arc<PtxFinder>>,
     pub(crate) node_sources: Option<Arc<dyn Fn() -> Vec<NodeSource> + Send + Sync>>,
     kept: Vec<Arc<dyn Any + Send + Sync>>,
+    pub(crate) communicator: Option<Communicator>,
 }
 
 /// What to do about a copy to or from pageable host memory, which a graph repeats at each run, often
@@ -137,8 +139,18 @@ impl CaptureOptions {
         self
     }
 
-    /// Keeps a handle, a communicator or host data until the last graph, executable and run that has
-    /// the step is gone. What the closure owns is kept as long.
+    /// Says that the step communicates with other ranks, and keeps the communicator alive.
+    ///
+    /// The steps of one communicator run in the order written, whatever their lanes. Each is
+    /// [warmed up](Self::warm_up) only before its first recording for an executable, so that no rank
+    /// runs a collective more often than the others.
+    pub fn communicator(mut self, communicator: &Communicator) -> Self {
+        self.communicator = Some(communicator.clone());
+        self
+    }
+
+    /// Keeps a handle or host data until the last graph, executable and run that has the step is
+    /// gone. What the closure owns is kept as long.
     pub fn keep(mut self, value: impl Any + Send + Sync) -> Self {
         self.kept.push(Arc::new(Foreign::new(value)));
         self

@@ -16,6 +16,7 @@ use kerngraph_plan::diagnostic::{Diagnostic, StepDiagnostic};
 use kerngraph_plan::difference::Difference;
 use kerngraph_plan::native::NativeGraph;
 use kerngraph_plan::program::RootKind;
+use rustc_hash::FxHashSet;
 
 use super::ResolvedCall;
 use super::captured_graph::CapturedGraph;
@@ -34,6 +35,7 @@ pub(super) struct Recorder<'a> {
     pub lane: &'a Arc<Lane>,
     pub hoist: bool,
     pub records_twice: bool,
+    pub warmed_up: &'a RefCell<FxHashSet<usize>>,
     pub warnings: &'a RefCell<Vec<StepDiagnostic>>,
 }
 
@@ -96,8 +98,9 @@ impl Recorder<'_> {
     fn alone(&self, request: &ResolvedCall<'_>, stream: &Stream) -> Result<UncheckedCapture> {
         let options = &request.call.options;
         let queue = stream.accept(self.device).and_then(|()| stream.cuda())?;
-        if options.warm_up {
+        if request.needs_warm_up(&self.warmed_up.borrow()) {
             self.warm_up(request, stream, queue)?;
+            self.warmed_up.borrow_mut().insert(request.closure_id());
         }
         let may_be_empty = request.args.places.iter().any(|place| place.bytes == 0);
         let first = UncheckedCapture::new(

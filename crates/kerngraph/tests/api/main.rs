@@ -6,6 +6,7 @@ mod rig;
 
 mod arguments;
 mod bad_input;
+mod communicators;
 mod conditions;
 mod control;
 mod decisions;

@@ -278,3 +278,41 @@ fn the_pool_keeps_its_memory_only_while_eager_steps_run() {
         Ok(())
     });
 }
+
+#[test]
+fn a_collective_is_warmed_up_once_and_its_communicator_outlives_every_graph() {
+    on_graph_mock(|device| {
+        let graphs = || {
+            book()
+                .owed()
+                .into_iter()
+                .filter(|it| it.0.starts_with("cuGraph"))
+        };
+        let (sender, graphs_at_the_end) = std::sync::mpsc::channel();
+        let destroy = move || sender.send(Vec::from_iter(graphs())).unwrap();
+        let communicator = Communicator::new(destroy, || ());
+        let (x, mut g) = (device.zeros(1)?, Graph::new("ranks"));
+        let (dt, calls) = (g.param("dt", 1), Arc::new(AtomicU32::new(0)));
+        let (options, counted) = (CaptureOptions::default().warm_up(), calls.clone());
+        add_each(
+            &mut g,
+            options.communicator(&communicator),
+            (&x, dt),
+            move |dt| {
+                // The mock can only record, so the warm-up queues nothing.
+                let is_warm_up = counted.fetch_add(1, Ordering::Relaxed) == 0;
+                Ok(Vec::from_iter((!is_warm_up).then_some(dt)))
+            },
+        );
+        let mut executable = g.compile_with(device, &one_plan())?;
+        drop((g, communicator));
+        for value in 1..5 {
+            assert_eq!(added(&mut executable, (&x, dt), value)?, value);
+            assert_eq!(calls.load(Ordering::Relaxed), 1 + value);
+        }
+        assert!(graphs().count() > 0 && graphs_at_the_end.try_recv().is_err());
+        drop(executable);
+        assert_eq!(graphs_at_the_end.try_recv()?, []);
+        Ok(())
+    });
+}

@@ -96,7 +96,7 @@ pub(super) fn inline(
         loops: IndexVec::new(),
         emit_ring: None,
         calls_host: false,
-        has_library_steps: false,
+        library_calls: Vec::new(),
         first_device_size: None,
         timers: IndexVec::new(),
         whole: None,

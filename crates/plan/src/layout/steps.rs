@@ -93,7 +93,7 @@ impl Inliner<'_> {
         if device.is_some_and(|device| device != self.layout.target.device) {
             self.other_device("the imported graph");
         }
-        self.layout.has_library_steps = true;
+        self.layout.library_calls.push(step.call.clone());
         self.layout.calls_host |= eager;
         let token = View::whole(Base::Token(lane), Size::ONE, 1, 1);
         indirect.extend(self.access(&Access::new(token, Mode::Update)));

@@ -125,6 +125,7 @@ fn of_placement(placement: &Placement) -> Option<(&'static str, &'static str)> {
         Placement::TopLevel(why) => {
             let reason = match why {
                 NotInConditional::Holds(kind) => of_node(*kind),
+                NotInConditional::GraphMixing => "graph-mixing",
                 NotInConditional::ArrayCopy => "array-copy",
                 NotInConditional::DriverRefused(_) => "driver-refused",
             };

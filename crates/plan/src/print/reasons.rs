@@ -296,6 +296,10 @@ impl Display for NotInConditional {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Holds(kind) => write!(f, "it holds {kind}"),
+            Self::GraphMixing => write!(
+                f,
+                "it holds event nodes, which NCCL leaves out with NCCL_GRAPH_MIXING_SUPPORT=0"
+            ),
             Self::ArrayCopy => write!(f, "it copies to or from a CUDA array"),
             Self::DriverRefused(words) => write!(f, "the driver refuses it there ({words})"),
         }

@@ -291,6 +291,27 @@ static void clusters_and_probes() {
   EXPECT(says(thrown_by([&] { samples.cycles(kg::Mark::Arrived); }).what(), "no sample"));
 }
 
+void a_communicator_ends_once_and_after_its_executables() {
+  for (bool aborts : {false, true}) {
+    std::string endings;
+    {
+      kg::Executable executable;
+      {
+        kg::Communicator owner([&] { endings += "destroy"; }, [&] { endings += "abort"; });
+        kg::Graph g("ranks");
+        auto options = kg::CaptureOptions().communicator(owner).allow_empty();
+        g.capture_with("sum", options, [](CUstream_st*) {});
+        executable = g.compile(device);
+        executable.run();
+        EXPECT(endings.empty());
+        if (aborts) owner.abort();
+      }
+      EXPECT(aborts ? says(thrown_by([&] { executable.run(); }).what(), "aborted") : endings.empty());
+    }
+    EXPECT(endings == (aborts ? "abort" : "destroy"));
+  }
+}
+
 int main(int argc, char** argv) {
   mode = argc > 1 ? argv[1] : "twins";
   device = mode == "gpu" ? kg::Device::cuda(0) : kg::DeviceOptions::reference().seed(3).open();
@@ -313,6 +334,7 @@ int main(int argc, char** argv) {
   a_twin_cannot_change_what_is_only_read();
   a_plan_tuned_at_compile_time_is_kept();
   runs_can_be_stopped();
+  a_communicator_ends_once_and_after_its_executables();
   profiles_and_benchmarks();
   clusters_and_probes();
   std::cout << "passed\n";

@@ -106,8 +106,13 @@ class NativeGraph:
 
     def __init__(self, handle: c_void_p) -> None:
         self._handle = handle
-        destroy: Any = weakref.finalize(self, _library().cuGraphDestroy, handle)
-        destroy.atexit = False
+        self._destroy: Any = weakref.finalize(self, _library().cuGraphDestroy, handle)
+        self._destroy.atexit = False
+
+    def close(self) -> None:
+        """Destroys it now, whoever still refers to this object. Any later use is an error."""
+        self._handle = c_void_p()
+        self._destroy()
 
     def is_empty(self) -> bool:
         return not _nodes(self._handle)

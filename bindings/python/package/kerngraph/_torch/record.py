@@ -83,7 +83,10 @@ class Recorder(Flow):
     def record(self, call: Callable[[], Any]) -> list[Segment | Region]:
         self._begin()
         try:
-            with self.entered(), self._sources.entered() if self._sources else contextlib.nullcontext():
+            with (
+                self.entered(),
+                self._sources.entered() if self._sources else contextlib.nullcontext(),
+            ):
                 call()
         except BaseException as error:
             try:

@@ -13,7 +13,7 @@ from _kerngraph import native
 from .._arrays import borrow_bytes
 from .._calls import Scope, Use
 from .._capture import RECORDING, Capture
-from .._errors import Refusal
+from .._errors import Hazard, Refusal
 from .._frameworks import pin_workspaces
 from .._pointer import Pointer
 from .._ranges import AddressSet
@@ -89,7 +89,15 @@ class TorchCapture(Capture):
                 raise Refusal(hazard.message, hazard.help, hazard.line)
         with self.cupy.private_pool() if active_cupy() else contextlib.nullcontext():
             subject = self._subject(pointers, values)
-            return Recording(subject, findings, self.resources, stream, self.unwatched)
+            recording = Recording(subject, findings, self.resources, stream, self.unwatched)
+        if self.communicator:
+            self.communicator._tied.update(segment.graph for segment in recording.segments)
+        elif findings.trace.collective:
+            keyword = "communicator" if self.notes is None else "group"
+            message = "calls a collective, and its process group is not tied to it, so it can hang"
+            advice = f"pass a `kerngraph.torch.ProcessGroup` as `{keyword}`"
+            recording.hazards.append(Hazard(message, advice, findings.trace.collective))
+        return recording
 
     def _subject(self, pointers: list[Pointer], values: list[Any]) -> Subject:
         arrays = list(map(self.torch.array, pointers))

@@ -178,6 +178,8 @@ class Trace:
     uses_fft: bool = False
     # Where the host changes a tensor of its own that existed before the call.
     host_write: Line | None = None
+    # Where it communicates with other ranks.
+    collective: Line | None = None
 
     def first_difference(self, other: Trace) -> tuple[str, Line] | None:
         """The name and line of the first operator that differs, in kind or in an argument."""
@@ -214,6 +216,8 @@ class Tracer(SafeIndices):
         if self._is_paused or getattr(func, "namespace", "") in ("profiler", "prim"):
             return func(*args, **kwargs)
         op, line = operator_of(func), caller()
+        if "c10d" in getattr(func, "namespace", ""):
+            self.trace.collective = line
         # `torch.tensor` makes its result where no mode sees it, and then passes it to this.
         inputs = [] if op.name == "lift_fresh" else self._ours([args, kwargs])
         targets = self._ours(op.targets(args, kwargs))

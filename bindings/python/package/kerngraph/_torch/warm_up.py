@@ -8,6 +8,9 @@ may never reach the step. Each call starts from the same memory and random state
    its initial values, and a third call shows whether that gives the first call's results, and
    whether the function has settled.
 3. A call with no tracing, in which `torch.compile` compiles.
+
+Every rank must run a collective equally often. So a function that has one gets exactly three traced
+calls, whatever this rank finds.
 """
 
 from __future__ import annotations
@@ -281,14 +284,15 @@ class WarmUp:
         """The call that later ones are like, and what is wrong with recording that."""
         first = self._traced_call()
         new = {key: it[0] for key, it in self._compared.items() if key in first.trace.made}
-        if self._has_settled and not new:
+        if self._has_settled and not new and not first.trace.collective:
             return first, []
         self.undo.protect([*new.values(), *self._reached.storages.values()])
         second = self._traced_call()
         written = {key for key, it in second.trace.touched.items() if it.written}
         written.update(map(id, second.changed))
         if first.trace.first_difference(second.trace) is None and not written & new.keys():
-            return second, self._frozen_state(second, None)
+            last = self._traced_call() if first.trace.collective else second
+            return last, self._frozen_state(last, None)
 
         state = {key: new[key] for key in written & new.keys()}
         for key, storage in state.items():
@@ -341,7 +345,7 @@ class WarmUp:
             if first.trace.made[key].sources & sources
         ]
         wrong = [key for key, it in first.results.items() if later.results[key] != it]
-        if wrong and self._traced_call().results != later.results:
+        if wrong and (first.trace.collective or self._traced_call().results != later.results):
             wrong = [key for key in wrong if not _is_near(first.results[key], later.results[key])]
         storages = [self._compared[key][0] for key in stale + wrong]
         storages += [

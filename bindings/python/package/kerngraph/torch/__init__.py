@@ -10,5 +10,6 @@ Each gives what the Python loop or `if` gives, and on CPU tensors it is that loo
 from ._backend import backend
 from ._cache import clear_cache
 from ._control import cond, fori_loop, while_loop
+from ._group import ProcessGroup
 
-__all__ = ["backend", "clear_cache", "cond", "fori_loop", "while_loop"]
+__all__ = ["ProcessGroup", "backend", "clear_cache", "cond", "fori_loop", "while_loop"]

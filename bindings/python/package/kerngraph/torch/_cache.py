@@ -9,9 +9,10 @@ from typing import Any
 
 import torch
 
-from .._errors import InputError
+from .._errors import InputError, expect
 from .._frameworks import require_torch
 from ._closures import Closures
+from ._group import ProcessGroup
 from ._program import Outermost, Program
 from ._tree import flatten, tensors_of
 
@@ -48,6 +49,7 @@ def run(
     functions: Mapping[str, object],
     state: Any,
     device: torch.device,
+    group: ProcessGroup | None,
 ) -> Any:
     """Runs the region with the program for these functions and shapes, making that if need be."""
     if torch.cuda.is_current_stream_capturing():
@@ -55,13 +57,15 @@ def run(
             f"`{label}` cannot be inside a capture that kerngraph has not begun: call it outside "
             "`torch.cuda.graph`"
         )
+    if group is not None:
+        expect(group, ProcessGroup, "the group")
     leaves = flatten(state)
     tensors = tensors_of(leaves)
     others = tuple(leaf for path, leaf in leaves.items() if path not in tensors)
     # A loop's result often has other strides than its first input, and both are copied anyway.
     shapes = tuple((path, it.shape, it.dtype) for path, it in tensors.items())
 
-    layout = label, device, type(state), tuple(leaves), shapes, _settings()
+    layout = label, device, type(state), tuple(leaves), shapes, _settings(), group
     closures = Closures((*functions.values(), others))
     key = layout, closures.key
     # A program is out of the cache while it is used, so that no two threads use it at once.
@@ -71,11 +75,13 @@ def run(
         program = None
     try:
         moved = program.moved(closures) if program else set()
-        if program is None or moved:
+        is_stale = program is None or bool(moved)
+        # Recording runs the collectives, so all ranks record if one has to.
+        if (group._on_any_rank(is_stale, device) if group else is_stale) or program is None:
             require_torch()
             copied = program.to_copy(closures, moved) if program else set()
             with torch.cuda.device(device):
-                program = Program(label, region, functions, closures, copied, state, device)
+                program = Program(label, region, functions, closures, copied, state, device, group)
             # The function may have changed its own closure, as one that counts its calls does.
             key = layout, Closures((*functions.values(), others)).key
         return program.run(state, closures)

@@ -14,6 +14,7 @@ from .._state import Snapshot, is_tensor
 from .._torch import flow
 from .._torch.warm_up import NoTrips
 from . import _cache, _regions
+from ._group import ProcessGroup
 from ._regions import Function, one_element, refuse_gradients
 from ._tree import flatten, require_alike, tensors_of
 
@@ -68,7 +69,14 @@ def _enclosing(name: str) -> flow.Flow | None:
     return outer
 
 
-def _loop(label: str, test: Function, body: Function, state: Any, gpu: torch.device | None) -> Any:
+def _loop(
+    label: str,
+    test: Function,
+    body: Function,
+    state: Any,
+    gpu: torch.device | None,
+    group: ProcessGroup | None,
+) -> Any:
     if outer := _enclosing(label):
         return _regions.loop(outer, test, body, state)[0]
     if gpu:
@@ -78,7 +86,7 @@ def _loop(label: str, test: Function, body: Function, state: Any, gpu: torch.dev
             return _regions.loop(flow.innermost(), test, body, own, is_owned=True)
 
         try:
-            return _cache.run(label, region, {"cond": test, "body": body}, state, gpu)
+            return _cache.run(label, region, {"cond": test, "body": body}, state, gpu, group)
         except NoTrips:
             pass
     while one_element(test(state)):
@@ -89,7 +97,13 @@ def _loop(label: str, test: Function, body: Function, state: Any, gpu: torch.dev
 
 
 @torch.compiler.disable
-def while_loop(cond: Callable[..., Any], body: Callable[..., Any], state: State) -> State:
+def while_loop(
+    cond: Callable[..., Any],
+    body: Callable[..., Any],
+    state: State,
+    *,
+    group: ProcessGroup | None = None,
+) -> State:
     """Gives what `while cond(state): state = body(state)` gives, with no return to the host.
 
     `state` is a tensor, or any nesting of tuples, lists, dictionaries and dataclasses. The body
@@ -99,15 +113,23 @@ def while_loop(cond: Callable[..., Any], body: Callable[..., Any], state: State)
     The functions may use and change any other tensors in place, draw random numbers, and call
     `while_loop`, `fori_loop` and `cond`. They are recorded once for each set of shapes, so their
     Python code does not run at each trip. No gradient flows through a loop on the GPU.
+
+    If they call collectives, give the outermost call their `group`.
     """
     gpu = None if flow.current() else _gpu_of(state, {"cond": cond, "body": body})
-    result: State = _loop("while_loop", _of_state(cond, state), _of_state(body, state), state, gpu)
+    test, trip = _of_state(cond, state), _of_state(body, state)
+    result: State = _loop("while_loop", test, trip, state, gpu, group)
     return result
 
 
 @torch.compiler.disable
 def fori_loop(
-    lower: int | Tensor, upper: int | Tensor, body: Callable[..., Any], state: State
+    lower: int | Tensor,
+    upper: int | Tensor,
+    body: Callable[..., Any],
+    state: State,
+    *,
+    group: ProcessGroup | None = None,
 ) -> State:
     """Gives what `for i in range(lower, upper): state = body(i, state)` gives: see `while_loop`.
 
@@ -134,7 +156,7 @@ def fori_loop(
         return {**loop, "index": loop["index"] + 1, "value": body(loop["index"], *items)}
 
     first = {"index": counter(lower), "upper": counter(upper), "value": state}
-    result: State = _loop("fori_loop", test, trip, first, gpu)["value"]
+    result: State = _loop("fori_loop", test, trip, first, gpu, group)["value"]
     return result
 
 
@@ -144,6 +166,8 @@ def cond(
     if_true: Callable[..., Any],
     if_false: Callable[..., Any],
     operands: Sequence[Any] = (),
+    *,
+    group: ProcessGroup | None = None,
 ) -> Any:
     """Gives what `if_true(*operands) if predicate else if_false(*operands)` gives, on the GPU.
 
@@ -170,4 +194,5 @@ def cond(
         result = _regions.branch(flow.innermost(), own["predicate"], true, false, own["operands"])
         return result, set(tensors_of(flatten(own)))
 
-    return _cache.run("cond", region, {"if_true": true, "if_false": false}, state, predicate.device)
+    functions = {"if_true": true, "if_false": false}
+    return _cache.run("cond", region, functions, state, predicate.device, group)

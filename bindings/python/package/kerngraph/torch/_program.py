@@ -22,6 +22,7 @@ from .._torch.record import Region, Segment
 from .._torch.runtime import StepRuntime
 from .._torch.step import TorchCapture, uses_of
 from ._closures import Closures
+from ._group import ProcessGroup
 from ._tree import Leaves, flatten, map_leaves, tensors_of, unflatten
 
 # Gets the state, and returns the result and the paths of the leaves that it leaves in place.
@@ -50,16 +51,18 @@ def _predicates(parts: list[Segment | Region]) -> list[Tensor]:
     return [it for region in regions for it in (region.predicate, *_predicates(region.body))]
 
 
-def _add(g: Graph, parts: list[Segment | Region], uses: list[Use], label: str) -> None:
+def _add(
+    g: Graph, parts: list[Segment | Region], uses: list[Use], library: Library, label: str
+) -> None:
     for part in parts:
         if isinstance(part, Segment):
             g._next()
             declared = _Replay(part, uses).declare(g._scope)
-            g._native.capture(declared, Library(None, "refuse"), (label, [], []))
+            g._native.capture(declared, library, (label, [], []))
             continue
         begin = {"while": g.while_, "if": g.if_, "else": lambda _: g.else_()}[part.kind]
         with begin(part.predicate):  # type: ignore[operator]
-            _add(g, part.body, uses, label)
+            _add(g, part.body, uses, library, label)
 
 
 class Program:
@@ -77,6 +80,7 @@ class Program:
         copied: set[int],
         state: Any,
         device: torch.device,
+        group: ProcessGroup | None,
     ) -> None:
         leaves = flatten(state)
         self._inputs = {
@@ -95,7 +99,7 @@ class Program:
             latest[:] = region(own_state)
 
         probe = Graph(_open(device.index), label)
-        probe.capture(call, framework="torch", allow_empty=True, label=label)
+        probe.capture(call, framework="torch", communicator=group, allow_empty=True, label=label)
         (step,) = probe._captures
         assert isinstance(step, TorchCapture)
         step.roots, step.notes = {**functions, **leaves, **self._inputs}, {}
@@ -123,9 +127,12 @@ class Program:
         g, parts = Graph(_open(device.index), label), self._recording.parts
         uses = uses_of(g._scope, accesses, [self._recording])
         uses += [Use(g._scope.view(it, writes=True), "update") for it in _predicates(parts)]
-        _add(g, parts, uses, label)
+        _add(g, parts, uses, Library(None, "refuse", step.library.communicator), label)
         built = g._finish().compile(step.device._native, _OPTIONS)
         self.executable = Executable(built, g._scope, runtime)
+        self._timeout = group._timeout if group else None
+        if group:
+            group._tied.add(self.executable)
 
     def _copy_in(self, leaves: Leaves, closures: Closures) -> None:
         with torch.no_grad():
@@ -183,7 +190,7 @@ class Program:
                     "pass a `clone()` of it"
                 )
         self._copy_in(leaves, closures)
-        self.executable.run()
+        self.executable.run(timeout=self._timeout)
         for at, copy in self._copied.items():
             self._copy_back(closures.tensors[at], copy)
         originals = {}
