@@ -10,11 +10,12 @@ set -u
 if [ "${1:-}" = --part ]; then
     name=$2 binary=$3 filters=$(echo "$4" | tr , ' ')
     shift 4
+    [ "$binary" = python ] || binary=kerngraph-test-$binary
     left=$((END - $(date +%s)))
     [ "$left" -gt 0 ] || { echo "unfinished $name"; exit; }
     env "$@" KERNGRAPH_STRESS_PROCESSES=1 KERNGRAPH_STRESS_PATIENCE=900 timeout "$left" \
-        "$(dirname "$0")/tests/kerngraph-test-$binary" --ignored --nocapture $filters >"$LOGS/$name.log" 2>&1
-    case $?,$(grep -c '^test result: ok\. [1-9]' "$LOGS/$name.log") in
+        "$(dirname "$0")/tests/$binary" --ignored --nocapture $filters >"$LOGS/$name.log" 2>&1
+    case $?,$(grep -cE '^test result: (ok|pytest)\. [1-9]' "$LOGS/$name.log") in
         0,1) echo "passed $name" ;;
         124,*) echo "unfinished $name" ;;
         *) echo "FAILED $name" ;;
@@ -31,6 +32,7 @@ S=KERNGRAPH_STRESS
 # A name, a test binary, its filters and its variables.
 parts() {
     echo "endurance stress endurance ${S}_RUNS=1000000"
+    echo "recordings python many_recordings ${S}_RECORDINGS=10000"
     echo "threads stress threads ${S}_SECONDS=60"
     echo "compilers stress compiled ${S}_BUILDS=3 ${S}_SANITIZE=1"
     echo "faults-and-sanitizer stress faults,sanitizer,refusals,each_part"
