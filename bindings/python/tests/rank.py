@@ -1,14 +1,13 @@
 """One rank of a test in test_ranks.py. Usage: rank.py CASE."""
 
 import faulthandler
+import importlib
 import os
-import runpy
 import sys
 import threading
 import time
 import warnings
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -18,7 +17,8 @@ import kerngraph as kg
 import kerngraph.torch as kt
 
 RANK = int(os.environ["RANK"])
-example = SimpleNamespace(**runpy.run_path(Path(__file__).parents[1] / "examples/train_ranks.py"))
+sys.path.append(str(Path(__file__).parents[1] / "examples"))
+example = importlib.import_module("train_ranks")
 
 
 def add_up(x):
@@ -74,14 +74,15 @@ def dies():
         return kt.fori_loop(0, trips, lambda _, x: add_up(x), zero, group=group)
 
     zero = torch.zeros((), device="cuda")
-    with pytest.raises(kg.CancelledError, match="aborted"), kt.ProcessGroup(timeout=60) as group:
+    dist.barrier()
+    with pytest.raises(kg.CancelledError, match="aborted"), kt.ProcessGroup(timeout=4) as group:
         count(1)
         if RANK == 1:
             print("passed", flush=True)
             threading.Timer(0.3, os._exit, [0]).start()
-        start, group._timeout = time.monotonic(), 2
+        start = time.monotonic()
         count(1 << 30)
-    assert time.monotonic() - start < 6
+    assert time.monotonic() - start < 9
 
 
 faulthandler.dump_traceback_later(80, exit=True)

@@ -106,8 +106,9 @@ class NativeGraph:
 
     def __init__(self, handle: c_void_p) -> None:
         self._handle = handle
-        self._destroy: Any = weakref.finalize(self, _library().cuGraphDestroy, handle)
-        self._destroy.atexit = False
+        destroy: Any = weakref.finalize(self, _library().cuGraphDestroy, handle)
+        destroy.atexit = False
+        self._destroy = destroy
 
     def close(self) -> None:
         """Destroys it now, whoever still refers to this object. Any later use is an error."""
