@@ -136,7 +136,7 @@ void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *resource) {
   // An executable is made of copies of the nodes, which no program sees.
   if (!self.makes_nodes) return;
   if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING) forget_bodies(data->node);
-  if (self.repeated_capture && id != CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED && !strstr(self.driver_call, "GraphAdd")) return;
+  if (self.repeated_capture && id != CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED && strncmp(self.driver_call, "cuGraphAdd", 10)) return;
   if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) {
     Call call = {.name = self.driver_call};
     if (!captures) self.launches_to_record = 64;

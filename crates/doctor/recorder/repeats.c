@@ -2,8 +2,9 @@
 // steps in full. Describing every node of every step would slow such a loop several times.
 #include "recorder.h"
 
-// A place from which so many captures have updated an executable has one in `PERIOD` recorded in full.
-enum { FULL_UPDATES = 256, PERIOD = 16, PLACES = 64 };
+// A place from which so many captures have updated an executable has one in `PERIOD` recorded in full. The
+// period is prime, so that the sample does not keep in step with a period of the program's.
+enum { FULL_UPDATES = 256, PERIOD = 61, PLACES = 64 };
 
 static _Thread_local struct {
   uint64_t stack, updates;

@@ -82,15 +82,20 @@ uint64_t now(void) {
   return time.tv_sec * 1000000000ull + time.tv_nsec;
 }
 
-static void append(Line *line, const char *bytes, size_t count) {
-  if (line->length + count > line->capacity) {
-    size_t capacity = 2 * (line->length + count);
-    char *grown = malloc(capacity);
-    if (!grown) return stop_recording();
-    memcpy(grown, line->bytes, line->length);
-    if (line->bytes != line->first) free(line->bytes);
-    line->bytes = grown, line->capacity = capacity;
-  }
+static bool grow(Line *line, size_t count) {
+  size_t capacity = 2 * (line->length + count);
+  char *grown = malloc(capacity);
+  if (!grown) return stop_recording(), false;
+  memcpy(grown, line->bytes, line->length);
+  if (line->bytes != line->first) free(line->bytes);
+  line->bytes = grown, line->capacity = capacity;
+  return true;
+}
+
+static inline bool reserve(Line *line, size_t count) { return line->length + count <= line->capacity || grow(line, count); }
+
+static inline void append(Line *line, const char *bytes, size_t count) {
+  if (!reserve(line, count)) return;
   memcpy(line->bytes + line->length, bytes, count);
   line->length += count;
 }
@@ -116,12 +121,11 @@ static void append_text(Line *line, const char *text) {
 }
 
 void put_values(Line *line, const char *pattern, const uint64_t *values) {
-  for (;;) {
-    size_t plain = strcspn(pattern, "#$?"), start = line->length;
-    append(line, pattern, plain);
-    for (size_t at = start; at < line->length; at++)
-      if (line->bytes[at] == '\'') line->bytes[at] = '"';
-    pattern += plain;
+  for (const char *end = pattern + strlen(pattern); reserve(line, end - pattern);) {
+    char *out = line->bytes + line->length;
+    for (char next; (next = *pattern) && next != '#' && next != '$' && next != '?'; pattern++)
+      *out++ = next == '\'' ? '"' : next;
+    line->length = out - line->bytes;
     if (!*pattern) return;
     uint64_t value = *values++;
     if (*pattern == '#') append_number(line, value);
