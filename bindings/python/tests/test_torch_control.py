@@ -70,6 +70,18 @@ def test_a_leaf_that_is_changed_in_place_is_the_caller_s(torch, kt, place):
     assert same is log and log.tolist() == [0, 1, 2, 4] and (x.item(), y.item()) == (1, 8)
 
 
+def test_python_numbers_can_be_assigned_to_elements(torch, kt, place):
+    def body(index, x):
+        new = x * 2
+        new[0] = 0.1
+        new[index.view(1)] = -3
+        new[new > 7] = 5
+        return new
+
+    ours, theirs = (ops.fori_loop(1, 4, body, torch.ones(5, device=place)) for ops in (kt, PYTHON))
+    assert torch.equal(ours, theirs) and ours[1:].tolist() == [-12, -6, -3, 5]
+
+
 def test_loops_and_branches_nest_and_draw_as_python_s_do(torch, kt, place):
     own, visits = torch.Generator(place), torch.zeros((), device=place)
 

@@ -16,6 +16,7 @@ from . import driver
 from .memory import Reached, Storage, bytes_of, tensors_in, whole
 from .pointers import KernelPointers
 from .record import Recorder, Resources, segments_of
+from .trace import ScalarsOnDevice
 from .warm_up import Findings, Subject, describe, generators_of
 
 
@@ -79,7 +80,8 @@ class Recording:
             before = subject.snapshot(findings.names)
             for generator in [*generators_of(before, device), *findings.trace.generators.values()]:
                 resources.stand_ins.add(generator)
-        with _audit.no_host_randomness(objects), _fused_optimizers_capturable(objects):
+        scalars = ScalarsOnDevice if findings.trace.assigns_host_scalar else contextlib.nullcontext
+        with _audit.no_host_randomness(objects), _fused_optimizers_capturable(objects), scalars():
             self.parts = Recorder(resources, stream, subject.notes).record(subject.call)
         self.segments = list(segments_of(self.parts))
         self.generators = list({it.state: None for part in self.segments for it in part.draws})

@@ -24,6 +24,7 @@ Line = tuple[str, int]
 # Batch and instance normalisation update these, though their schemas do not say so.
 _RUNNING_STATISTICS = ("running_mean", "running_var")
 _INDEX_ARGUMENTS = ("index", "indices", "target")
+_ASSIGNED_ARGUMENTS = {"copy_": 1, "index_put": 2, "index_put_": 2, "_index_put_impl_": 2}
 # In a set of sources, the bit that stands for random numbers.
 RANDOM = 1
 
@@ -95,6 +96,31 @@ def is_view(inputs: list[Tensor], outputs: list[Tensor]) -> bool:
 def has_subclass(types: Any) -> bool:
     """Whether a tensor subclass should go first. Its own operators then come to the mode."""
     return any(kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ for kind in types)
+
+
+def host_scalar_at(op: Operator, args: Any) -> int | None:
+    """Which argument is a number that the operator copies from the host, as `x[0] = 1` does."""
+    at = _ASSIGNED_ARGUMENTS.get(op.name)
+    if at is None or len(args) <= at or not all(isinstance(args[it], Tensor) for it in (0, at)):
+        return None
+    # With a mask, PyTorch fills by itself, and only if the number is on the host.
+    if any(it.dtype in (torch.bool, torch.uint8) for it in tensors_in(list(args[1:at]))):
+        return None
+    value = args[at]
+    is_host_scalar = value.is_cpu and value.dim() == 0 and args[0].is_cuda and not value.is_pinned()
+    return at if is_host_scalar else None
+
+
+class ScalarsOnDevice(Mode):
+    """Makes such numbers with a fill, since a capture cannot copy from pageable memory."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if has_subclass(types):
+            return NotImplemented
+        if at := host_scalar_at(operator_of(func), args):
+            value = torch.full((), args[at].item(), dtype=args[at].dtype, device=args[0].device)
+            args = (*args[:at], value, *args[at + 1 :])
+        return func(*args, **(kwargs or {}))
 
 
 class SafeIndices(Mode):
@@ -176,6 +202,7 @@ class Trace:
     bits: dict[int, int] = field(default_factory=dict)
     generators: dict[int, torch.Generator] = field(default_factory=dict)
     uses_fft: bool = False
+    assigns_host_scalar: bool = False
     # Where the host changes a tensor of its own that existed before the call.
     host_write: Line | None = None
     # Where it communicates with other ranks.
@@ -218,6 +245,7 @@ class Tracer(SafeIndices):
         op, line = operator_of(func), caller()
         if "c10d" in getattr(func, "namespace", ""):
             self.trace.collective = line
+        self.trace.assigns_host_scalar |= host_scalar_at(op, args) is not None
         # `torch.tensor` makes its result where no mode sees it, and then passes it to this.
         inputs = [] if op.name == "lift_fresh" else self._ours([args, kwargs])
         targets = self._ours(op.targets(args, kwargs))
