@@ -32,13 +32,13 @@ pub(crate) trait Cancel: Send + Sync {
     fn cancel(&self);
 }
 
-type Ending = Box<dyn FnOnce() + Send>;
+type EndFunction = Box<dyn FnOnce() + Send>;
 
 struct Owner {
     /// Keeps the steps in the order written, which is then the same on every rank.
     order: Token,
     shared: Arc<Shared>,
-    destroy: Mutex<Option<Ending>>,
+    destroy: Mutex<Option<EndFunction>>,
     abort_thread: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -48,7 +48,7 @@ struct Shared {
     /// Read while a step's closure is called.
     in_use: RwLock<()>,
     users: Mutex<Vec<Weak<dyn Cancel>>>,
-    abort: Mutex<Option<Ending>>,
+    abort: Mutex<Option<EndFunction>>,
 }
 
 impl Communicator {

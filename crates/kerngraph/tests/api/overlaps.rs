@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use kerngraph::*;
 
-use crate::rig::Rig;
+use crate::rig::{Rig, soon};
 
 on_both!(
     steps_on_overlapping_borrows_keep_their_order,
@@ -127,7 +127,8 @@ fn each_owner_lives_as_long_as_the_executable(rig: &Rig) -> Result<()> {
     drop(g);
     assert_eq!(Arc::strong_count(&owner), 3);
     drop(executable);
-    assert_eq!(Arc::strong_count(&owner), 1);
+    // A release is put off while another test captures.
+    assert!(soon(|| Arc::strong_count(&owner) == 1));
     Ok(())
 }
 

@@ -62,7 +62,9 @@ fn a_parameter_captures_again_unless_its_value_is_recent(rig: &'static Rig) -> R
 fn old_values_leave_the_cache(rig: &'static Rig) -> Result<()> {
     let x = rig.number(0.0)?;
     let (g, amount, calls) = adder(rig, &x);
-    let mut executable = g.compile(&rig.device)?;
+    // A plan that is being built in the background would keep the recording that it began with.
+    let one_plan = Options::default().optimization(Optimization::Retune, false);
+    let mut executable = g.compile_with(&rig.device, &one_plan)?;
     for value in (1..=40).chain([30, 1]) {
         executable.set(amount, value.into())?;
         executable.run()?;
