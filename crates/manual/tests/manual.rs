@@ -57,7 +57,9 @@ fn blocks(language: &str) -> Result<Vec<String>> {
     for page in pages()?.into_iter().chain([root().join("README.md")]) {
         let text = fs::read_to_string(&page)?;
         let mut events = events(&text);
-        let is_of_c_front = page.ends_with("c.md") || page.ends_with("cpp.md");
+        // The tests of the C front compare the C++ of these pages with its examples.
+        let names = ["README.md", "c.md", "cpp.md", "ranks.md"];
+        let is_of_c_front = language == "cpp" && names.iter().any(|name| page.ends_with(name));
         while !is_of_c_front && events.any(|event| event == fence) {
             if let Some(Event::Text(code)) = events.next() {
                 blocks.push(code.to_string());

@@ -214,6 +214,7 @@ fn the_manuals_code_is_the_examples_code() -> Result<()> {
         examples += &lines(&fs::read_to_string(file?.path())?);
     }
     let pages = concat!(
+        include_str!("../../../../README.md"),
         include_str!("../../../../docs/c.md"),
         include_str!("../../../../docs/cpp.md"),
         include_str!("../../../../docs/ranks.md")
