@@ -74,14 +74,19 @@ def nvtx_push(name):
     table = (c_void_p * 16)(*(ctypes.addressof(slots) + 8 * at for at in range(16)))
 
     @ctypes.CFUNCTYPE(
-        ctypes.c_int, ctypes.c_int, ctypes.POINTER(c_void_p), ctypes.POINTER(ctypes.c_uint)
+        ctypes.c_int,
+        ctypes.c_int,
+        ctypes.POINTER(c_void_p),
+        ctypes.POINTER(ctypes.c_uint),
     )
     def table_of(module, out, size):
         out[0], size[0] = ctypes.addressof(table), 15
         return module == 1
 
     callbacks = (c_void_p * 2)(16, ctypes.cast(table_of, c_void_p))
-    export = ctypes.CFUNCTYPE(c_void_p, ctypes.c_uint)(lambda _: ctypes.addressof(callbacks))
+    export = ctypes.CFUNCTYPE(c_void_p, ctypes.c_uint)(
+        lambda _: ctypes.addressof(callbacks)
+    )
     ctypes.CDLL(os.environ["NVTX_INJECTION64_PATH"]).InitializeInjectionNvtx2(export)
     ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p)(slots[9])(name)
 

@@ -1,12 +1,15 @@
 //! Finds two nodes that touch the same byte, one of them writing it, with no path between them.
 //!
-//! The answer is exact, however far apart the nodes are. Three things keep it quick:
+//! The answer is exact, however far apart the nodes are. Four things keep it quick:
 //!
 //! 1. A barrier is ordered with all other nodes, so only nodes between the same two barriers can race.
 //! 2. A touch that conflicts with no other there is dropped.
 //! 3. The remaining touches are taken [`BATCH`] at a time, as the bits of a mask that is carried
 //!    along the edges.
+//! 4. Most passes change no edge and no access, so an input that was just found clean is not searched again.
 
+use std::cell::Cell;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -22,7 +25,7 @@ type Mask = [u64; WORDS];
 type Address = (RootId, u64);
 
 /// One access of a node.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Touch {
     pub node: u32,
     pub root: RootId,
@@ -41,10 +44,20 @@ impl Touch {
 }
 
 /// The earlier and the later touch of a race, if there is one. `touches` are in the order of their nodes.
-pub(super) fn find(
-    predecessors: &[SmallVec<[u32; 4]>],
-    mut touches: Vec<Touch>,
-) -> Option<[Touch; 2]> {
+pub(super) fn find(predecessors: &[SmallVec<[u32; 4]>], touches: Vec<Touch>) -> Option<[Touch; 2]> {
+    thread_local! {
+        static LATEST_CLEAN: Cell<Option<u64>> = const { Cell::new(None) };
+    }
+    let input = BuildHasherDefault::<DefaultHasher>::new().hash_one((predecessors, &touches));
+    if LATEST_CLEAN.get() == Some(input) {
+        return None;
+    }
+    let race = search(predecessors, touches);
+    LATEST_CLEAN.set(race.is_none().then_some(input));
+    race
+}
+
+fn search(predecessors: &[SmallVec<[u32; 4]>], mut touches: Vec<Touch>) -> Option<[Touch; 2]> {
     let edges = |node: usize| predecessors[node].iter().map(|&from| from as usize);
     let barriers = barriers(predecessors.len(), edges);
     let section = |touch: &Touch| barriers.binary_search(&(touch.node as usize));
