@@ -17,6 +17,7 @@ __all__ = [
     "Arg",
     "Buffer",
     "Canceller",
+    "Communicator",
     "Condition",
     "Device",
     "DeviceSize",
