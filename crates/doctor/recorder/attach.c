@@ -16,27 +16,33 @@ static struct {
   Group group;
   CUpti_CallbackDomain domain;
   uint32_t id;
+  bool is_on;
 } grouped[128];
 static size_t grouped_count;
 
 void switch_group(Group group, bool on) {
-  for (size_t at = 0; at < grouped_count; at++)
-    if (grouped[at].group == group) enable(on, subscriber, grouped[at].domain, grouped[at].id);
+  for (__typeof__(*grouped) *it = grouped; it < grouped + grouped_count; it++) {
+    // These are switched for each capture, and a switch takes as long as a callback.
+    bool stays_on = it->group == DRIVER_LAUNCHES && !was_called(it->id);
+    if (it->group == group && it->is_on != (on || stays_on)) enable(it->is_on = !it->is_on, subscriber, it->domain, it->id);
+  }
+}
+
+static void add_to(Group group, CUpti_CallbackDomain domain, uint32_t id) {
+  if (group == ALWAYS || grouped_count == COUNT(grouped))
+    enable(1, subscriber, domain, id);
+  else
+    grouped[grouped_count++] = (__typeof__(*grouped)){group, domain, id};
 }
 
 static void enable_calls(CUpti_CallbackDomain domain, __typeof__(cuptiGetCallbackName) *name_of) {
   for (uint32_t id = 1; id < CALL_IDS; id++) {
     const char *name;
     if (name_of(domain, id, &name)) continue;
-    if (is_profiling) {
-      if (learn_profiled_call(id, name)) enable(1, subscriber, domain, id);
-      continue;
-    }
-    Group group = learn_call(domain, id, name);
-    if (group == ALWAYS || grouped_count == COUNT(grouped))
-      enable(1, subscriber, domain, id);
-    else
-      grouped[grouped_count++] = (__typeof__(*grouped)){group, domain, id};
+    if (!is_profiling)
+      add_to(learn_call(domain, id, name), domain, id);
+    else if (learn_profiled_call(id, name))
+      add_to(ALWAYS, domain, id);
   }
 }
 
@@ -71,9 +77,10 @@ static bool subscribe(const char *path) {
   record(NULL, NO_STACK, "{'attached':{'driver':#}}", version);
   enable_calls(CUPTI_CB_DOMAIN_DRIVER_API, name_of);
   if (!is_profiling) enable_calls(CUPTI_CB_DOMAIN_RUNTIME_API, name_of);
-  enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED);
-  enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED);
-  enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING);
+  const uint32_t nodes[] = {CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
+                            CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING};
+  for (size_t at = 0; at < COUNT(nodes); at++) add_to(is_profiling ? ALWAYS : NODES, CUPTI_CB_DOMAIN_RESOURCE, nodes[at]);
+  review_groups();
   return true;
 }
 

@@ -13,7 +13,8 @@ _Thread_local Thread self;
 
 static struct {
   const Watched *watched;
-  bool per_thread, trivial, unknown;
+  bool per_thread, trivial, unknown, builds_graph;
+  atomic_bool was_called;
   Group group;
 } known[2][CALL_IDS];
 
@@ -66,9 +67,13 @@ Group learn_call(CUpti_CallbackDomain domain, uint32_t id, const char *name) {
   kind->unknown = is_driver && is_unknown(name);
   kind->per_thread = strstr(name, "_pt");
   kind->trivial = is_one_of(name, TRIVIAL);
-  Group group = kind->trivial ? QUERIES : ALWAYS;
+  kind->builds_graph = !strncmp(name, "cuGraphAdd", 10) || !strcmp(name, "cuGraphClone");
+  bool launches = strstr(name, "LaunchKernel") || strstr(name, "cudaGetKernel");
+  Group group = kind->trivial ? QUERIES : !launches ? ALWAYS : is_driver ? DRIVER_LAUNCHES : RUNTIME_LAUNCHES;
   return kind->group = is_one_of(name, " cuGraphLaunch cudaGraphLaunch ") ? GRAPH_LAUNCHES : group;
 }
+
+bool was_called(uint32_t driver_call) { return known[true][driver_call].was_called; }
 
 uint64_t thread_id(void) { return self.id ? self.id : (self.id = syscall(SYS_gettid)); }
 
@@ -228,6 +233,8 @@ void on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
       CALL(cuLogsRegisterCallback, on_log, NULL, NULL);
     if (kind->unknown && entering) record(NULL, NO_STACK, "{'unknown_call':{'name':$}}", U(call.name));
     if (call.code >= CUDA_ERROR_ILLEGAL_ADDRESS && call.code <= CUDA_ERROR_LAUNCH_FAILED) record_last_launch();
+    if (!kind->was_called) kind->was_called = true;
+    if (kind->builds_graph && entering) stop_repeating();
     if (kind->group != ALWAYS && entering) group_entered(kind->group);
     (is_driver ? on_driver_call : on_runtime_call)(&call, entering, kind->trivial);
     if (kind->group != ALWAYS && !entering && !self.runtime_call) group_left(kind->group);

@@ -155,7 +155,7 @@ static void instantiated_with(const Call *call, uint64_t flags) {
   put(&line, "}}");
   end_line(&line);
   if (call->code) return;
-  capture_was_instantiated();
+  forget_updates();
   begin_trace();
   executable_made(*p->phGraphExec);
 }
@@ -205,7 +205,7 @@ static void launched(const Call *call) {
 
 static void updated_with(const Call *call, CUgraphExecUpdateResult result, CUgraphNode node) {
   PARAMS(cuGraphExecUpdate);
-  if (!call->code) capture_has_updated();
+  (call->code ? forget_updates : capture_has_updated)();
   if (!call->code && self.repeated_capture) {
     record(NULL, NO_STACK, "{'updated_unseen':{'exec':#}}", U(p->hGraphExec));
     return;

@@ -90,8 +90,8 @@ extern struct Driver {
 } driver;
 #define CALL(name, ...) (driver.name##_ ? driver.name##_(__VA_ARGS__) : CUDA_ERROR_NOT_SUPPORTED)
 
-// Callbacks cost time, so two groups of frequent calls have them only while they can matter.
-typedef enum { ALWAYS, GRAPH_LAUNCHES, QUERIES, GROUPS } Group;
+// Callbacks cost time, so groups of frequent ones are on only while they can matter.
+typedef enum { ALWAYS, GRAPH_LAUNCHES, QUERIES, RUNTIME_LAUNCHES, DRIVER_LAUNCHES, NODES, GROUPS } Group;
 void switch_group(Group group, bool on);
 
 // calls.c
@@ -151,6 +151,7 @@ bool is_unknown(const char *name);
 // The name may have the suffix of the per-thread default stream.
 const struct Watched *find_watched(const char *name);
 void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *resource);
+bool was_called(uint32_t driver_call);
 Group learn_call(CUpti_CallbackDomain domain, uint32_t id, const char *name);
 void on_callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data);
 
@@ -276,10 +277,13 @@ void trace_wait(const Call *call, const char *pattern, uint64_t on);
 
 // repeats.c
 
+// The latest capture is a repeat, and no graph has been made in any other way since.
+extern atomic_bool is_repeating;
+void stop_repeating(void);
 void capture_begun_at(uint64_t stack, uint64_t stream);
 // These two are about the thread's latest capture.
 void capture_has_updated(void);
-void capture_was_instantiated(void);
+void forget_updates(void);
 
 // profile.c, activity.c and nvtx.c
 

@@ -136,12 +136,12 @@ static void wait_for_event(const Call *call) {
 static void capture_began_in(const Call *call, CUstreamCaptureMode mode, CUgraph graph) {
   if (call->code) return;
   captures++;
-  review_groups();
   const char *name = mode == CU_STREAM_CAPTURE_MODE_GLOBAL    ? "global"
                      : mode == CU_STREAM_CAPTURE_MODE_RELAXED ? "relaxed"
                                                               : "thread_local";
   record(call, STACK, "{'capture_began':{'stream':#,'mode':$,'into':#}}", stream_of(call), U(name), U(graph));
   capture_begun_at(self.call_stack, stream_of(call));
+  review_groups();
 }
 
 static void capture_began(const Call *call) {
@@ -164,8 +164,12 @@ static void capture_ended(const Call *call) {
   int code = call->code;
   size_t nodes = 0;
   bool counted = !code && p->phGraph && !CALL(cuGraphGetNodes, *p->phGraph, NULL, &nodes);
-  record(call, STACK, "{'capture_ended':{'stream':#,'empty':?}}", stream_of(call), counted && !nodes);
+  record(call, is_repeating && nodes ? NO_STACK : STACK, "{'capture_ended':{'stream':#,'empty':?}}", stream_of(call),
+         counted && !nodes);
+  // The next capture from this place may show the cause.
+  if (code) forget_updates();
   if (!code || code == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED || code == CUDA_ERROR_STREAM_CAPTURE_UNJOINED) captures--;
+  if (is_repeating) review_groups();
 }
 
 // Kernels.

@@ -4,6 +4,9 @@
 // an executable tells the rules nothing new unless something has changed since its last launch, so
 // a loop that only replays graphs soon launches them with no callbacks. Waits are always watched,
 // since they are what reports a kernel's fault.
+//
+// A loop of repeated captures does without the queries, the nodes, and the runtime's calls that launch a
+// kernel. The driver's calls for those are watched between its captures, and once in each.
 #include "recorder.h"
 
 #include <pthread.h>
@@ -33,13 +36,19 @@ static _Atomic(Thread *) user[GROUPS];
 #define MANY ((Thread *)1)
 
 static bool is_wanted(Group group) {
-  bool all = captures > 0 || has_host_functions;
-  return all || (group == GRAPH_LAUNCHES && (every_launch || is_tracing() || launched < live || dull_launches < PATIENCE));
+  if (has_host_functions) return true;
+  switch (group) {
+    case GRAPH_LAUNCHES: return captures > 0 || every_launch || is_tracing() || launched < live || dull_launches < PATIENCE;
+    case QUERIES: return captures > 0 && !is_repeating;
+    case DRIVER_LAUNCHES: return !captures || !is_repeating;
+    default: return !is_repeating;
+  }
 }
 
+// A callback about a node has no entry and exit, so any thread may switch those off.
 static void review_and_unlock(void) {
   for (Group group = GRAPH_LAUNCHES; group < GROUPS; group++)
-    if (!is_on[group] && is_wanted(group)) switch_group(group, is_on[group] = true);
+    if (is_on[group] != is_wanted(group) && (!is_on[group] || group == NODES)) switch_group(group, is_on[group] = !is_on[group]);
   pthread_mutex_unlock(&lock);
 }
 

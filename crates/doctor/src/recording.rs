@@ -11,6 +11,7 @@ use crate::examination::Examination;
 use crate::record::{Record, What};
 use crate::report::{Ending, Report};
 use crate::stack::{FOREIGN, Frame, blamed, file_name};
+use crate::timeout::is_in_nccl;
 use crate::watch::Listener;
 
 /// Writes a line that `listener` has just read from process `id`.
@@ -38,19 +39,21 @@ pub(crate) fn write(
 }
 
 /// The frames as far as the blamed one. Of each library only the way in is kept, and under
-/// Python nothing native.
+/// Python only that into NCCL, which a rule asks about.
 fn shortened(frames: &[Frame]) -> Vec<serde_json::Value> {
     let frames = &frames[..blamed(frames).map_or(0, |at| at + 1)];
     let python = frames.last().is_some_and(|last| last.module.is_none());
     let runs = frames.chunk_by(|a, b| a.module == b.module && a.file.is_none());
     let entries = runs.filter_map(|run| run.last());
-    let kept = entries.filter(|frame| !python || frame.module.is_none()).map(|frame| {
+    let is_needed = |frame: &&Frame| !python || frame.module.is_none() || is_in_nccl(frame, "nccl");
+    let kept = entries.filter(is_needed).map(|frame| {
         let file = frame.file.as_deref().map(|file| {
             let foreign = FOREIGN.iter().find(|part| file.contains(*part));
             format!("{}{}", foreign.unwrap_or(&""), file_name(file))
         });
         let module = frame.module.as_deref().map(file_name);
-        let mut fields = json!({"function": frame.function, "file": file, "line": frame.line, "module": module});
+        let mut fields =
+            json!({"function": frame.function, "file": file, "line": frame.line, "module": module});
         if let Some(fields) = fields.as_object_mut() {
             fields.retain(|_, value| !value.is_null());
         }
@@ -64,6 +67,10 @@ pub fn replay(recording: &str) -> Report {
     let mut examination = Examination::new(&[]);
     for line in recording.lines() {
         examination.read(0, line);
+    }
+    // Threads tell their stacks only at a timeout.
+    if examination.answers() > 0 {
+        examination.time_out(0, Vec::new());
     }
     examination.close(0);
     examination.report(Vec::new(), Ending::Exited { status: 0 })

@@ -91,22 +91,35 @@ impl Symbols {
 
 /// A symbol as its author wrote it, without its parameters.
 pub fn readable(symbol: &str) -> String {
+    name_and_parameters(symbol).0
+}
+
+/// There are none if the symbol is not mangled.
+pub fn parameter_types(symbol: &str) -> Vec<String> {
+    let (list, mut depth) = (name_and_parameters(symbol).1, 0);
+    let types = list.split_terminator(|c| {
+        depth += i32::from("(<{".contains(c)) - i32::from(")>}".contains(c));
+        c == ',' && depth == 0
+    });
+    types.map(|it| it.trim().to_owned()).collect()
+}
+
+fn name_and_parameters(symbol: &str) -> (String, String) {
     // To the demangler a plain `f` is the type `float`.
     if !symbol.starts_with("_Z") && !symbol.starts_with("_R") {
-        return symbol.to_owned();
+        return (symbol.to_owned(), String::new());
     }
     let name = addr2line::demangle_auto(symbol.into(), None);
-    let signature = name.trim_end_matches(" const");
-    let Some(open) = signature.strip_suffix(')').and_then(|inner| {
-        let mut depth = 1;
-        inner.rfind(|c| {
-            depth += i32::from(c == ')') - i32::from(c == '(');
-            depth == 0
-        })
-    }) else {
-        return name.into_owned();
+    let inner = name.trim_end_matches(" const").strip_suffix(')');
+    let mut depth = 1;
+    let is_open = |c| {
+        depth += i32::from(c == ')') - i32::from(c == '(');
+        depth == 0
     };
-    name[..open].trim_start_matches("void ").to_owned()
+    match inner.and_then(|inner| inner.rsplit_once(is_open)) {
+        Some((name, list)) => (name.trim_start_matches("void ").into(), list.into()),
+        None => (name.into_owned(), String::new()),
+    }
 }
 
 #[test]

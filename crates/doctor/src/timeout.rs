@@ -31,14 +31,10 @@ pub struct LiveExecutables {
     pub site: Place,
 }
 
-fn is_in_nccl(frames: &[Frame], calls: &[&str]) -> bool {
-    let mut functions = frames.iter().filter_map(|frame| frame.function.as_deref());
+/// Whether the frame is of a call of NCCL's whose name begins so.
+pub fn is_in_nccl(frame: &Frame, call: &str) -> bool {
     // Each entry point has a second name, for profilers.
-    functions.any(|name| {
-        calls
-            .iter()
-            .any(|call| name.trim_start_matches('p').starts_with(call))
-    })
+    (frame.function.as_deref()).is_some_and(|name| name.trim_start_matches('p').starts_with(call))
 }
 
 /// `threads` are the ids and names of all that the process has.
@@ -86,16 +82,13 @@ fn communicator_in_use(
     frames: &mut dyn FnMut(&Site) -> Rc<[Frame]>,
 ) -> Option<Finding<Site>> {
     let closes = ["ncclCommDestroy", "ncclCommFinalize", "ncclCommAbort"];
-    let closing = threads
-        .iter()
-        .find(|site| is_in_nccl(&frames(site), &closes))?;
+    let mut is_in = |site: &Site, calls: &[&str]| {
+        let frames = frames(site);
+        (frames.iter()).any(|frame| calls.iter().any(|call| is_in_nccl(frame, call)))
+    };
+    let closing = threads.iter().find(|site| is_in(site, &closes))?;
     let (made, node) = executables.iter().find_map(|(made, nodes)| {
-        Some((
-            made,
-            nodes
-                .iter()
-                .find(|node| is_in_nccl(&frames(node), &["nccl"]))?,
-        ))
+        Some((made, nodes.iter().find(|node| is_in(node, &["nccl"]))?))
     })?;
     let message = "an NCCL communicator is being closed, which waits until no graph holds it";
     let finding = Finding::warning(Code::CommunicatorInUse, closing, message)

@@ -32,7 +32,7 @@ static const std::vector<std::string> NAMES = {"",
 static const CUcontext CONTEXT = (CUcontext)0x1000;
 static const CUdeviceptr DEVICE_MEMORY = 1ull << 40;
 static CUpti_CallbackFunc subscriber;
-static std::atomic<bool> enabled[64];
+static std::atomic<bool> enabled[64], enabled_resources[CUPTI_CBID_RESOURCE_SIZE];
 static std::atomic<uint32_t> correlations;
 
 // Tells the subscriber of the entry to a call, and at the end of its scope of the exit.
@@ -111,7 +111,7 @@ static void tell_of_node(CUpti_CallbackId id, CUgraphNode node) {
   CUpti_ResourceData resource = {};
   graph.node = node;
   resource.resourceDescriptor = &graph;
-  if (subscriber) subscriber(nullptr, CUPTI_CB_DOMAIN_RESOURCE, id, &resource);
+  if (enabled_resources[id]) subscriber(nullptr, CUPTI_CB_DOMAIN_RESOURCE, id, &resource);
 }
 
 static CUgraphNode add(CUgraph graph, const CUgraphNode_st& work) {
@@ -186,6 +186,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback,
 
 CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
   if (domain == CUPTI_CB_DOMAIN_DRIVER_API) enabled[id] = on;
+  if (domain == CUPTI_CB_DOMAIN_RESOURCE) enabled_resources[id] = on;
   return CUPTI_SUCCESS;
 }
 

@@ -99,7 +99,9 @@ fn hangs_outside_cuda() {
     ] {
         let flags = ["--json", "--output", "report.json", "--timeout", timeout];
         let run = |twin| doctor(folder.path(), &flags, &["python3", "hangs.py", twin, case]);
-        assert_eq!(run("faulty").status().unwrap().code(), Some(124), "{case}");
+        let mut faulty = run("faulty");
+        Driver::Real.keep_recording(&mut faulty, &format!("hangs-{case}"));
+        assert_eq!(faulty.status().unwrap().code(), Some(124), "{case}");
         let report = read_json(&folder.path().join("report.json"));
         assert_eq!(report[list][0]["code"], code, "{report:#}");
         assert_eq!(report[list][0]["site"]["function"], case, "{report:#}");

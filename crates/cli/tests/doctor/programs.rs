@@ -45,6 +45,17 @@ impl Driver<'_> {
         }
     }
 
+    /// Has the doctor write a recording for the tests that need no GPU, if those are being made again.
+    pub fn keep_recording(self, command: &mut Command, name: &str) {
+        if let (Self::Real, Some(kept)) = (self, env::var_os("KERNGRAPH_DOCTOR_RECORDINGS")) {
+            let path = std::path::absolute(kept).unwrap();
+            command.env(
+                "KERNGRAPH_DOCTOR_RECORDING",
+                path.join(format!("{name}.jsonl")),
+            );
+        }
+    }
+
     pub fn compile(self, folder: &Path, file: &str, flags: &[&str]) {
         let nvcc = || {
             let program = kerngraph_driver::toolkit::program("nvcc").expect("it needs nvcc");
@@ -81,12 +92,7 @@ impl Driver<'_> {
         let report = format!("{}.json", run.name());
         let flags = ["--json", "--output", &report, "--timeout", "60"];
         let mut command = self.doctor(folder, &flags, &program);
-        if let (Self::Real, Some(kept)) = (self, env::var_os("KERNGRAPH_DOCTOR_RECORDINGS")) {
-            let path = std::path::absolute(kept)
-                .unwrap()
-                .join(run.name() + ".jsonl");
-            command.env("KERNGRAPH_DOCTOR_RECORDING", path);
-        }
+        self.keep_recording(&mut command, &run.name());
         let started = Instant::now();
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         for line in BufReader::new(child.stderr.take().unwrap()).lines() {

@@ -11,6 +11,7 @@ mod frozen;
 mod graph;
 mod growth;
 mod host;
+mod kernel_output;
 mod launch;
 mod leaks;
 mod left_out;

@@ -1,4 +1,4 @@
-//! A launch that does not follow another stream's copy or memset into memory that the graph uses.
+//! A launch that does not follow another stream's write to memory that the graph uses.
 //!
 //! Each such write is kept until the host has seen its end, with the streams and events that are behind
 //! it. Whatever could order two streams in a way that is not followed here discards all of them.
@@ -9,6 +9,7 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::executables::{Executables, Step};
+use super::kernel_output::output_address;
 use super::ranges::Use;
 use super::{Found, Site};
 use crate::finding::{Certainty, Code};
@@ -22,6 +23,7 @@ const BLOCKING: Handle = 0;
 struct Write {
     range: Range<u64>,
     site: Site,
+    is_by_kernel: bool,
     streams: FxHashSet<Handle>,
     events: FxHashSet<Handle>,
 }
@@ -51,16 +53,13 @@ impl Races {
             }
             What::Transferred {
                 stream, to, bytes, ..
+            } => self.written(stream, to..to.saturating_add(bytes), site, false),
+            What::Ran {
+                stream,
+                work: Work::Kernel(ref kernel),
             } => {
-                if self.writes.len() == MOST_WRITES {
-                    self.writes.pop_front();
-                }
-                self.writes.push_back(Write {
-                    range: to..to.saturating_add(bytes),
-                    site: site.clone(),
-                    streams: FxHashSet::from_iter([self.class(stream)]),
-                    events: FxHashSet::default(),
-                });
+                let to = output_address(kernel)?;
+                self.written(stream, to..to.saturating_add(1), site, true);
             }
             What::EventRecorded { event, stream, .. } => {
                 let stream = self.class(stream);
@@ -87,6 +86,19 @@ impl Races {
             _ => {}
         }
         None
+    }
+
+    fn written(&mut self, stream: Handle, range: Range<u64>, site: &Site, is_by_kernel: bool) {
+        if self.writes.len() == MOST_WRITES {
+            self.writes.pop_front();
+        }
+        self.writes.push_back(Write {
+            range,
+            site: site.clone(),
+            is_by_kernel,
+            streams: FxHashSet::from_iter([self.class(stream)]),
+            events: FxHashSet::default(),
+        });
     }
 
     fn finished(&mut self, awaited: Awaited) {
@@ -121,7 +133,7 @@ impl Races {
                 let write = unordered
                     .iter()
                     .find(|it| it.range.contains(&used.address))?;
-                Some(finding(launch, step, used, &write.site))
+                Some(finding(launch, step, used, write))
             })
         };
         steps
@@ -131,11 +143,15 @@ impl Races {
     }
 }
 
-fn finding(launch: &Site, step: &Step, used: Use, write: &Site) -> Found {
+fn finding(launch: &Site, step: &Step, used: Use, write: &Write) -> Found {
     let node = used.words(&step.work);
     let message =
         format!("this launch does not wait for another stream's write to the memory of {node}");
     let (certainty, why) = match used.certainty() {
+        _ if write.is_by_kernel => (
+            Certainty::Possible,
+            "what a kernel writes is inferred from its name and its parameters",
+        ),
         (Certainty::Certain, _) => (
             Certainty::Likely,
             "the program may order the two by means of its own",
@@ -143,7 +159,7 @@ fn finding(launch: &Site, step: &Step, used: Use, write: &Site) -> Found {
         other => other,
     };
     Found::warning(Code::LaunchNotOrdered, launch, message)
-        .related(write, "the memory is written here")
+        .related(&write.site, "the memory is written here")
         .related(&step.made, "the node got its address here")
         .hint(certainty, why)
         .help(

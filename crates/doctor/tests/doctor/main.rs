@@ -44,6 +44,15 @@ fn each_fault_is_found_at_its_line_and_each_twin_is_clean() {
 }
 
 #[test]
+fn hangs_outside_cuda_are_found() {
+    let [gil, nccl] = ["host_function_needs_the_gil", "communicator_closed_first"]
+        .map(|case| replay(&recording(&format!("hangs-{case}"))));
+    assert_eq!(gil.findings[0].code, Code::HostFunctionDeadlock);
+    assert_eq!(nccl.notes[0].code, Code::CommunicatorInUse);
+    insta::assert_snapshot!(format!("{}\n{}", gil.findings[0], nccl.notes[0]));
+}
+
+#[test]
 fn the_findings_read_well() {
     for run in recorded().iter().filter(|run| !run.fixed) {
         insta::assert_snapshot!(run.name(), text(&replay(&recording(&run.name()))));

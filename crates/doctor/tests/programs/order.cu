@@ -43,3 +43,26 @@ CASE(each_way_to_order_two_streams) {
     OK(cudaDeviceSynchronize());
   }
 }
+
+__global__ void convert(const int* from, int* to) { *to = *from; }
+
+CASE(input_written_by_a_kernel) {
+  cudaStream_t stream = new_stream(), other = new_stream();
+  int *input = new_ints(), *batch = new_ints();
+  cudaGraphExec_t exec = adder(stream, input);
+  convert<<<1, 1, 0, fixed ? stream : other>>>(batch, input);  // related
+  OK(cudaGraphLaunch(exec, stream));  // note[launch-not-ordered]
+  OK(cudaDeviceSynchronize());
+}
+
+// Neither twin has a fault.
+CASE(table_read_on_two_streams) {
+  cudaStream_t stream = new_stream(), other = new_stream();
+  int *table = new_ints(), *ours = new_ints(), *theirs = new_ints();
+  begin(stream);
+  convert<<<1, 1, 0, stream>>>(table, ours);
+  cudaGraphExec_t exec = instantiate(end(stream));
+  convert<<<1, 1, 0, other>>>(table, theirs);
+  OK(cudaGraphLaunch(exec, stream));
+  OK(cudaDeviceSynchronize());
+}

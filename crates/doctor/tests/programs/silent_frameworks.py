@@ -165,6 +165,35 @@ def kernel_of_an_extension_on_stream_0(fixed: bool) -> None:
     graphed(step)
 
 
+def input_converted_on_a_side_stream(fixed: bool) -> None:
+    import torch
+
+    x, batch = torch.ones(256, device="cuda"), torch.ones(256, device="cuda").half()
+    graph, _out = graphed(lambda: x * 2)
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        x.copy_(batch)  # related
+    if fixed:
+        torch.cuda.current_stream().wait_stream(side)
+    graph.replay()  # note[launch-not-ordered]
+    torch.cuda.synchronize()
+
+
+def array_computed_on_another_stream(fixed: bool) -> None:
+    import cupy
+
+    x, y, batch = cupy.ones((3, 256), cupy.float32)
+    cupy.multiply(x, x, out=y)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        cupy.multiply(x, x, out=y)
+        graph = stream.end_capture()
+    with stream if fixed else (_other := cupy.cuda.Stream(non_blocking=True)):
+        cupy.multiply(batch, batch, out=x)  # related
+    graph.launch(stream)  # note[launch-not-ordered]
+    cupy.cuda.Device().synchronize()
+
+
 if __name__ == "__main__":
     for case in (
         workspace_for_each_stream,
@@ -177,5 +206,7 @@ if __name__ == "__main__":
         output_in_a_shared_pool,
         array_rebound,
         temporary_given_to_another_array,
+        input_converted_on_a_side_stream,
+        array_computed_on_another_stream,
     ):
         case(sys.argv[1] == "fixed")
