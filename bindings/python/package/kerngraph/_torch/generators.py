@@ -20,7 +20,7 @@ from torch import Tensor
 from .._errors import Refusal
 from . import driver
 from .memory import generator_key
-from .trace import Mode
+from .operators import Mode
 
 PTX = """
 .version 7.0

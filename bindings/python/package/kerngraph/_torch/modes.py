@@ -13,7 +13,8 @@ from .._errors import PACKAGE, Hazard, Site, caller
 from .._ranges import AddressSet
 from .._state import Snapshot
 from .memory import Reached, tensors_in
-from .trace import Mode, Tracer, has_subclass, is_view, operator_of
+from .operators import Mode, has_subclass, is_view, operator_of
+from .trace import Tracer
 
 
 def _is_called_by_kerngraph(since: Any) -> bool:

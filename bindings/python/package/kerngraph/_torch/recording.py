@@ -13,10 +13,10 @@ from .. import _audit
 from .._ranges import AddressSet, Extent
 from .._state import SCALARS, Change, Guard, Place, Snapshot, extent_of, is_array, is_tensor
 from . import driver
+from .arguments import ScalarsOnDevice
 from .memory import Reached, Storage, bytes_of, tensors_in, whole
 from .pointers import KernelPointers
 from .record import Recorder, Resources, segments_of
-from .trace import ScalarsOnDevice
 from .warm_up import Findings, Subject, describe, generators_of
 
 

@@ -11,7 +11,7 @@ import torch
 
 from .._errors import PACKAGE, caller
 from . import driver
-from .trace import Mode, has_subclass, operator_of
+from .operators import Mode, has_subclass, operator_of
 
 # The scopes around an operator and then its name; its file; its line.
 Source = tuple[list[str], str, int]

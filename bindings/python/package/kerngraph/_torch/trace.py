@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,155 +10,19 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._errors import caller
 from .._ranges import Extent
 from .._state import SCALARS, extent_of
+from .arguments import SafeIndices, host_scalar_at
 from .memory import Storage, bytes_of, generator_key, tensors_in
+from .operators import Operator, has_subclass, is_view, operator_of
 from .undo import Undo
 
 Line = tuple[str, int]
 
-# Batch and instance normalisation update these, though their schemas do not say so.
-_RUNNING_STATISTICS = ("running_mean", "running_var")
-_INDEX_ARGUMENTS = ("index", "indices", "target")
-_ASSIGNED_ARGUMENTS = {"copy_": 1, "index_put": 2, "index_put_": 2, "_index_put_impl_": 2}
 # In a set of sources, the bit that stands for random numbers.
 RANDOM = 1
-
-
-class Mode(TorchDispatchMode):
-    """The base of our modes. Compiled functions stay compiled under them."""
-
-    supports_higher_order_operators = True
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True
-
-
-@dataclass(frozen=True)
-class Operator:
-    """What a schema says about an operator's arguments."""
-
-    name: str
-    arguments: tuple[str, ...] = ()
-    written: tuple[str, ...] = ()
-    # It uses only the shape and type of its tensors, or changes only those.
-    ignores_values: bool = False
-    is_random: bool = False
-
-    def named(self, args: Any, kwargs: Any) -> dict[str, Any]:
-        return {**dict(zip(self.arguments, args, strict=False)), **kwargs}
-
-    def targets(self, args: Any, kwargs: Any) -> list[Tensor]:
-        if not self.written:
-            return []
-        given = self.named(args, kwargs)
-        trains = given.get("training", given.get("use_input_stats", True))
-        names = [name for name in self.written if trains or name not in _RUNNING_STATISTICS]
-        return list(tensors_in([given.get(name) for name in names]))
-
-
-@functools.cache
-def operator_of(func: Any) -> Operator:
-    schema = getattr(func, "_schema", None)
-    if schema is None:
-        return Operator(str(func))
-    name = schema.name.partition("::")[2]
-    ignores_values = (
-        torch.Tag.inplace_view in func.tags
-        or name == "record_stream"
-        or (func.namespace == "aten" and (name.endswith("_like") or name.startswith("new_")))
-    )
-    written = [
-        it.name
-        for it in schema.arguments
-        if (it.alias_info and it.alias_info.is_write and (it.is_out or not ignores_values))
-        or (it.name in _RUNNING_STATISTICS and "backward" not in name)
-    ]
-    arguments = tuple(it.name for it in schema.arguments)
-    # The collectives of `torch.distributed` say only by their names that they work in place.
-    if func.namespace == "c10d" and name.endswith("_"):
-        written = list(arguments[:1])
-    is_random = torch.Tag.nondeterministic_seeded in func.tags
-    return Operator(name, arguments, tuple(written), ignores_values, is_random)
-
-
-def is_view(inputs: list[Tensor], outputs: list[Tensor]) -> bool:
-    """Whether an operator that writes nothing gave only other views of its first input."""
-    first = inputs[0].untyped_storage() if inputs else None
-    return bool(outputs) and all(it.untyped_storage() is first for it in outputs)
-
-
-def has_subclass(types: Any) -> bool:
-    """Whether a tensor subclass should go first. Its own operators then come to the mode."""
-    return any(kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ for kind in types)
-
-
-def host_scalar_at(op: Operator, args: Any) -> int | None:
-    """Which argument is a number that the operator copies from the host, as `x[0] = 1` does."""
-    at = _ASSIGNED_ARGUMENTS.get(op.name)
-    if at is None or len(args) <= at or not all(isinstance(args[it], Tensor) for it in (0, at)):
-        return None
-    # With a mask, PyTorch fills by itself, and only if the number is on the host.
-    if any(it.dtype in (torch.bool, torch.uint8) for it in tensors_in(list(args[1:at]))):
-        return None
-    value = args[at]
-    is_host_scalar = value.is_cpu and value.dim() == 0 and args[0].is_cuda and not value.is_pinned()
-    return at if is_host_scalar else None
-
-
-class ScalarsOnDevice(Mode):
-    """Makes such numbers with a fill, since a capture cannot copy from pageable memory."""
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if has_subclass(types):
-            return NotImplemented
-        if at := host_scalar_at(operator_of(func), args):
-            value = torch.full((), args[at].item(), dtype=args[at].dtype, device=args[0].device)
-            args = (*args[:at], value, *args[at + 1 :])
-        return func(*args, **(kwargs or {}))
-
-
-class SafeIndices(Mode):
-    """While `is_on`, no operator can fail an assertion on the device because of its inputs.
-
-    A warm-up runs code that the real flow would skip. An index may be out of range there, and a
-    failed assertion would end all use of the GPU in the process.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.is_on = self.was_needed = False
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return NotImplemented if has_subclass(types) else self.run(func, args, kwargs or {})
-
-    def run(self, func: Any, args: Any, kwargs: Any) -> Any:
-        op = operator_of(func)
-        if not self.is_on or not op.arguments:
-            return func(*args, **kwargs)
-        if op.name == "_assert_async":
-            self.was_needed = True
-            return None
-        safe = [self._safe(op, name, it) for name, it in zip(op.arguments, args, strict=False)]
-        return func(*safe, **kwargs)
-
-    def _safe(self, op: Operator, name: str, value: Any) -> Any:
-        if isinstance(value, list):
-            return [self._safe(op, name, item) for item in value]
-        if not isinstance(value, Tensor):
-            return value
-        is_index = name in _INDEX_ARGUMENTS or op.name == "one_hot"
-        if is_index and value.dtype in (torch.int32, torch.int64) and name not in op.written:
-            self.was_needed = True
-            return torch.zeros_like(value)
-        if op.name in ("multinomial", "bernoulli", "binary_cross_entropy") and name == "self":
-            self.was_needed = True
-            return torch.ones_like(value)
-        return value
 
 
 @dataclass(eq=False)

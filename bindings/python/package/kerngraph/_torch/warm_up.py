@@ -28,9 +28,10 @@ from torch import Tensor
 from .._errors import Hazard, Refusal, caller
 from .._ranges import AddressSet, Extent
 from .._state import Change, Snapshot, display, is_array, is_tensor, listed, noting_names
+from .arguments import SafeIndices
 from .flow import Flow, Kind, Notes
 from .memory import Reached, Storage, bytes_of, tensors_in, whole
-from .trace import RANDOM, Made, SafeIndices, Touched, Trace, Tracer
+from .trace import RANDOM, Made, Touched, Trace, Tracer
 from .undo import Undo, checksum
 
 _IN_PLACE = (
