@@ -192,6 +192,7 @@ impl Plan {
             ..Strategy::PLAIN
         };
         self.each_node(&mut |node| {
+            used.guards |= node.enabled_by.is_some();
             if let Op::Launch(_) = node.op {
                 used.guards |= node.guard.is_some();
                 used.dependent_launch |= node.waits() || node.triggers;
