@@ -6,6 +6,8 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use kerngraph_plan::features::Feature;
+
 use crate::{
     Context, Error, Function, Result,
     context::{call_in, insist_in, report},
@@ -17,6 +19,9 @@ use crate::{
 };
 
 const JIT_LOG_BYTES: usize = 16 * 1024;
+/// A module of so many kernels is compiled on so many threads, which gives the same machine code.
+const SPLIT_KERNELS: usize = 16;
+const JIT_THREADS: usize = 8;
 
 /// Kernels and their global variables, loaded for as long as any clone or [`Function`] lives.
 #[derive(Clone, Debug)]
@@ -67,35 +72,40 @@ impl Module {
                 "the PTX is not text: load a cubin or fatbin as a binary".into(),
             ));
         }
+        let is_split = context.driver().has(Feature::SplitCompilation)
+            && ptx.matches(".entry").nth(SPLIT_KERNELS - 1).is_some();
         let ptx = c_string("the PTX", ptx.trim_end_matches('\0'))?;
-        Self::load(context, Image::new(ptx.as_bytes()))
+        Self::load(context, Image::new(ptx.as_bytes()), is_split)
     }
 
     /// Loads a cubin or a fatbin.
     pub fn from_binary(context: &Context, bytes: &[u8]) -> Result<Self> {
         image::check(bytes)?;
-        Self::load(context, Image::new(bytes))
+        Self::load(context, Image::new(bytes), false)
     }
 
-    fn load(context: &Context, image: Image) -> Result<Self> {
+    fn load(context: &Context, image: Image, is_split: bool) -> Result<Self> {
         let (driver, _entered) = (context.driver(), context.enter()?);
         let mut log = vec![0_u8; JIT_LOG_BYTES];
         let mut options = [
             sys::CU_JIT_ERROR_LOG_BUFFER,
             sys::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+            sys::CU_JIT_SPLIT_COMPILE,
         ];
-        let mut values: [*mut c_void; 2] = [
+        let mut values: [*mut c_void; 3] = [
             log.as_mut_ptr().cast(),
             ptr::without_provenance_mut(log.len()),
+            ptr::without_provenance_mut(JIT_THREADS),
         ];
+        let count = 2 + u32::from(is_split);
         let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
         let (mut raw, start) = (ptr::null_mut(), image.0.as_ptr().cast());
         // SAFETY: the image is text that ends in a NUL, or a binary as long as its headers say.
-        // There are two options and two values, and the log is of the size given.
+        // There are at least `count` options and values, and the log is of the size given.
         let code = unsafe {
             status!(
                 driver,
-                cuModuleLoadDataEx(&mut raw, start, 2, options, values)
+                cuModuleLoadDataEx(&mut raw, start, count, options, values)
             )
         }?;
         let log = text_before_nul(&log);

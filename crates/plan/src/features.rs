@@ -31,6 +31,8 @@ pub enum Feature {
     SwitchNodes,
     /// A child graph can be moved into its parent, with its allocation nodes.
     MovedChildGraphs,
+    /// The driver compiles the kernels of one module on several threads.
+    SplitCompilation,
 }
 
 impl Feature {
@@ -45,6 +47,7 @@ impl Feature {
             Self::CooperativeKernelsInBodies => (12, 6),
             Self::SwitchNodes => (12, 8),
             Self::MovedChildGraphs => (12, 9),
+            Self::SplitCompilation => (13, 0),
         }
     }
 
