@@ -12,7 +12,8 @@ use smallvec::SmallVec;
 
 use crate::capture::CaptureInfo;
 use crate::ids::{CaptureId, NativeId};
-use crate::native::ArgumentBytes;
+use crate::ir::PlannedCapture;
+use crate::native::{ArgumentBytes, NativeNode, NativeWork};
 use crate::program::{Layout, Span};
 use crate::reason::{NoVariant, NotLifted};
 use crate::size::Size;
@@ -62,13 +63,50 @@ pub(crate) fn are_alike(first: &RecordedLaunches, second: &RecordedLaunches) -> 
 /// Whether the launches of two captures touch the same bytes with the same threads, so that what has been
 /// proved of one holds for the other.
 pub fn have_equal_footprints(first: &RecordedLaunches, second: &RecordedLaunches) -> bool {
-    let is_equivalent = |(a, b): (&RecordedLaunch, &RecordedLaunch)| {
-        let mut arguments = a.arguments.iter().zip(b.arguments.iter()).enumerate();
-        (a.kernel.facts().ptx.as_ref())
-            .is_some_and(|ptx| arguments.all(|(at, (a, b))| ptx.are_equivalent(at, a, b)))
-    };
     let mut pairs = first.iter().flatten().zip(second.iter().flatten());
-    are_alike(first, second) && pairs.all(is_equivalent)
+    are_alike(first, second) && pairs.all(|(a, b)| a.keeps_footprint_with(&b.arguments))
+}
+
+impl PlannedCapture {
+    /// Whether another recording of the step, a chain of these nodes, differs from the plan's only in
+    /// arguments of lifted kernels on which no footprint depends. The plan then holds for it as it is.
+    pub fn admits(&self, recorded: &[NativeNode]) -> bool {
+        let info = self.known.as_ref().map(|known| &known.info);
+        let Some((graph, launches)) =
+            info.and_then(|it| it.nodes.as_ref().zip(it.launches.as_ref()))
+        else {
+            return false;
+        };
+        let mut all = graph.nodes.iter().zip(launches.iter()).zip(recorded);
+        self.is_lifted
+            && graph.nodes.len() == recorded.len()
+            && all.all(
+                |((old, launch), new)| match (&old.work, &new.work, launch) {
+                    (NativeWork::Kernel(old), NativeWork::Kernel(new), Ok(launch)) => {
+                        (old.function, &old.shape, old.attributes)
+                            == (new.function, &new.shape, new.attributes)
+                            && (new.arguments.as_ref())
+                                .is_some_and(|it| launch.keeps_footprint_with(it))
+                    }
+                    (old, new, launch) => launch.is_ok() && old == new,
+                },
+            )
+    }
+
+    /// Gives its lifted kernels the arguments of a recording that it [admits](Self::admits).
+    pub fn take_arguments(&mut self, recorded: impl Iterator<Item = NativeNode>) {
+        let launches = (self.known.as_mut()).and_then(|known| known.info.launches.as_mut());
+        let launches = launches
+            .into_iter()
+            .flat_map(|all| Arc::make_mut(all).iter_mut());
+        for (launch, node) in launches.zip(recorded) {
+            if let (Ok(launch), NativeWork::Kernel(kernel)) = (launch, node.work)
+                && let Some(arguments) = kernel.arguments
+            {
+                launch.arguments = arguments;
+            }
+        }
+    }
 }
 
 /// Finds the nodes that leave a region's condition alone, although their step declares that it writes
@@ -96,6 +134,12 @@ pub(crate) fn unwritten(
 }
 
 impl RecordedLaunch {
+    fn keeps_footprint_with(&self, others: &ArgumentBytes) -> bool {
+        let mut arguments = self.arguments.iter().zip(others.iter()).enumerate();
+        (self.kernel.facts().ptx.as_ref())
+            .is_some_and(|ptx| arguments.all(|(at, (a, b))| ptx.are_equivalent(at, a, b)))
+    }
+
     /// The launch for this node of a capture of `step`.
     pub(crate) fn lifted(
         &self,

@@ -17,7 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::captured_graph::CapturedGraph;
 use super::lane::Lane;
 use super::record::Recorder;
-use super::record_again::expected_nodes;
+use super::record_again::{JointRecording, expected_nodes};
 use super::{LibraryWork, ResolvedCall};
 use crate::args::resolve::{Input, Resolved, Resolver};
 use crate::device::memory::Allocation;
@@ -30,6 +30,8 @@ use crate::{Device, Stream};
 /// and this much hoisted memory in all.
 const SPARE_CAPTURES: usize = 16;
 const SPARE_BYTES: u64 = 256 << 20;
+/// While values do not recur, one recording in so many is still kept.
+const KEPT_PERIOD: usize = 64;
 
 /// A closure, by its address, and what it is given.
 type CallKey = (usize, Resolved);
@@ -41,6 +43,8 @@ pub(crate) struct CaptureCache {
     generation: u64,
     /// How many of them the last call of `collect` needed.
     in_use: usize,
+    /// How many runs in a row have needed a recording that it lacked.
+    pub misses: usize,
     /// Some captured graph has had hoisted memory.
     holds_memory: bool,
     /// For each step, the captured graph that was needed last.
@@ -129,6 +133,11 @@ impl CaptureCache {
             }
         }
         (self.generation, self.in_use) = (self.generation + 1, 0);
+        self.misses = if missing.is_empty() {
+            0
+        } else {
+            self.misses + 1
+        };
         self.capture(device, context, uses, &missing, behind)?;
 
         let mut captures = StepCaptures::with_capacity(keys.len());
@@ -192,24 +201,23 @@ impl CaptureCache {
         let claim = warms_up.then(|| Claim::new(None, true, uses)).transpose()?;
         claim.iter().try_for_each(Claim::wait_on_host)?;
         let (mut errors, warnings) = (Vec::new(), RefCell::default());
-        for (lane, requests) in missing {
-            let recorder = Recorder {
-                device,
-                context,
-                lane: &self.lanes[lane],
-                hoist: requests[0].resolver.layout.options.hoist_allocations,
-                records_twice: self.records_twice,
-                warmed_up: &self.warmed_up,
-                warnings: &warnings,
-            };
-            let expected = self.expected_nodes(requests);
-            let again = (expected.as_ref()).map(|nodes| recorder.record_again(requests, nodes));
-            let recorded = match again.transpose().map(Option::flatten) {
+        for requests in missing.values() {
+            let recorder = self.recorder(device, context, requests[0], &warnings);
+            let latest = |request: &&ResolvedCall<'_>| self.latest.get(&request.origin)?.upgrade();
+            let earlier = Vec::from_iter(requests.iter().map(latest));
+            let expected = self.expected_nodes(requests, earlier.iter().map(Option::as_deref));
+            let expected = expected.filter(|_| requests.len() > 1);
+            let again = expected.as_ref().map_or(Ok(None), |nodes| {
+                let recording = recorder.record_jointly(requests, nodes)?;
+                Ok(recording.and_then(|it| it.split(nodes)))
+            });
+            let recorded = match again {
                 Ok(Some(captured)) => captured.into_iter().map(Ok).collect(),
                 Ok(None) => {
+                    let recorded = recorder.record(requests);
                     let origins = requests.iter().map(|request| request.origin);
                     self.varying.extend(origins.filter(|_| expected.is_some()));
-                    recorder.record(requests)
+                    recorded
                 }
                 Err(error) => vec![Err(error)],
             };
@@ -228,16 +236,64 @@ impl CaptureCache {
         errors.into_iter().reduce(Error::and).map_or(Ok(()), Err)
     }
 
-    /// The nodes that each request is likely to record, if all can be recorded in one capture.
-    fn expected_nodes(&self, requests: &[&ResolvedCall<'_>]) -> Option<Vec<Arc<NativeGraph>>> {
-        if self.records_twice || requests.len() < 2 {
-            return None;
+    /// For the lane of a request.
+    fn recorder<'a>(
+        &'a self,
+        device: &'a Device,
+        context: &'a driver::Context,
+        request: &ResolvedCall<'_>,
+        warnings: &'a RefCell<Vec<StepDiagnostic>>,
+    ) -> Recorder<'a> {
+        Recorder {
+            device,
+            context,
+            lane: &self.lanes[&request.call.options.lane_id()],
+            hoist: request.resolver.layout.options.hoist_allocations,
+            records_twice: self.records_twice,
+            warmed_up: &self.warmed_up,
+            warnings,
         }
-        let expected = |request: &&ResolvedCall<'_>| {
-            let earlier = self.latest.get(&request.origin)?.upgrade()?;
-            expected_nodes(request, &earlier).filter(|_| !self.varying.contains(&request.origin))
+    }
+
+    /// The nodes that each request is likely to record, if all can be recorded in one capture.
+    fn expected_nodes<'a>(
+        &self,
+        requests: &[&ResolvedCall<'_>],
+        earlier: impl Iterator<Item = Option<&'a CapturedGraph>>,
+    ) -> Option<Vec<&'a NativeGraph>> {
+        let expected = |(request, earlier): (&&ResolvedCall<'_>, Option<&'a CapturedGraph>)| {
+            let is_steady = !self.records_twice && !self.varying.contains(&request.origin);
+            expected_nodes(request, earlier.filter(|_| is_steady)?)
         };
-        requests.iter().map(expected).collect()
+        requests.iter().zip(earlier).map(expected).collect()
+    }
+
+    /// Whether the next recording is unlikely to be needed again.
+    pub fn values_do_not_recur(&self) -> bool {
+        self.misses > SPARE_CAPTURES && !self.misses.is_multiple_of(KEPT_PERIOD)
+    }
+
+    /// Records steps in one capture, which it does not keep. `None` if they cannot be recorded so.
+    /// `earlier` has a capture of each.
+    pub fn record_once<'a>(
+        &self,
+        device: &Device,
+        requests: &[&ResolvedCall<'_>],
+        earlier: impl Iterator<Item = Option<&'a CapturedGraph>>,
+    ) -> Result<Option<JointRecording>> {
+        let (Some(gpu), Some(first)) = (device.gpu(), requests.first()) else {
+            return Ok(None);
+        };
+        // A second recording, after a discarded one, would put a rank out of step with its peers.
+        let fits = |request: &&ResolvedCall<'_>| {
+            let options = &request.call.options;
+            options.lane_id() == first.call.options.lane_id() && options.communicator.is_none()
+        };
+        let expected = self.expected_nodes(requests, earlier);
+        let warnings = RefCell::default();
+        let recorder = self.recorder(device, &gpu.context, first, &warnings);
+        (expected.filter(|_| requests.iter().all(fits)))
+            .map_or(Ok(None), |nodes| recorder.record_jointly(requests, &nodes))
     }
 
     /// The captured graphs that own memory to which a library, and so any later capture, may hold pointers.

@@ -13,7 +13,7 @@ pub mod lane;
 pub mod launches;
 pub mod options;
 mod record;
-mod record_again;
+pub mod record_again;
 mod unchecked;
 
 use std::fmt;

@@ -14,27 +14,33 @@ use super::captured_graph::{CaptureStorage, CapturedGraph, StoredGraph};
 use super::record::{Recorder, end_capture};
 use crate::error::Result;
 
+/// One capture of several steps.
+pub(crate) struct JointRecording {
+    /// A chain. Each step has as many of its nodes as was expected.
+    pub nodes: NativeGraph,
+    pub storage: Arc<CaptureStorage>,
+}
+
 /// The nodes of a step's earlier capture, if its next one can be made together with others.
-pub(super) fn expected_nodes(
+pub(super) fn expected_nodes<'a>(
     request: &ResolvedCall<'_>,
-    earlier: &CapturedGraph,
-) -> Option<Arc<NativeGraph>> {
+    earlier: &'a CapturedGraph,
+) -> Option<&'a NativeGraph> {
     let options = &request.call.options;
     let is_plain = !(options.warm_up || options.allow_default_stream || options.records_itself())
         && options.stream.is_none()
         && earlier.info.placement == Placement::Anywhere
         && !earlier.storage.has_memory();
-    (earlier.info.nodes.clone()).filter(|it| is_plain && !it.nodes.is_empty() && it.is_chain())
+    (earlier.info.nodes.as_deref()).filter(|it| is_plain && !it.nodes.is_empty() && it.is_chain())
 }
 
 impl Recorder<'_> {
-    /// A captured graph for each request, or `None` if they must be recorded alone. The error is the
-    /// failure of a closure.
-    pub fn record_again(
+    /// `None` if the requests must be recorded alone. The error is the failure of a closure.
+    pub fn record_jointly(
         &self,
         requests: &[&ResolvedCall<'_>],
-        expected: &[Arc<NativeGraph>],
-    ) -> Result<Option<Vec<CapturedGraph>>> {
+        expected: &[&NativeGraph],
+    ) -> Result<Option<JointRecording>> {
         let (_turn, _current) = (self.lane.lock(), self.context.enter());
         let stream = self.lane.stream(self.device);
         stream.accept(self.device)?;
@@ -65,48 +71,44 @@ impl Recorder<'_> {
         };
         // SAFETY: the kernels are those of captures that are still in use, so they are still loaded.
         let described = unsafe { graph.describe_knowing(&known) };
-        let Some(steps) = described.ok().and_then(|all| split(all, &ends, expected)) else {
-            return Ok(None);
+        let is_as_expected = |all: &NativeGraph| {
+            let mut count = 0;
+            let ends_in_place = |(&end, step): (&usize, &&NativeGraph)| {
+                count += step.nodes.len();
+                (all.nodes.raw.get(count - 1)).is_some_and(|last| last.handle == end)
+            };
+            ends.iter().zip(expected).all(ends_in_place)
+                && count == all.nodes.len()
+                && !all.edges_unknown
+                && all.is_chain()
         };
         let storage = CaptureStorage::new(StoredGraph::Graph(graph), None, Vec::new());
         let storage = Arc::new(storage);
-        let captured = |nodes| {
-            let info = CaptureInfo {
-                placement: Placement::Anywhere,
-                nodes: Some(Arc::new(nodes)),
-                launches: None,
-            };
-            CapturedGraph::new(info, false, storage.clone())
-        };
-        Ok(Some(steps.into_iter().map(captured).collect()))
+        let nodes = described.ok().filter(is_as_expected);
+        Ok(nodes.map(|nodes| JointRecording { nodes, storage }))
     }
 }
 
-/// Cuts a chain after each node whose handle is in `ends`, if the pieces have the expected structures.
-fn split(
-    all: NativeGraph,
-    ends: &[usize],
-    expected: &[Arc<NativeGraph>],
-) -> Option<Vec<NativeGraph>> {
-    let count: usize = expected.iter().map(|graph| graph.nodes.len()).sum();
-    if all.edges_unknown || !all.is_chain() || all.nodes.len() != count {
-        return None;
+impl JointRecording {
+    /// A captured graph for each step, if each has the expected structure.
+    pub(super) fn split(self, expected: &[&NativeGraph]) -> Option<Vec<CapturedGraph>> {
+        let (mut nodes, mut start) = (self.nodes.nodes.into_iter(), 0);
+        let of_step = |expected: &&NativeGraph| {
+            let mut piece = NativeGraph::default();
+            piece.nodes.raw.reserve_exact(expected.nodes.len());
+            for mut node in nodes.by_ref().take(expected.nodes.len()) {
+                node.after.retain(|(from, _)| *from >= start);
+                node.after.iter_mut().for_each(|(from, _)| *from -= start);
+                piece.nodes.push(node);
+            }
+            start += piece.nodes.len();
+            let info = CaptureInfo {
+                placement: Placement::Anywhere,
+                nodes: Some(piece.has_structure_of(expected).then(|| Arc::new(piece))?),
+                launches: None,
+            };
+            Some(CapturedGraph::new(info, false, self.storage.clone()))
+        };
+        expected.iter().map(of_step).collect()
     }
-    let (mut nodes, mut start) = (all.nodes.into_iter(), 0);
-    let mut pieces = Vec::with_capacity(expected.len());
-    for (&end, expected) in ends.iter().zip(expected) {
-        let mut piece = NativeGraph::default();
-        piece.nodes.raw.reserve_exact(expected.nodes.len());
-        for mut node in nodes.by_ref().take(expected.nodes.len()) {
-            node.after.retain(|(from, _)| *from >= start);
-            node.after.iter_mut().for_each(|(from, _)| *from -= start);
-            piece.nodes.push(node);
-        }
-        start += piece.nodes.len();
-        if piece.nodes.last()?.handle != end || !piece.has_structure_of(expected) {
-            return None;
-        }
-        pieces.push(piece);
-    }
-    Some(pieces)
 }

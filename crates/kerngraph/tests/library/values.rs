@@ -1,6 +1,7 @@
 //! Captured values that change, and those that would stand still.
 
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use kerngraph::*;
@@ -9,6 +10,7 @@ use crate::rig::*;
 
 on_gpu!(
     many_steps_follow_a_parameter_with_one_call_each,
+    fused_steps_in_a_loop_follow_values_that_recur_or_not,
     a_broken_capture_of_many_steps_names_the_step,
     state_on_the_host_is_found_when_asked_for,
     state_on_the_host_is_found_for_free_in_steps_that_allocate,
@@ -33,6 +35,40 @@ fn many_steps_follow_a_parameter_with_one_call_each(rig: &'static Rig) -> Result
         drop(executable.launch(&stream)?);
     }
     assert_eq!((x.download()?[0], calls.get()), (10.0 * 105_050.0, 1010));
+    Ok(())
+}
+
+/// The runs go on while plans are built and compared, and none is waited for.
+fn fused_steps_in_a_loop_follow_values_that_recur_or_not(rig: &'static Rig) -> Result<()> {
+    let ptx = ptx_of(include_str!("kernels.cu"), &[])?.into_string()?;
+    let lifted = plain().find_ptx(move |_, _| Some(ptx.as_str().into()));
+    let (mut g, x) = (Graph::new("changing"), rig.number(0.0)?);
+    let params = [g.param("first", 0.0), g.param("second", 0.0)];
+    rig.thrice(&mut g, |g| {
+        for amount in [0, 1, 0].map(|at| params[at]) {
+            capture(
+                g,
+                lifted.clone(),
+                (update(&x), amount),
+                |stream, (x, amount)| rig.queue_add(stream, x, amount),
+            );
+        }
+    });
+    let (mut executable, stream) = (g.compile(&rig.device)?, rig.device.stream()?);
+    let (mut rng, mut values, mut newest, mut sum) =
+        (fastrand::Rng::with_seed(1), [0.0; 2], 0, 0.0);
+    let start = Instant::now();
+    while newest < 3000 || start.elapsed() < Duration::from_secs(2) {
+        let (at, recurs) = (rng.usize(..2), rng.u32(..3) == 0);
+        for _ in 0..rng.u32(1..150) {
+            newest += 1;
+            values[at] = f64::from(newest - u32::from(recurs) * rng.u32(..newest.min(40)));
+            executable.set(params[at], values[at])?;
+            drop(executable.launch(&stream)?);
+            sum += 3.0 * (2.0 * values[0] + values[1]);
+        }
+        assert_eq!(x.download()?, [sum], "{}", executable.plan());
+    }
     Ok(())
 }
 

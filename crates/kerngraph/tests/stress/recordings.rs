@@ -92,8 +92,53 @@ fn a_new_value_takes_one_capture_and_updates_only_the_nodes_that_differ() {
                 }
                 waits += calls("cuEventSynchronize");
             }
-            assert!((1..8).contains(&waits), "{waits}");
+            // Dropping kept recordings takes a wait, and few of lifted kernels are kept.
+            assert!((usize::from(!is_lifted)..8).contains(&waits), "{waits}");
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn every_run_has_its_own_values_whether_they_recur_or_not() {
+    on_graph_mock(|device| {
+        let lifted = CaptureOptions::default().find_ptx(|_, _| Some(PTX.as_str().into()));
+        let (x, mut g) = (device.zeros(1)?, Graph::new("steps"));
+        let params = [g.param("dt", 1), g.param("rate", 1)];
+        for param in [0, 1, 0].map(|at| params[at]) {
+            // A few values take another structure.
+            let amounts = |it: u32| Ok(vec![it; 1 + usize::from(it.is_multiple_of(397))]);
+            add_each(&mut g, lifted.clone(), (&x, param), amounts);
+        }
+        let options = Options::default().optimization(Optimization::Fuse, false);
+        let mut executable = g.compile_with(device, &options)?;
+        let (mut rng, mut newest, mut unkept) = (fastrand::Rng::with_seed(1), 1_u32, 0);
+        let mut values = [1; 2];
+        for round in 0..60 {
+            // Values that are all new, and then a return to one of them while the other changes too.
+            let (at, first, news) = (
+                rng.usize(..2),
+                newest,
+                rng.u32(16..if round % 8 == 0 { 90 } else { 24 }),
+            );
+            for run in 0..news + 2 {
+                newest += 1;
+                match (run < news, round % 3) {
+                    (true, _) => values[at] = newest,
+                    (false, 0) => {}
+                    (false, _) => (values[at], values[1 - at]) = (first + rng.u32(14..=17), newest),
+                }
+                executable.set(params[0], values[0])?;
+                let [dt, rate] = values.map(|it| it * (1 + u32::from(it.is_multiple_of(397))));
+                assert_eq!(
+                    added(&mut executable, (&x, params[1]), values[1])?,
+                    2 * dt + rate
+                );
+                // One graph is that of the capture which closes the default stream.
+                unkept += usize::from(calls("cuGraphDestroy") == 2);
+            }
+        }
+        assert!(unkept > 100, "{unkept}");
         Ok(())
     });
 }

@@ -2,6 +2,7 @@
 //! plans it, and has a backend build the plan. [`prepare`] repeats the last three when they are out
 //! of date.
 
+mod arguments;
 mod prepare;
 mod proofs;
 
@@ -25,7 +26,7 @@ use crate::device::Device;
 use crate::device::usage::Fence;
 use crate::error::{Error, ErrorKind, Result};
 use crate::library::cache::CaptureCache;
-use crate::library::captured_graph::CapturedGraph;
+use crate::library::captured_graph::{CaptureStorage, CapturedGraph};
 use crate::timing::host_times::{HostTimes, add_time};
 
 /// One graph's plans for one device, and all that is needed to plan it again.
@@ -40,6 +41,7 @@ pub(super) struct Compiler {
     /// The plan in use.
     pub active: BuiltPlan,
     cache: CaptureCache,
+    retired_recordings: Vec<(Arc<CaptureStorage>, Arc<Fence>)>,
     pub device: Device,
     pub layout: Arc<Layout>,
     /// The timer buffers of earlier plans, each with the end of the last run that uses them.
@@ -74,6 +76,7 @@ pub(super) struct BuiltPlan {
     pub loaded: LoadedPlan,
     /// What it was planned for, and what the driver has told of it.
     pub facts: Facts,
+    pub newer_arguments: Option<arguments::NewerArguments>,
 }
 
 impl Compiler {
@@ -128,11 +131,13 @@ impl Compiler {
                 },
                 loaded: LoadedPlan { plan, timers },
                 facts,
+                newer_arguments: None,
             },
             cache: CaptureCache::new(options.check_captures),
             device: device.clone(),
             layout,
             retired: Vec::new(),
+            retired_recordings: Vec::new(),
             timer_storage: Arc::new(Mutex::new(timer_storage)),
             host_times,
             inputs,

@@ -28,9 +28,24 @@ impl Compiler {
     /// A library's warm-up follows the work on `behind`, the stream of the coming run.
     pub fn prepare(&mut self, runs: &RunRegistry, behind: Option<&Stream>) -> Result<()> {
         self.inputs.check()?;
+        let must_record = self.cache.depends_on(&self.inputs.changed);
+        let is_routine_run = behind.is_some()
+            && self.active.backend.is_built()
+            && !self.fuses_at_once
+            && self.retunes == self.tuner.is_some();
+        let tries_arguments = must_record && is_routine_run && self.cache.values_do_not_recur();
+        let is_updated = tries_arguments && self.update_arguments(runs)?;
+        if tries_arguments || !must_record {
+            self.cache.misses = if is_updated { self.cache.misses + 1 } else { 0 };
+        }
+        if is_updated {
+            self.inputs.changed.clear();
+            return Ok(());
+        }
         let (changed, plan) = (&self.inputs.changed, &self.active.loaded.plan);
         if !self.active.backend.is_built()
-            || self.cache.depends_on(changed)
+            || must_record
+            || self.active.newer_arguments.is_some()
             || plan.groups_to_prove(changed).next().is_some()
         {
             self.settle(None, runs, behind)?;
@@ -177,6 +192,9 @@ impl Compiler {
             let recaptured = (captures.iter().flat_map(|it| it.iter_enumerated()))
                 .filter(|(id, new)| old.get(id.index()).is_none_or(|old| !old.is_same_as(new)))
                 .map(|(id, _)| Input::Capture(id));
+            let newer = (self.active.newer_arguments.iter()).flat_map(|it| &it.captures);
+            let recaptured =
+                recaptured.chain(newer.map(|&id| Input::Capture(id)).filter(|_| !is_new));
             let changed = Vec::from_iter(self.inputs.changed.iter().copied().chain(recaptured));
             // A new number that a captured kernel only computes with needs no new proof.
             let needs_proof = |input: &Input| match (input, &captures) {
@@ -205,6 +223,8 @@ impl Compiler {
                 }
                 match self.load(candidate.take(), captures.clone(), &changed, runs) {
                     Ok(()) => {
+                        let old = self.active.newer_arguments.take();
+                        self.retire_recording(old, runs);
                         self.warn_of_host_regions();
                         return Ok(());
                     }

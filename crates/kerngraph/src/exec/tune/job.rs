@@ -190,6 +190,7 @@ impl PlanJob {
             backend,
             loaded,
             facts: self.facts.clone(),
+            newer_arguments: None,
         }))
     }
 }

@@ -127,6 +127,7 @@ impl Tuner {
             backend,
             loaded,
             facts,
+            ..
         } = &compiler.active;
         let has_tuned_loops = loaded.plan.decisions.depend_on_trip_counts();
         // Times on the reference device mean nothing, and a profile should show one strategy.
@@ -181,7 +182,8 @@ impl Tuner {
 
     /// Starts a job if one is due. The plan in use is up to date with the inputs.
     pub fn start_job(&mut self, compiler: &mut Compiler) {
-        if self.job.is_some() || compiler.lost_fusion.is_some() {
+        let has_old_facts = compiler.active.newer_arguments.is_some();
+        if self.job.is_some() || compiler.lost_fusion.is_some() || has_old_facts {
             return;
         }
         if self.wants_fusion && self.runs > 1 {
