@@ -33,6 +33,7 @@ S=KERNGRAPH_STRESS
 parts() {
     echo "endurance stress endurance ${S}_RUNS=1000000"
     echo "recordings python many_recordings ${S}_RECORDINGS=10000"
+    echo "fusion fusion programs_agree KERNGRAPH_FUSION_SEED=1000000 KERNGRAPH_FUSION_COUNT=5000"
     echo "threads stress threads ${S}_SECONDS=60"
     echo "compilers stress compiled ${S}_BUILDS=3 ${S}_SANITIZE=1"
     echo "faults-and-sanitizer stress faults,sanitizer,refusals,each_part"
