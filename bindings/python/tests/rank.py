@@ -1,12 +1,14 @@
 """One rank of a test in test_ranks.py. Usage: rank.py CASE."""
 
 import faulthandler
+import gc
 import importlib
 import os
 import sys
 import threading
 import time
 import warnings
+import weakref
 from pathlib import Path
 
 import pytest
@@ -59,12 +61,22 @@ def a_graph_with_a_parameter(group):
     return executable
 
 
+def a_weight_that_only_the_cache_holds(group):
+    weight = torch.ones((), device="cuda")
+    assert kt.fori_loop(0, 3, lambda _, x: add_up(x * weight), weight.clone(), group=group) == 8
+    return weakref.ref(weight)
+
+
 def in_step():
     with kt.ProcessGroup(timeout=60) as group:
         training(group)
         recording_again_on_one_rank(group)
         still_open = a_graph_with_a_parameter(group)
-    assert not dist.is_initialized()
+        weight = a_weight_that_only_the_cache_holds(group)
+        gc.collect()
+        assert weight() is not None
+    gc.collect()
+    assert weight() is None and not dist.is_initialized()
     with pytest.raises(kg.InputError):
         still_open.run()
 

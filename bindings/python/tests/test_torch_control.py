@@ -42,9 +42,9 @@ PYTHON = SimpleNamespace(
 @pytest.fixture
 def recordings(kt, monkeypatch):
     """The programs that are made during the test."""
-    cache, made = importlib.import_module("kerngraph.torch._cache"), []
-    make = cache.Program
-    monkeypatch.setattr(cache, "Program", lambda *args: made.append(make(*args)) or made[-1])
+    dispatch, made = importlib.import_module("kerngraph.torch._dispatch"), []
+    make = dispatch.Program
+    monkeypatch.setattr(dispatch, "Program", lambda *args: made.append(make(*args)) or made[-1])
     kt.clear_cache()
     return made
 

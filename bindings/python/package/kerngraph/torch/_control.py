@@ -13,7 +13,7 @@ from .._errors import InputError, Refusal
 from .._state import Snapshot, is_tensor
 from .._torch import flow
 from .._torch.warm_up import NoTrips
-from . import _cache, _regions
+from . import _dispatch, _regions
 from ._group import ProcessGroup
 from ._regions import Function, one_element, refuse_gradients
 from ._tree import flatten, require_alike, tensors_of
@@ -86,7 +86,7 @@ def _loop(
             return _regions.loop(flow.innermost(), test, body, own, is_owned=True)
 
         try:
-            return _cache.run(label, region, {"cond": test, "body": body}, state, gpu, group)
+            return _dispatch.run(label, region, {"cond": test, "body": body}, state, gpu, group)
         except NoTrips:
             pass
     while one_element(test(state)):
@@ -195,4 +195,4 @@ def cond(
         return result, set(tensors_of(flatten(own)))
 
     functions = {"if_true": true, "if_false": false}
-    return _cache.run("cond", region, functions, state, predicate.device, group)
+    return _dispatch.run("cond", region, functions, state, predicate.device, group)

@@ -11,6 +11,7 @@ import torch.distributed as dist
 from .._communicator import Communicator
 from .._errors import CancelledError, InputError
 from .._executable import _seconds
+from . import _cache
 
 
 class ProcessGroup(Communicator):
@@ -27,6 +28,12 @@ class ProcessGroup(Communicator):
         group = self._group = dist.group.WORLD if group is None else group
         self._timeout = _seconds(timeout)
         super().__init__(lambda: dist.destroy_process_group(group), group.abort)
+
+    def _end(self) -> None:
+        try:
+            super()._end()
+        finally:
+            _cache.clear_group(self)
 
     def _on_any_rank(self, holds: bool, device: torch.device) -> bool:
         """Whether any rank has passed True."""
