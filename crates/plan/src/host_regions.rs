@@ -11,6 +11,9 @@ use crate::reason::{
     BranchForm, Decisions, KeptAllocations, NeedsHost, NotInConditional, Standalone,
 };
 
+const MOVE_THE_WORK: &str =
+    "move that work out of the region, or do it with kernels and copies of device memory";
+
 impl Decisions {
     /// Where a library step may go, if that is not everywhere.
     pub fn placement(&self, step: OriginId) -> Option<&Placement> {
@@ -64,15 +67,16 @@ impl Decisions {
             NeedsHost::HostStep(_) => "move the step out of the region, or use `emit` to report",
             NeedsHost::HostRegion(_) => "keep the inner region on the device",
             NeedsHost::OldDriver | NeedsHost::CooperativeLaunch(_) => "update the driver",
-            &NeedsHost::LibraryStep(step)
-                if self.placement(step)
-                    == Some(&Placement::TopLevel(NotInConditional::GraphMixing)) =>
-            {
-                "set NCCL_GRAPH_MIXING_SUPPORT=0, and use the communicator for nothing else during a run"
-            }
-            NeedsHost::LibraryStep(_) | NeedsHost::DriverRefused(_) => {
-                "move that work out of the region, or do it with kernels and copies of device memory"
-            }
+            &NeedsHost::LibraryStep(step) => match self.placement(step) {
+                Some(Placement::TopLevel(NotInConditional::GraphMixing)) => {
+                    "set NCCL_GRAPH_MIXING_SUPPORT=0, and use the communicator for nothing else during a run"
+                }
+                Some(Placement::TopLevel(NotInConditional::Holds(NodeKind::Host))) => {
+                    "move the host function out of the region; if NCCL added it for a collective over a network, there is nothing to change"
+                }
+                _ => MOVE_THE_WORK,
+            },
+            NeedsHost::DriverRefused(_) => MOVE_THE_WORK,
         };
         let message = format!("the host drives `{label}`, since {reason}");
         let mut diagnostic = Diagnostic::new(message, help).code(HOST_DRIVEN);

@@ -279,6 +279,8 @@ fn a_library_step_that_moves_a_loop_to_the_host_is_a_warning_or_an_error() {
         assert_eq!(codes, [of_loop, ("top-level", "host-node", None)]);
         let warnings = Vec::from_iter(allowed.warnings().iter().map(Mistake::code));
         assert_eq!(warnings, [Some("host-driven")]);
+        let warning = allowed.warnings()[0].to_string();
+        assert!(warning.contains("collective over a network"), "{warning}");
 
         let mut strict = g.compile_with(device, &Options::default().forbid_host_regions())?;
         strict.set(late, 1)?;
