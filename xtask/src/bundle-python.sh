@@ -1,7 +1,7 @@
 #!/bin/sh
 # Runs the GPU tests of the wheel, and reports as a Rust test program does. Arguments that are not
-# options choose tests by name. It needs python3 with pip, pytest, NumPy, PyTorch,
-# Triton, transformers, CuPy and numba-cuda.
+# options choose tests by name, and --skip=NAME leaves tests out. It needs python3 with pip, pytest,
+# NumPy, PyTorch, Triton, transformers, CuPy and numba-cuda.
 set -u
 # Other packages' plugins can take seconds to load.
 export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
@@ -10,8 +10,10 @@ here=$(dirname "$0")/../python
 site=$(mktemp -d) || exit 1
 trap 'rm -rf "$site"' EXIT
 names=
+skipped=
 for word in "$@"; do
     case $word in
+        --skip=*) skipped="$skipped and not ${word#--skip=}" ;;
         -*) ;;
         *) names="${names:+$names or }$word" ;;
     esac
@@ -21,7 +23,7 @@ python3 -m pip install --quiet --no-index --no-deps --target "$site" "$here"/*.w
 export PATH="$site/bin:$PATH" PYTHONPATH="$site${PYTHONPATH:+:$PYTHONPATH}"
 # The report is shown as it comes, so that a test that hangs can be told.
 {
-    python3 -u -m pytest "$here/tests" --gpu -m gpu -k "$names" --verbose --color=no 2>&1
+    python3 -u -m pytest "$here/tests" --gpu -m gpu -k "(${names:-test_})$skipped" --verbose --color=no 2>&1
     echo $? >"$site/status"
 } | tee "$site/log"
 status=$(cat "$site/status")

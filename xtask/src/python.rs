@@ -135,3 +135,27 @@ pub fn bundle(dir: &Path) -> Result<()> {
         PermissionsExt::from_mode(0o755),
     )?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_bundles_script_chooses_and_skips_tests_by_name() {
+        let dir = tempfile::tempdir().unwrap();
+        let python = dir.path().join("python3");
+        fs::write(&python, "#!/bin/sh\nprintf '<%s>' \"$@\"\n").unwrap();
+        fs::set_permissions(python, PermissionsExt::from_mode(0o755)).unwrap();
+        let path = format!("{}:{}", dir.path().display(), env::var("PATH").unwrap());
+        for (args, expression) in [
+            ("--ignored", "(test_)"),
+            ("--skip=a --skip=b", "(test_) and not a and not b"),
+            ("a --skip=b c", "(a or c) and not b"),
+        ] {
+            let mut sh = Command::new("sh");
+            sh.args(["-c", TEST_SCRIPT, "python"]).args(args.split(' '));
+            let text = shell::read(sh.env("PATH", &path)).unwrap();
+            assert!(text.contains(&format!("<-k><{expression}>")), "{text}");
+        }
+    }
+}

@@ -151,7 +151,7 @@ def test_host_state_and_a_dropped_result_are_warned_of(gpu, cp):
             g.compile()
 
 
-def test_a_warm_up_saves_state_on_the_host_when_the_gpu_is_full(gpu, cp):
+def test_gpu_alone_a_warm_up_saves_state_on_the_host_when_the_gpu_is_full(gpu, cp):
     x, g = cp.zeros(1 << 29, "uint8"), kg.Graph(gpu)
     x[:8] += 1
     g.capture(lambda x: cp.add(x[:8], 1, out=x[:8]), kg.update(x))

@@ -69,7 +69,7 @@ def test_a_diffusion_sampler_draws_eager_pytorch_s_noise(torch, place):
 
 
 @pytest.mark.gpu
-def test_a_profile_names_a_llamas_kernels_and_hardly_slows_it(torch, hf):
+def test_gpu_alone_a_profile_names_a_llamas_kernels_and_hardly_slows_it(torch, hf):
     sizes = dict(vocab_size=2048, hidden_size=256, intermediate_size=688, num_attention_heads=8)
     config = hf.LlamaConfig(num_hidden_layers=4, **sizes)
     model = hf.LlamaForCausalLM(config).cuda().eval()
