@@ -8,14 +8,11 @@ from __future__ import annotations
 import collections
 import threading
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from ._program import Program
+from typing import Any
 
 CAPACITY = 16
 
-_PROGRAMS: collections.OrderedDict[tuple[Hashable, Hashable], Program] = collections.OrderedDict()
+_PROGRAMS: collections.OrderedDict[tuple[Hashable, Hashable], Any] = collections.OrderedDict()
 _LOCK = threading.Lock()
 
 
@@ -34,13 +31,13 @@ def clear_group(group: Hashable) -> None:
     del dropped
 
 
-def take(group: Hashable, key: Hashable) -> Program | None:
-    """Removes a program while it is used, so that no two threads use it at once."""
+def take(group: Hashable, key: Hashable) -> Any:
+    """Removes and returns a program, or None. So no two threads use one program at once."""
     with _LOCK:
         return _PROGRAMS.pop((group, key), None)
 
 
-def put(group: Hashable, key: Hashable, program: Program) -> None:
+def put(group: Hashable, key: Hashable, program: object) -> None:
     """Keeps a program, and lets go of the oldest ones beyond the capacity."""
     with _LOCK:
         replaced = _PROGRAMS.pop((group, key), None)

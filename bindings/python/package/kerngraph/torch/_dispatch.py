@@ -54,7 +54,7 @@ def run(
     layout = label, device, type(state), tuple(leaves), shapes, _settings()
     closures = Closures((*functions.values(), others))
     key = layout, closures.key
-    program = _cache.take(group, key)
+    program: Program | None = _cache.take(group, key)
     if program and not program.is_current():
         program = None
     try:
