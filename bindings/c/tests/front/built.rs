@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::GPU_IN_USE;
 use crate::project::{Project, run};
 
 /// `built.cu` with five more source files, the first of them in a shared library.
@@ -62,6 +63,7 @@ fn programs_with_their_own_kernels_and_graphs_build() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU"]
 fn the_kernels_of_a_program_are_recovered_and_give_the_same_bits() -> Result<()> {
+    let _shared = GPU_IN_USE.read();
     let project = with_own_kernels()?;
     assert_eq!(run(project.program("built").arg("built.ptx"))?, "passed\n");
     Ok(())
@@ -70,6 +72,7 @@ fn the_kernels_of_a_program_are_recovered_and_give_the_same_bits() -> Result<()>
 #[test]
 #[ignore = "needs a GPU"]
 fn one_call_optimizes_a_native_graph() -> Result<()> {
+    let _shared = GPU_IN_USE.read();
     assert_eq!(
         run(&mut with_own_graphs()?.program("optimize"))?,
         "passed\n"

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use crate::GPU_IN_USE;
 use crate::project::{Project, example, run};
 
 #[test]
 #[ignore = "needs a GPU"]
 fn the_c_program_passes() -> Result<()> {
+    let _shared = GPU_IN_USE.read();
     let project = Project::new()?;
     run(project
         .compiler("cc", "steps")
@@ -20,6 +22,7 @@ fn the_c_program_passes() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU"]
 fn the_cpp_program_passes() -> Result<()> {
+    let _shared = GPU_IN_USE.read();
     let project = Project::new()?;
     run(project.compiler("c++", "graphs").args([
         "-std=c++17",
@@ -34,6 +37,7 @@ fn the_cpp_program_passes() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_program_keeps_its_kernels_memory_streams_and_graphs() -> Result<()> {
+    let _shared = GPU_IN_USE.read();
     let project = Project::new()?;
     run(project.nvcc("runtime").args(["runtime.cu", "-lkerngraph"]))?;
     for mode in ["gpu", "fault"] {
@@ -45,6 +49,7 @@ fn a_program_keeps_its_kernels_memory_streams_and_graphs() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU"]
 fn thrust_that_breaks_a_capture_is_diagnosed() -> Result<()> {
+    let _shared = GPU_IN_USE.read();
     let project = Project::new()?;
     run(project.nvcc("thrust").args(["thrust.cu", "-lkerngraph"]))?;
     assert_eq!(run(project.program("thrust").arg("gpu"))?, "passed\n");
@@ -54,6 +59,7 @@ fn thrust_that_breaks_a_capture_is_diagnosed() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_program_embeds_loops_and_is_told_of_frozen_values() -> Result<()> {
+    let _shared = GPU_IN_USE.read();
     let project = Project::new()?;
     run(project
         .nvcc("embedded")
@@ -65,6 +71,7 @@ fn a_program_embeds_loops_and_is_told_of_frozen_values() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_alone_eager_thrust_keeps_its_scratch_memory_in_a_loop() -> Result<()> {
+    let _alone = GPU_IN_USE.write();
     let project = Project::new()?;
     run(project.nvcc("thrust").args(["thrust.cu", "-lkerngraph"]))?;
     let output = run(project.program("thrust").arg("time"))?;
@@ -77,6 +84,7 @@ fn gpu_alone_eager_thrust_keeps_its_scratch_memory_in_a_loop() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU"]
 fn the_examples_build_with_cmake_and_pass() -> Result<()> {
+    let _shared = GPU_IN_USE.read();
     let project = Project::new()?;
     run(project
         .nvcc("decay.ptx")

@@ -1,9 +1,10 @@
 //! The faulty programs and their corrected twins on a GPU, compiled by the host's nvcc.
 
 use crate::programs::{Driver, sources};
-use crate::{doctor, example, read_json, succeed};
+use crate::{GPU_IN_USE, doctor, example, read_json, succeed};
 
 fn check_all_of(file: &str, flags: &[&str]) {
+    let _shared = GPU_IN_USE.read();
     Driver::Real.check_all_of(file, flags);
 }
 
@@ -82,6 +83,7 @@ fn faults_in_pytorch_and_cupy_that_give_no_error() {
 #[test]
 #[ignore = "needs a GPU"]
 fn hangs_outside_cuda() {
+    let _shared = GPU_IN_USE.read();
     let folder = sources();
     for (case, timeout, list, code) in [
         (
@@ -97,21 +99,27 @@ fn hangs_outside_cuda() {
             "communicator-in-use",
         ),
     ] {
-        let flags = ["--json", "--output", "report.json", "--timeout", timeout];
-        let run = |twin| doctor(folder.path(), &flags, &["python3", "hangs.py", twin, case]);
-        let mut faulty = run("faulty");
+        let run = |twin, timeout| {
+            let flags = ["--json", "--output", "report.json", "--timeout", timeout];
+            doctor(folder.path(), &flags, &["python3", "hangs.py", twin, case])
+        };
+        let mut faulty = run("faulty", timeout);
         Driver::Real.keep_recording(&mut faulty, &format!("hangs-{case}"));
         assert_eq!(faulty.status().unwrap().code(), Some(124), "{case}");
         let report = read_json(&folder.path().join("report.json"));
         assert_eq!(report[list][0]["code"], code, "{report:#}");
         assert_eq!(report[list][0]["site"]["function"], case, "{report:#}");
-        succeed(&mut run("fixed"));
+        // It ends by itself, so its limit can leave time for a slow start on a busy machine.
+        let status = run("fixed", "120").status().unwrap();
+        let report = read_json(&folder.path().join("report.json"));
+        assert!(status.success(), "{case}: {status}: {report:#}");
     }
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn correct_pytorch_programs_get_no_finding_and_no_note() {
+    let _shared = GPU_IN_USE.read();
     let folder = sources();
     for case in [
         "reduce_overhead",
@@ -133,6 +141,7 @@ fn correct_pytorch_programs_get_no_finding_and_no_note() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_jax_program_gets_no_finding_and_no_note() {
+    let _shared = GPU_IN_USE.read();
     let folder = sources();
     let flags = ["--json", "--output", "report.json", "--timeout", "300"];
     succeed(&mut doctor(
@@ -154,6 +163,7 @@ fn a_grid_of_clusters_that_is_multiplied_again() {
 #[test]
 #[ignore = "needs a GPU"]
 fn our_own_examples_are_clean() {
+    let _shared = GPU_IN_USE.read();
     let folder = tempfile::tempdir().unwrap();
     for name in ["first", "adaptive", "cg"] {
         succeed(&mut doctor(

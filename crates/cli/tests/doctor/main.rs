@@ -11,6 +11,10 @@ mod stand_in;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::RwLock;
+
+/// A test that measures time holds it for writing, and every other test on the GPU for reading.
+static GPU_IN_USE: RwLock<()> = RwLock::new(());
 
 /// Under cargo, or else in a bundle, where `bin` lies beside `tests`.
 fn kerngraph() -> PathBuf {

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::programs::{Driver, sources};
 use crate::runs::{SOURCES, advised_cases};
 use crate::stand_in::LIBRARIES;
-use crate::{example, kerngraph, report_of, succeed};
+use crate::{GPU_IN_USE, example, kerngraph, report_of, succeed};
 
 fn profile(folder: &Path, flags: &[&str], program: &[&str]) -> Command {
     let mut command = Command::new(kerngraph());
@@ -166,6 +166,7 @@ fn number(value: &Value) -> f64 {
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_alone_each_advice_saves_what_it_says_within_a_factor_of_two() {
+    let _alone = GPU_IN_USE.write();
     let (folder, mut wrong) = (built(), Vec::new());
     for (case, code, line) in advised_cases() {
         let (report, _) = measure(&folder, &["./app", "faulty", case]);
@@ -198,6 +199,7 @@ fn gpu_alone_each_advice_saves_what_it_says_within_a_factor_of_two() {
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_alone_known_times_are_read_in_a_graph_and_in_each_trip_of_a_while_node() {
+    let _alone = GPU_IN_USE.write();
     let (report, _) = measure(&built(), &["./app", "fixed", "known_times"]);
     for (graph, count, spins) in [(0, 20, 6), (1, 1000, 3)] {
         let nodes = report["graphs"][graph]["nodes"].as_array().unwrap();
@@ -235,6 +237,7 @@ fn gpu_alone_known_times_are_read_in_a_graph_and_in_each_trip_of_a_while_node() 
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_alone_long_runs_lose_nothing_and_a_crash_keeps_its_report() {
+    let _alone = GPU_IN_USE.write();
     let folder = built();
     let (report, output) = measure(&folder, &["./app", "fixed", "aborts"]);
     assert_eq!(output.status.signal(), Some(6));
@@ -251,6 +254,7 @@ fn gpu_alone_long_runs_lose_nothing_and_a_crash_keeps_its_report() {
 #[test]
 #[ignore = "needs a GPU"]
 fn pytorchs_kernels_are_named_by_module_operator_and_line() {
+    let _shared = GPU_IN_USE.read();
     let (report, _) = measure(&sources(), &["python3", "models.py", "llama"]);
     let nodes = report["graphs"][0]["nodes"].as_array().unwrap();
     assert!(nodes.len() > 100 && nodes.iter().all(|node| node["count"] == 200));
@@ -276,6 +280,7 @@ fn pytorchs_kernels_are_named_by_module_operator_and_line() {
 #[test]
 #[ignore = "needs a GPU"]
 fn cupy_and_jax_are_profiled() {
+    let _shared = GPU_IN_USE.read();
     for case in ["arrays", "jitted"] {
         let (report, output) = measure(&sources(), &["python3", "models.py", case]);
         assert!(output.status.success(), "{case}");
@@ -288,6 +293,7 @@ fn cupy_and_jax_are_profiled() {
 #[test]
 #[ignore = "needs a GPU"]
 fn the_librarys_runs_and_segments_are_nvtx_ranges() {
+    let _shared = GPU_IN_USE.read();
     let folder = tempfile::tempdir().unwrap();
     let (report, _) = report_of(profile(folder.path(), &["--json"], &[&example("adaptive")]));
     let ranges = report["graphs"][0]["ranges"].as_array().unwrap();
@@ -301,6 +307,7 @@ fn the_librarys_runs_and_segments_are_nvtx_ranges() {
 #[test]
 #[ignore = "needs a GPU"]
 fn gpu_alone_ncu_sees_a_loops_kernels_by_their_own_names_in_a_stepwise_run() {
+    let _alone = GPU_IN_USE.write();
     let mut ncu = Command::new(kerngraph_driver::toolkit::program("ncu").expect("it needs ncu"));
     ncu.args([
         "--clock-control=none",

@@ -10,9 +10,16 @@ on_both!(
     every_step_is_counted_by_its_path_and_line,
     a_profile_of_nothing_is_whole,
     a_long_table_is_cut_unless_all_is_asked_for,
+);
+on_gpu_alone!(
+    a_chain_of_small_kernels_pays,
     work_queued_beside_a_host_or_eager_step_is_not_its_time,
 );
-on_gpu_alone!(a_chain_of_small_kernels_pays);
+
+#[test]
+fn work_queued_beside_a_step_is_not_its_time_on_the_reference_device() {
+    crate::rig::on_reference(work_queued_beside_a_host_or_eager_step_is_not_its_time);
+}
 
 fn counts(profile: &Profile) -> Vec<(&str, u64)> {
     let mut counts = Vec::from_iter(
