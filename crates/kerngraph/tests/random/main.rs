@@ -13,10 +13,16 @@ mod oracle;
 mod regressions;
 mod watch;
 
+use std::sync::RwLock;
+
 use kerngraph::{Device, DeviceOptions, Optimization};
 
 use crate::check::{Campaign, OPTIMIZATIONS, RETUNED, Seen, Setup};
 use crate::watch::Watch;
+
+/// Held for writing by the campaign with the longest runs. They wait for the device thousands of
+/// times, and would pass their time limit if the other campaigns' threads kept it busy.
+static GPU_IN_USE: RwLock<()> = RwLock::new(());
 
 const CAPS: [Option<(u32, u32)>; 5] = [
     None,
@@ -116,6 +122,7 @@ fn programs_agree_with_the_oracle_on_the_reference_device() {
 #[test]
 #[ignore = "needs a GPU"]
 fn programs_agree_with_the_oracle_on_a_gpu() {
+    let _shared = GPU_IN_USE.read();
     let seen = Campaign {
         devices: vec![DeviceOptions::cuda(0)],
         seeds: 0..2000,
@@ -185,6 +192,7 @@ fn timers_count_exactly_and_change_no_result_on_the_reference_device() {
 #[test]
 #[ignore = "needs a GPU"]
 fn timers_count_exactly_and_change_no_result_on_a_gpu() {
+    let _shared = GPU_IN_USE.read();
     watch_on(DeviceOptions::cuda(0), 0..150, 4);
 }
 
@@ -217,6 +225,7 @@ fn every_kind_of_step_on_every_driver() {
         "a host step decides it",
         RETUNED,
     ];
+    let _alone = GPU_IN_USE.write();
     let campaign = Campaign {
         devices: DRIVERS
             .map(|cap| capped(DeviceOptions::cuda(0), Some(cap)))
@@ -239,6 +248,7 @@ fn every_kind_of_step_on_every_driver() {
 }
 
 fn on_a_capped_gpu(major: u32, minor: u32) -> Seen {
+    let _shared = GPU_IN_USE.read();
     let first = u64::from(major * 10 + minor) * 1000;
     Campaign {
         devices: vec![DeviceOptions::cuda(0).driver_cap(major, minor)],
