@@ -10,7 +10,7 @@ set -u
 logs=${1:?usage: caps LOGS}
 mkdir -p "$logs" || exit
 caps="11.4 12.2 12.4 12.8"
-alone="gpu_alone a_thousand_rounds unfreed_allocations every_kind"
+alone="gpu_alone a_thousand_rounds every_kind"
 # The suite has these random programs for each cap already.
 skipped=$(printf -- '--skip=%s ' $alone programs_agree timers_count_exactly)
 

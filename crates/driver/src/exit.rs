@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{Context, capture_mode::CaptureMode, release::Pause};
+use crate::{Context, capture_mode::CaptureMode, release::wait_for_releases};
 
 /// A thread can wait for a kernel that never ends, or for an interpreter that is gone.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -77,7 +77,7 @@ pub(crate) fn drop_elsewhere(context: Context, value: Box<dyn Send>) {
         // A program that destroys one graph is often about to capture the next.
         let _relaxed = CaptureMode::relaxed(&context);
         // The destruction of the graph that held the value may still be going on.
-        drop(Pause::new());
+        wait_for_releases();
         drop(value);
     });
 }

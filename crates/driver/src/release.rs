@@ -39,6 +39,13 @@ pub(crate) fn release(free: impl FnOnce() + Send + 'static) {
     drop(run(held, free));
 }
 
+/// Waits until no release is going on. Unlike a [`Pause`] it puts none off, so a thread that is
+/// dropping an executable still frees all of its memory before the drop returns.
+pub(crate) fn wait_for_releases() {
+    let held = RELEASED.wait_while(state(), |state| state.releasing > 0);
+    catch_up(held.unwrap_or_else(PoisonError::into_inner));
+}
+
 /// Runs what has been put off, unless a capture is in progress or another thread is doing so.
 fn catch_up(mut held: MutexGuard<'static, ReleaseState>) {
     if std::mem::replace(&mut held.catching_up, true) {
@@ -122,12 +129,40 @@ impl Drop for Pause {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::mpsc::channel;
+    use std::{sync::mpsc::channel, thread, time::Duration};
 
     use super::*;
 
+    /// The state is the whole process's, so the tests take turns.
+    static TURN: Mutex<()> = Mutex::new(());
+
+    #[test]
+    fn waiting_for_a_release_puts_no_other_off() {
+        let (_turn, (sender, events)) = (TURN.lock(), channel());
+        release(move || {
+            let waited = sender.clone();
+            thread::spawn(move || {
+                wait_for_releases();
+                waited.send("the wait has ended").unwrap();
+            });
+            thread::sleep(Duration::from_millis(50));
+            let next = sender.clone();
+            release(move || next.send("the next release").unwrap());
+            sender.send("the first release").unwrap();
+        });
+        assert_eq!(
+            Vec::from_iter(events.iter()),
+            [
+                "the next release",
+                "the first release",
+                "the wait has ended"
+            ]
+        );
+    }
+
     #[test]
     fn releases_wait_for_the_last_capture_and_keep_their_order() {
+        let _turn = TURN.lock();
         let (sender, released) = channel();
         let (first, second, later) = (Pause::new(), Pause::new(), sender.clone());
         release(move || release(move || later.send("asked for later").unwrap()));

@@ -184,7 +184,9 @@ fn random_allocation_patterns_are_hoisted(rig: &'static Rig) -> Result<()> {
 }
 
 fn unfreed_allocations_live_as_long_as_the_executable(rig: &'static Rig) -> Result<()> {
-    for options in [Options::default(), Options::unoptimized()] {
+    // The drop races with the thread that lets go of what the executable's graph holds.
+    let both = [Options::default(), Options::unoptimized()];
+    for options in both.iter().cycle().take(100) {
         let (before, mut g, x) = (held(rig)?, Graph::new("unfreed"), rig.number(1.0)?);
         let address = Arc::new(AtomicU64::new(0));
         let told = address.clone();
@@ -197,7 +199,7 @@ fn unfreed_allocations_live_as_long_as_the_executable(rig: &'static Rig) -> Resu
             });
         });
         let (mut executable, stream) =
-            (g.compile_with(&rig.device, &options)?, rig.device.stream()?);
+            (g.compile_with(&rig.device, options)?, rig.device.stream()?);
         (0..2).try_for_each(|_| executable.run())?;
         assert!(held(rig)? > before);
         copy(&stream, x.address(), address.load(Ordering::SeqCst), 8)?;
