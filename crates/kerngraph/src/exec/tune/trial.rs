@@ -34,6 +34,17 @@ pub(super) struct TimedRun {
     pub work: f64,
 }
 
+impl TimedRun {
+    fn rate(&self) -> f64 {
+        self.time / self.work
+    }
+
+    /// The greater work of the two runs over the lesser.
+    fn distance(&self, other: &Self) -> f64 {
+        (other.work / self.work).max(self.work / other.work)
+    }
+}
+
 /// What the next run is to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Turn {
@@ -142,18 +153,27 @@ impl Trial {
 
     /// A run's time over that of the incumbent's runs that came nearest to it in work.
     fn ratio(&self, run: &TimedRun) -> Option<f64> {
-        let distance = |other: &TimedRun| (other.work / run.work).max(run.work / other.work);
+        let distance = |other: &TimedRun| run.distance(other);
         let nearest = self.samples[0].iter().map(distance).min_by(f64::total_cmp);
         let nearest = nearest.filter(|&nearest| nearest <= SIMILAR_WORK)?;
         let others = self.samples[0].iter().filter(|it| distance(it) == nearest);
-        let rates = sorted(others.map(|other| other.time / other.work));
-        Some(run.time / run.work / rates[rates.len() / 2])
+        let rates = sorted(others.map(TimedRun::rate));
+        Some(run.rate() / rates[rates.len() / 2])
+    }
+
+    /// Whether a run is much faster than each of several like runs of the incumbent's. One or two of
+    /// those prove little: they may have had a plan that had not yet followed a fall in the trip counts.
+    fn is_clearly_faster(&self, run: &TimedRun) -> bool {
+        let similar = (self.samples[0].iter()).filter(|it| run.distance(it) <= SIMILAR_WORK);
+        let rates = sorted(similar.map(TimedRun::rate));
+        rates.len() >= FEW_RATIOS && CLEAR_FACTOR * run.rate() < rates[0]
     }
 
     fn judge(&mut self) {
         let ratios = sorted(self.samples[1].iter().filter_map(|run| self.ratio(run)));
+        let clear_wins = (self.samples[1].iter()).filter(|run| self.is_clearly_faster(run));
         let is_clear = ratios.len() >= FEW_RATIOS
-            && (ratios[0] > CLEAR_FACTOR || ratios[ratios.len() - 1] < 1.0 / CLEAR_FACTOR);
+            && (ratios[0] > CLEAR_FACTOR || clear_wins.count() == ratios.len());
         if !is_clear && ratios.len() < ENOUGH_RATIOS && self.samples[1].len() < MOST_SAMPLES {
             return;
         }
@@ -253,6 +273,43 @@ mod tests {
                 let cost = |it| if it == best { 3.0 } else { 3.3 } + 0.06 * noise.f64();
                 assert_eq!(settle(work, cost).0.incumbent, best, "{seed}");
             }
+        }
+    }
+
+    #[test]
+    fn a_much_faster_challenger_wins_in_its_first_turn() {
+        let mut trial = Trial::new(Strategy::default(), Strategy::default(), false);
+        for _ in 0..FIRST_SAMPLES + 1 + FEW_RATIOS {
+            let turn = trial.next_turn(true);
+            if turn.is_timed {
+                let time = if turn.strategy.guards { 400.0 } else { 200.0 };
+                trial.record(TimedRun { time, work: 100.0 });
+            }
+        }
+        assert_eq!(trial.incumbent, Strategy::PLAIN);
+    }
+
+    #[test]
+    fn two_slow_runs_after_a_fall_of_the_trip_counts_lose_no_trial() {
+        for fall in 0..12 {
+            let mut runs = 0..;
+            let work = |run| if run < fall { 1000.0 } else { 15.0 };
+            // The plan for long loops stays in use for two runs, and skips most of its kernels.
+            let is_stale = |run| (fall..fall + 2).contains(&run);
+            let mut trial = Trial::new(Strategy::default(), Strategy::default(), false);
+            while !trial.is_settled() {
+                let (run, turn) = (runs.next().unwrap(), trial.next_turn(true));
+                let cost = match turn.strategy.guards {
+                    true if is_stale(run) => 8.0,
+                    true => 1.0,
+                    false => 2.0,
+                };
+                let (time, work) = (cost * work(run), work(run));
+                if turn.is_timed {
+                    trial.record(TimedRun { time, work });
+                }
+            }
+            assert_eq!(trial.incumbent, Strategy::default(), "fall at run {fall}");
         }
     }
 
