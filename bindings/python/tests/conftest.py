@@ -149,22 +149,26 @@ def nb(request):
 
 
 @pytest.fixture
-def run_with_ptx(caplog):
+def run_with_ptx(gpu, caplog):
     """Runs a graph once, and returns a check that its plan has the PTX of all its kernels.
 
+    Before CUDA 12.4, the plan of captured kernels must say why it has not.
     A failure shows the plan, and why a search for PTX has failed.
     """
     caplog.set_level("DEBUG", "kerngraph")
 
-    def run(g):
+    def run(g, is_captured=False):
         executable = g.compile(without=["retune"])
         plan = executable.plan()
         print(plan)
         executable.run()
 
         def check():
-            assert re.search(r"fused<<<|inside a kernel|, guarded|with no guards", plan)
-            assert "not unrolled" not in plan and "not guarded" not in plan
+            if is_captured and gpu.driver_version < (12, 4):
+                assert "has no PTX, since finding that needs CUDA 12.4" in plan
+            else:
+                assert re.search(r"fused<<<|inside a kernel|, guarded|with no guards", plan)
+                assert "not unrolled" not in plan and "not guarded" not in plan
 
         return check
 

@@ -36,7 +36,7 @@ def check_captured(gpu, cp, run_with_ptx, work, first=None):
         step(expected, left.copy())
     with g.while_(gpu.view(left) > 0):
         g.capture(step, kg.update(x), kg.update(left))
-    check_plan = run_with_ptx(g)
+    check_plan = run_with_ptx(g, is_captured=True)
     np.testing.assert_array_equal(x.get().view("uint32"), expected.get().view("uint32"))
     check_plan()
     return x.get()

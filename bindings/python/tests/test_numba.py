@@ -43,7 +43,7 @@ def test_captured_numba_kernels(gpu, nb, case, run_with_ptx):
     g = kg.Graph(gpu)
     with g.while_(gpu.view(left) > 0):
         g.capture(step, kg.update(x), kg.update(left), framework="raw")
-    check_plan = run_with_ptx(g)
+    check_plan = run_with_ptx(g, is_captured=True)
     np.testing.assert_array_equal(x.copy_to_host(), expected)
     check_plan()
 

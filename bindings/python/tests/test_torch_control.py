@@ -49,6 +49,12 @@ def recordings(kt, monkeypatch):
     return made
 
 
+def is_on_the_device_if_it_can_be(program):
+    has_while_nodes = kg.Device.cuda().driver_version >= (12, 4)
+    form = "while node" if has_while_nodes else "conditional nodes need CUDA 12.4"
+    return form in program.executable.plan()
+
+
 def test_state_is_any_nesting_and_its_leaves_may_change_places(torch, kt, place):
     def body(state):
         a, b = state["pair"]
@@ -233,7 +239,7 @@ def test_it_records_once_for_each_set_of_shapes_in_a_bounded_cache(
     # The second recording learns that the closure's tensors change, and copies them from then on.
     for value in range(5):
         check(4, value)
-    assert len(recordings) == 2 and "while node" in recordings[0].executable.plan()
+    assert len(recordings) == 2 and is_on_the_device_if_it_can_be(recordings[0])
     check(5, 1), check(4, 1), check(6, 1), check(4, 1)
     assert len(recordings) == 4
     check(5, 1)
@@ -292,7 +298,7 @@ def test_the_compile_backend_runs_loops_and_branches(torch, kt, place, recording
                 expected = expected + 1 if count % 2 else layer(expected).tanh()
             torch.testing.assert_close(compiled(x, limit), expected - trips)
     if place == "cuda":
-        assert 1 <= len(recordings) <= 2 and "while node" in recordings[-1].executable.plan()
+        assert 1 <= len(recordings) <= 2 and is_on_the_device_if_it_can_be(recordings[-1])
         with pytest.raises(kg.InputError, match="requires a gradient"):
             compiled(x, limit)
 

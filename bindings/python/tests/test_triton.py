@@ -26,7 +26,7 @@ def check_captured(gpu, torch, run_with_ptx, step, n=N):
     expected, (x, left), g = after_trips(torch, step, n), start(torch, n), kg.Graph(gpu)
     with g.while_(gpu.view(left) > 0):
         g.capture(lambda: step(x, left))
-    check_plan = run_with_ptx(g)
+    check_plan = run_with_ptx(g, is_captured=True)
     torch.testing.assert_close(x, expected, rtol=0, atol=0)
     check_plan()
 
@@ -112,7 +112,7 @@ def test_inductor_kernels_of_one_name(gpu, torch, run_with_ptx, is_static):
         check_captured(gpu, torch, run_with_ptx, step)
 
 
-def test_while_loop_adds_no_kernel_without_ptx(torch, kt, triton_kernels, monkeypatch, caplog):
+def test_while_loop_adds_no_kernel_without_ptx(gpu, torch, kt, triton_kernels, monkeypatch, caplog):
     from kerngraph.torch._program import Program
 
     def body(state):
@@ -131,4 +131,8 @@ def test_while_loop_adds_no_kernel_without_ptx(torch, kt, triton_kernels, monkey
     result = kt.while_loop(lambda state: state[2], body, first)
     print(*plans)
     torch.testing.assert_close(result, expected, rtol=0, atol=0)
-    assert len(plans) == 1 and "not unrolled" not in plans[0]
+    (plan,) = plans
+    if gpu.driver_version >= (12, 4):
+        assert "not unrolled" not in plan
+    else:
+        assert "has no PTX, since finding that needs CUDA 12.4" in plan
