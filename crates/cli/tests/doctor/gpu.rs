@@ -99,18 +99,15 @@ fn hangs_outside_cuda() {
             "communicator-in-use",
         ),
     ] {
-        let run = |twin, timeout| {
-            let flags = ["--json", "--output", "report.json", "--timeout", timeout];
-            doctor(folder.path(), &flags, &["python3", "hangs.py", twin, case])
-        };
-        let mut faulty = run("faulty", timeout);
+        let flags = ["--json", "--output", "report.json", "--timeout", timeout];
+        let run = |twin| doctor(folder.path(), &flags, &["python3", "hangs.py", twin, case]);
+        let mut faulty = run("faulty");
         Driver::Real.keep_recording(&mut faulty, &format!("hangs-{case}"));
         assert_eq!(faulty.status().unwrap().code(), Some(124), "{case}");
         let report = read_json(&folder.path().join("report.json"));
         assert_eq!(report[list][0]["code"], code, "{report:#}");
         assert_eq!(report[list][0]["site"]["function"], case, "{report:#}");
-        // It ends by itself, so its limit can leave time for a slow start on a busy machine.
-        let status = run("fixed", "120").status().unwrap();
+        let status = run("fixed").status().unwrap();
         let report = read_json(&folder.path().join("report.json"));
         assert!(status.success(), "{case}: {status}: {report:#}");
     }
