@@ -218,6 +218,16 @@ mod tests {
         fusion: false,
     };
 
+    /// Does one run, which takes `time` with the strategy that the trial chooses. Returns that strategy.
+    fn take_turn(trial: &mut Trial, work: f64, time: impl FnOnce(Strategy) -> f64) -> Strategy {
+        let turn = trial.next_turn(true);
+        if turn.is_timed {
+            let time = time(turn.strategy);
+            trial.record(TimedRun { time, work });
+        }
+        turn.strategy
+    }
+
     /// Runs a trial to its end, and returns it with the number of runs that were not the default's.
     /// `cost` is a strategy's time for a unit of work, and a run also takes a fixed 10 µs.
     fn settle(
@@ -232,12 +242,9 @@ mod tests {
             if trial.is_settled() {
                 return (trial, others);
             }
-            let (turn, work) = (trial.next_turn(true), work(run));
-            others += u32::from(turn.strategy != Strategy::default());
-            if turn.is_timed {
-                let time = 10.0 + work * cost(turn.strategy);
-                trial.record(TimedRun { time, work });
-            }
+            let work = work(run);
+            let strategy = take_turn(&mut trial, work, |it| 10.0 + work * cost(it));
+            others += u32::from(strategy != Strategy::default());
         }
         panic!("the trial does not settle: {trial:?}");
     }
@@ -280,11 +287,8 @@ mod tests {
     fn a_much_faster_challenger_wins_in_its_first_turn() {
         let mut trial = Trial::new(Strategy::default(), Strategy::default(), false);
         for _ in 0..FIRST_SAMPLES + 1 + FEW_RATIOS {
-            let turn = trial.next_turn(true);
-            if turn.is_timed {
-                let time = if turn.strategy.guards { 400.0 } else { 200.0 };
-                trial.record(TimedRun { time, work: 100.0 });
-            }
+            let time = |it: Strategy| if it.guards { 400.0 } else { 200.0 };
+            take_turn(&mut trial, 100.0, time);
         }
         assert_eq!(trial.incumbent, Strategy::PLAIN);
     }
@@ -292,23 +296,18 @@ mod tests {
     #[test]
     fn two_slow_runs_after_a_fall_of_the_trip_counts_lose_no_trial() {
         for fall in 0..12 {
-            let mut runs = 0..;
-            let work = |run| if run < fall { 1000.0 } else { 15.0 };
-            // The plan for long loops stays in use for two runs, and skips most of its kernels.
-            let is_stale = |run| (fall..fall + 2).contains(&run);
             let mut trial = Trial::new(Strategy::default(), Strategy::default(), false);
-            while !trial.is_settled() {
-                let (run, turn) = (runs.next().unwrap(), trial.next_turn(true));
-                let cost = match turn.strategy.guards {
-                    true if is_stale(run) => 8.0,
-                    true => 1.0,
-                    false => 2.0,
-                };
-                let (time, work) = (cost * work(run), work(run));
-                if turn.is_timed {
-                    trial.record(TimedRun { time, work });
-                }
+            for run in 0..400 {
+                let work = if run < fall { 1000.0 } else { 15.0 };
+                // The plan for long loops stays in use for two runs, and skips most of its kernels.
+                let is_stale = (fall..fall + 2).contains(&run);
+                take_turn(&mut trial, work, |it| match it.guards {
+                    true if is_stale => 8.0 * work,
+                    true => work,
+                    false => 2.0 * work,
+                });
             }
+            assert!(trial.is_settled(), "fall at run {fall}");
             assert_eq!(trial.incumbent, Strategy::default(), "fall at run {fall}");
         }
     }
