@@ -102,17 +102,23 @@ fn host_loop(graph: &GraphTimes) -> Option<Advice> {
     (trips.count() >= LEAST_REPEATS && fits_a_body).then_some(advice)
 }
 
+/// What launching a graph's kernels on a stream would save, if that takes the host less time than building did.
+fn saving_on_a_stream(nodes: u64, launches: u64, built: u64, on_the_device: u64) -> Option<u64> {
+    // On slow and fast hosts alike, a large graph's launches on a stream take this share of its traced building.
+    let launching = launches * (built * 3 / 5).min(nodes * LAUNCH);
+    // A stream's kernels run while the host launches the next ones. A graph's start only once it is built.
+    Some(built.checked_sub(launching)? + launching.min(on_the_device))
+}
+
 fn never_pays(graph: &GraphTimes) -> Option<Advice> {
     let nodes = graph.nodes.all.len() as u64;
     let built = graph.capture + graph.instantiate;
-    // On slow and fast hosts alike, a large graph's launches on a stream take this share of its traced building.
-    let on_a_stream = graph.launches * (built * 3 / 5).min(nodes * LAUNCH);
     let message = format!(
         "this graph takes {} to build, and is launched {}",
         time(built),
         counted(graph.launches, "time")
     );
-    let saving = built.checked_sub(on_a_stream)?;
+    let saving = saving_on_a_stream(nodes, graph.launches, built, graph.time.record.total)?;
     let advice = Finding::advice(Code::GraphNeverPays, &graph.stack, message, saving)
         .help("launch its kernels on a stream, or keep the executable and launch it more often");
     // No stream does what a conditional node does.
@@ -188,4 +194,31 @@ pub fn of_outside(outside: &Outside) -> Option<Advice> {
     let is_common = copies.count() >= LEAST_REPEATS && 2 * outside.in_host_loops < copies.count();
     Some(advice)
         .filter(|it| is_common && is_worthwhile(it, latest[0].saturating_sub(outside.first_start)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_saving_on_a_stream_is_near_the_measured_one_for_short_and_long_kernels() {
+        // Chains that were launched once on an H200. The times are microseconds: building and the
+        // device's time when traced, and what a stream saved with no tracing.
+        for (nodes, built, on_the_device, saved) in [
+            (200, 1_930, 230, 1_030),
+            (1_000, 9_480, 1_180, 3_820),
+            (1_000, 9_020, 4_190, 7_930),
+            (1_000, 10_000, 11_190, 7_780),
+            (5_000, 53_830, 10_310, 27_680),
+        ] {
+            let estimate = saving_on_a_stream(nodes, 1, built * 1_000, on_the_device * 1_000);
+            let ratio = estimate.unwrap() as f64 / f64::from(saved * 1_000);
+            assert!((0.7..1.4).contains(&ratio), "{ratio} of {saved} µs");
+        }
+    }
+
+    #[test]
+    fn a_stream_saves_nothing_once_its_launches_take_longer_than_building() {
+        assert_eq!(saving_on_a_stream(1_000, 3, 10_050_000, 3_510_000), None);
+    }
 }
