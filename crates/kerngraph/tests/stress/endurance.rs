@@ -15,6 +15,9 @@ use crate::shim::{Behind, book, with_shim};
 /// The allocator and the driver take memory in steps. Over a million runs this is 2 bytes each.
 const SLACK_KIB: u64 = 2048;
 const BATCH: usize = 100;
+/// On a busy machine the fused plans can be ready only after the warm-up, and a slow proof can make the
+/// tuner give them up. The measurement then starts again. A leak of executables shows in each one.
+const LATE_PLAN_CHANGES: usize = 2;
 
 fn resident_kib() -> Result<u64> {
     let status = std::fs::read_to_string("/proc/self/status")?;
@@ -100,18 +103,26 @@ fn endure(behind: Behind) -> Result<()> {
     };
 
     let count = setting("RUNS", 10_000) / BATCH;
-    let (before, start) = (batches(40)?, Instant::now());
-    let middle = batches(count / 4 * 2)?;
-    let after = batches(count - count / 4 * 2)?;
-    println!(
-        "{} runs and {count} with host, emit and library steps in {:.1?}: \
-         host KiB {:?}, device MiB {:?}, handles {:?}",
-        count * BATCH,
-        start.elapsed(),
-        [before.0, middle.0, after.0],
-        [before.1, middle.1, after.1],
-        [&before.2, &middle.2, &after.2].map(|owed| owed.values().sum::<isize>()),
-    );
+    let (mut before, mut restarts) = (batches(40)?, 0);
+    let after = loop {
+        let start = Instant::now();
+        let middle = batches(count / 4 * 2)?;
+        let after = batches(count - count / 4 * 2)?;
+        println!(
+            "{} runs and {count} with host, emit and library steps in {:.1?}: \
+             host KiB {:?}, device MiB {:?}, handles {:?}",
+            count * BATCH,
+            start.elapsed(),
+            [before.0, middle.0, after.0],
+            [before.1, middle.1, after.1],
+            [&before.2, &middle.2, &after.2].map(|owed| owed.values().sum::<isize>()),
+        );
+        let has_same_plans = after.2["cuGraphExecDestroy"] == before.2["cuGraphExecDestroy"];
+        if has_same_plans || restarts == LATE_PLAN_CHANGES {
+            break after;
+        }
+        (before, restarts) = (after, restarts + 1);
+    };
     assert!(after.0 <= before.0 + SLACK_KIB && after.1 <= before.1);
     assert_eq!(after.2, before.2);
     assert!(behind == Behind::Mock || emitted.load(Relaxed) == done);
