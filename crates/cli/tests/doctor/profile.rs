@@ -159,6 +159,15 @@ fn measure(folder: &TempDir, program: &[&str]) -> (Value, Output) {
     )
 }
 
+/// The median time of five runs of a case, in one process and with no profiler.
+fn seconds(folder: &TempDir, twin: &str, case: &str) -> f64 {
+    let mut app = Command::new(folder.path().join("app"));
+    let printed = succeed(app.arg(twin).args([case; 5]));
+    let mut times = Vec::from_iter(printed.lines().map(|it| it.parse::<f64>().unwrap()));
+    times.sort_by(f64::total_cmp);
+    times[2]
+}
+
 fn number(value: &Value) -> f64 {
     value.as_f64().unwrap()
 }
@@ -169,22 +178,28 @@ fn gpu_alone_each_advice_saves_what_it_says_within_a_factor_of_two() {
     let _alone = GPU_IN_USE.write();
     let (folder, mut wrong) = (built(), Vec::new());
     for (case, code, line) in advised_cases() {
-        let (report, _) = measure(&folder, &["./app", "faulty", case]);
-        // One process runs a case five times, and the median counts.
-        let [slow, quick] = ["faulty", "fixed"].map(|twin| {
-            let mut app = Command::new(folder.path().join("app"));
-            let printed = succeed(app.arg(twin).args([case; 5]));
-            let mut times = Vec::from_iter(printed.lines().map(|it| it.parse::<f64>().unwrap()));
-            times.sort_by(f64::total_cmp);
-            times[2]
+        // A host node, or building a graph, can take twice as long in one process as in the next,
+        // with or without the profiler. So each of their figures is the least of five processes.
+        let processes = match code {
+            "host-node-stalls" | "graph-never-pays" => 5,
+            _ => 1,
+        };
+        let least = |figure: &dyn Fn() -> f64| {
+            let figures = Vec::from_iter((0..processes).map(|_| figure()));
+            println!("{case}: {figures:?}");
+            figures.into_iter().fold(f64::INFINITY, f64::min)
+        };
+        let estimate = least(&|| {
+            let (report, _) = measure(&folder, &["./app", "faulty", case]);
+            let first = &report["advice"][0];
+            assert_eq!(first["code"], code, "{case}");
+            assert_eq!(first["site"]["line"], line, "{case}");
+            number(&first["saving_seconds"])
         });
-        let first = &report["advice"][0];
-        let ratio = first["saving_seconds"].as_f64().unwrap_or(0.0) / (slow - quick);
-        println!(
-            "{case}: {} is {ratio:.2} of {slow} s less {quick} s",
-            first["code"]
-        );
-        if first["code"] != code || first["site"]["line"] != line || !(0.5..=2.0).contains(&ratio) {
+        let [slow, quick] = ["faulty", "fixed"].map(|twin| least(&|| seconds(&folder, twin, case)));
+        let ratio = estimate / (slow - quick);
+        println!("{case}: {code} is {ratio:.2} of {slow} s less {quick} s");
+        if !(0.5..=2.0).contains(&ratio) {
             wrong.push(case);
         }
     }
