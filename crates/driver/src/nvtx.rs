@@ -96,7 +96,11 @@ impl NvtxRange {
     /// `None`, and the name is not formatted, unless a tool listens.
     #[inline]
     pub fn begin(name: fmt::Arguments<'_>) -> Option<Self> {
-        let (push, pop) = (*TOOL)?;
+        Self::push((*TOOL)?, name)
+    }
+
+    #[cold]
+    fn push((push, pop): (Push, Pop), name: fmt::Arguments<'_>) -> Option<Self> {
         let name = CString::new(name.to_string()).ok()?;
         // SAFETY: it takes a string that ends in NUL, and keeps no pointer to it.
         unsafe { push(name.as_ptr()) };

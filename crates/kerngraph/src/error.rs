@@ -229,30 +229,32 @@ pub(crate) trait MapDriverError<T> {
 }
 
 impl<T> MapDriverError<T> for Result<T, DriverError> {
+    #[inline]
     fn driver_err(self) -> Result<T> {
-        self.map_err(|error| {
-            let kind = match error {
-                DriverError::NoDriver { .. }
-                | DriverError::StubDriver
-                | DriverError::DriverTooOld { .. } => ErrorKind::NoDriver,
-                DriverError::NoDevice | DriverError::NoSuchDevice { .. } => ErrorKind::NoDevice,
-                DriverError::NoNvrtc { .. } => ErrorKind::NoCompiler,
-                DriverError::Compile { .. }
-                | DriverError::PtxTooNew { .. }
-                | DriverError::Jit { .. }
-                | DriverError::NoBinary { .. } => ErrorKind::Compile,
-                DriverError::OutOfMemory { .. } | DriverError::OutOfPinnedMemory { .. } => {
-                    ErrorKind::OutOfMemory
-                }
-                _ if error.call_kind() == Some(CallErrorKind::OutOfMemory) => {
-                    ErrorKind::OutOfMemory
-                }
-                DriverError::InvalidInput(_) => ErrorKind::InvalidInput,
-                DriverError::Unsupported { .. } | DriverError::Call { .. } => ErrorKind::Driver,
-            };
-            Error::new(kind, error.to_string())
-        })
+        self.map_err(from_driver)
     }
+}
+
+#[cold]
+fn from_driver(error: DriverError) -> Error {
+    let kind = match error {
+        DriverError::NoDriver { .. }
+        | DriverError::StubDriver
+        | DriverError::DriverTooOld { .. } => ErrorKind::NoDriver,
+        DriverError::NoDevice | DriverError::NoSuchDevice { .. } => ErrorKind::NoDevice,
+        DriverError::NoNvrtc { .. } => ErrorKind::NoCompiler,
+        DriverError::Compile { .. }
+        | DriverError::PtxTooNew { .. }
+        | DriverError::Jit { .. }
+        | DriverError::NoBinary { .. } => ErrorKind::Compile,
+        DriverError::OutOfMemory { .. } | DriverError::OutOfPinnedMemory { .. } => {
+            ErrorKind::OutOfMemory
+        }
+        _ if error.call_kind() == Some(CallErrorKind::OutOfMemory) => ErrorKind::OutOfMemory,
+        DriverError::InvalidInput(_) => ErrorKind::InvalidInput,
+        DriverError::Unsupported { .. } | DriverError::Call { .. } => ErrorKind::Driver,
+    };
+    Error::new(kind, error.to_string())
 }
 
 impl fmt::Display for Error {

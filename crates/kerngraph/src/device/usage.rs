@@ -274,6 +274,7 @@ impl<'a> Claim<'a> {
     }
 
     /// Makes a stream wait for the earlier work, after which work may be queued on it.
+    #[inline]
     pub fn order(&mut self, stream: &'a Stream) -> Result<()> {
         self.stream = Some(stream);
         self.before
@@ -310,6 +311,7 @@ impl<'a> Claim<'a> {
 }
 
 impl Drop for Claim<'_> {
+    #[inline]
     fn drop(&mut self) {
         if self.fence.state() == HELD {
             // A wait fails only after a fault, when the device runs nothing any more.

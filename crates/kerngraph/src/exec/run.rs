@@ -349,6 +349,7 @@ impl Run {
     }
 
     /// Whether the latest run, whose claim has been renewed, can stand for the next one too.
+    #[inline]
     pub(super) fn can_be_reused(&self) -> bool {
         let (registry, _runs) = (&self.registry, self.registry.runs.lock());
         registry.emitter.is_none()
@@ -359,6 +360,7 @@ impl Run {
                 == 0
     }
 
+    #[inline]
     pub(super) fn monitor(&self, limit: Option<(Instant, Duration)>) -> RunMonitor<'_> {
         let due = limit.and_then(|(start, limit)| start.checked_add(limit)?.checked_add(GRACE));
         let deadline = due.map(|due| {
@@ -457,6 +459,7 @@ impl RunMonitor<'_> {
     }
 
     /// Waits by `block` if there is nothing to do meanwhile, or else by asking `is_done`.
+    #[inline]
     pub fn wait(
         &self,
         is_done: impl FnMut() -> Result<bool>,

@@ -89,11 +89,15 @@ impl Lane {
 
     /// Makes what `queue` puts on a stream follow all earlier work of these lanes, which are sorted,
     /// and come before all later.
+    #[inline]
     pub fn in_turn(
         lanes: &[Arc<Self>],
         stream: &driver::Stream,
         queue: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
+        if lanes.is_empty() {
+            return queue();
+        }
         let _turns: SmallVec<[_; 2]> = lanes.iter().map(|lane| lane.lock()).collect();
         lanes
             .iter()

@@ -53,6 +53,7 @@ pub(super) struct Compiler {
     pub kept: Option<Arc<Mutex<kerngraph_driver::Graph>>>,
     pub warnings: Warnings,
     pub forbids_host_regions: bool,
+    /// Whether it has a tuner, or is to get one when its first plan is built.
     retunes: bool,
     /// With no tuner to do it, the plan is still to be fused.
     fuses_at_once: bool,

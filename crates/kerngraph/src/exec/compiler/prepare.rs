@@ -26,13 +26,30 @@ impl Compiler {
     /// Brings the backend up to date with the inputs. After a failure, the next call tries again.
     ///
     /// A library's warm-up follows the work on `behind`, the stream of the coming run.
+    #[inline]
     pub fn prepare(&mut self, runs: &RunRegistry, behind: Option<&Stream>) -> Result<()> {
         self.inputs.check()?;
-        let must_record = self.cache.depends_on(&self.inputs.changed);
         let is_routine_run = behind.is_some()
             && self.active.backend.is_built()
             && !self.fuses_at_once
             && self.retunes == self.tuner.is_some();
+        if is_routine_run && self.inputs.changed.is_empty() && self.active.newer_arguments.is_none()
+        {
+            self.cache.misses = 0;
+            return Ok(());
+        }
+        self.apply_changes(runs, behind, is_routine_run)
+    }
+
+    /// The part of [`prepare`](Self::prepare) that a run with unchanged inputs does not need.
+    #[inline(never)]
+    fn apply_changes(
+        &mut self,
+        runs: &RunRegistry,
+        behind: Option<&Stream>,
+        is_routine_run: bool,
+    ) -> Result<()> {
+        let must_record = self.cache.depends_on(&self.inputs.changed);
         let tries_arguments = must_record && is_routine_run && self.cache.values_do_not_recur();
         let is_updated = tries_arguments && self.update_arguments(runs)?;
         if tries_arguments || !must_record {
@@ -64,7 +81,8 @@ impl Compiler {
         }
         if self.retunes && self.tuner.is_none() {
             let started = Instant::now();
-            self.tuner = Some(Box::new(Tuner::new(self)));
+            self.tuner = Tuner::new(self);
+            self.retunes = self.tuner.is_some();
             self.host_times.instantiate += started.elapsed();
         }
         Ok(())
@@ -91,6 +109,7 @@ impl Compiler {
 
     /// Chooses the plan for a run on `stream`, and prepares it. Returns the number under which the
     /// run is to be timed, if it is.
+    #[inline]
     pub fn prepare_run(&mut self, runs: &RunRegistry, stream: &Stream) -> Result<Option<u64>> {
         if !self.active.backend.is_built() {
             self.prepare(runs, Some(stream))?;

@@ -119,6 +119,7 @@ impl Graphs {
 
     /// The device can update only the nodes of a graph that has been uploaded since the host last
     /// changed it. An enabler can be in an earlier graph than its nodes, so a run begins with this.
+    #[inline]
     pub fn upload_updatable(&mut self, stream: &driver::Stream) -> Result<()> {
         if !self.is_uploaded {
             for &part in &self.updatable {

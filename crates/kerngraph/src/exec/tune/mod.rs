@@ -100,7 +100,9 @@ pub(super) fn first_prior(cx: Context<'_>) -> TripPrior {
 
 impl Tuner {
     /// Builds the plan for short loops too. The compiler has just built its first plan.
-    pub fn new(compiler: &mut Compiler) -> Self {
+    ///
+    /// A graph with no loop, nothing to fuse and no other strategy to try gets no tuner.
+    pub fn new(compiler: &mut Compiler) -> Option<Box<Self>> {
         let cx = compiler.context();
         let mut tuner = Self {
             job: None,
@@ -141,7 +143,8 @@ impl Tuner {
             });
             tuner.add_plans(compiler, outcome, Changes::default());
         }
-        tuner
+        let has_loops = !compiler.layout.loops.is_empty();
+        (has_loops || tuner.wants_fusion || tuner.can_time_runs).then(|| Box::new(tuner))
     }
 
     /// Puts the best plan for the coming run in use, which may then need an update. Returns the
